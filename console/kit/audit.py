@@ -1,0 +1,28 @@
+"""Adds actions to the audit log, which already records changes to registered models."""
+
+from typing import Any
+
+from auditlog.middleware import AuditlogMiddleware
+from auditlog.models import LogEntry
+from django.db.models import Model
+from django.http import HttpRequest
+
+
+def log_action(subject: Model, action: str, **changes: tuple[Any, Any]) -> None:
+    """Each keyword names what changed, and gives its value before and after."""
+    pairs = {name: [str(before), str(after)] for name, (before, after) in changes.items()}
+    LogEntry.objects.log_create(
+        subject, action=LogEntry.Action.UPDATE, changes=pairs, changes_text=action
+    )
+
+
+def conceal(secret: str) -> str:
+    return "(not shown)"
+
+
+class ActorMiddleware(AuditlogMiddleware):
+    """Keeps the user's name in each entry too, so that deleting the user does not erase who."""
+
+    def get_extra_data(self, request: HttpRequest) -> dict[str, Any]:
+        data = super().get_extra_data(request)
+        return {**data, "additional_data": {"user": str(data["actor"] or "anonymous")}}

@@ -1,0 +1,122 @@
+"""One reader for every kind of file: finds the header, then yields the rows column by column."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from console.kit.files.delimited import FORMULA_GUARD, SAMPLE_ROWS, Delimited
+from console.kit.files.text import MEGABYTE, fold, require_size
+from console.kit.files.workbook import SIGNATURES, Workbook
+from console.kit.refusal import Refusal, quote
+
+MAX_FILE = 250 * MEGABYTE
+MAX_COLUMNS = 500
+MAX_HEADING = 200
+BATCH_CELLS = 100_000
+TOTALS = re.compile(r"((grand|sub) ?)?totals?:?|sum:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, order=True)
+class BadRow:
+    line: int
+    column: str
+    problem: str
+
+    def __str__(self) -> str:
+        column = f", column {quote(self.column)}" if self.column else ""
+        return f"Line {self.line}{column}: {self.problem}."
+
+
+@dataclass
+class Batch:
+    lines: list[int] = field(default_factory=list)
+    columns: list[list[str]] = field(default_factory=list)
+    bad: list[BadRow] = field(default_factory=list)
+
+
+class Table:
+    def __init__(
+        self, data: bytes, wanted: Collection[str] = (), sheet: str = "", header_line: int = 0
+    ) -> None:
+        """`wanted` holds headings that the header should have, which tell it from title rows."""
+        require_size(len(data), MAX_FILE)
+        self.source = Workbook(data, sheet) if data.startswith(SIGNATURES) else Delimited(data)
+        filled = ((line, row) for line, row in self.source.rows() if "".join(row).strip())
+        sample = list(islice((each for each in filled if each[0] >= header_line), SAMPLE_ROWS))
+        if not sample:
+            raise Refusal("The file is empty.", "file")
+        index = 0 if header_line else _find_header([row for _, row in sample], wanted)
+        self.lines_above = [line for line, _ in sample[:index]]
+        self.header_line, header = sample[index]
+        self._read_header(header, [row for _, row in sample[index + 1 :]])
+
+    def batches(self) -> Iterator[Batch]:
+        rows = (each for each in self.source.rows() if each[0] > self.header_line)
+        rows = (each for each in rows if "".join(each[1]).strip())
+        size = BATCH_CELLS // self._width + 1
+        following = list(islice(rows, size))
+        while current := following:
+            following = list(islice(rows, size))
+            yield self._batch(current, is_last=not following)
+
+    def _read_header(self, header: list[str], below: list[list[str]]) -> None:
+        self._header = header
+        named = {place: " ".join(cell.split()) for place, cell in enumerate(header) if fold(cell)}
+        if len(named) > MAX_COLUMNS:
+            raise Refusal(f"The file has more than the limit of {MAX_COLUMNS} columns.", "file")
+        for row in below:
+            for place, cell in enumerate(row[: len(header)]):
+                if cell.strip():
+                    named.setdefault(place, f"Column {place + 1}")
+        if not named:
+            raise Refusal(f"Line {self.header_line} holds no headings.", "file")
+        self._places = sorted(named)
+        self._width = self._places[-1] + 1
+        self._unnamed = [place for place in range(self._width) if place not in named]
+        self.headings = [self._unguard(named[place]) for place in self._places]
+        seen: set[str] = set()
+        for heading in self.headings:
+            if len(heading) > MAX_HEADING or fold(heading) in seen:
+                problem = "is repeated" if fold(heading) in seen else "is too long"
+                message = f"Line {self.header_line}: the heading {quote(heading)} {problem}."
+                raise Refusal(message, "file")
+            seen.add(fold(heading))
+
+    def _batch(self, rows: list[tuple[int, list[str]]], is_last: bool) -> Batch:
+        batch, good = Batch(), []
+        if is_last and TOTALS.fullmatch(next(filter(None, map(str.strip, rows[-1][1])))):
+            batch.bad.append(BadRow(rows.pop()[0], "", "this looks like a row of totals"))
+        for line, row in rows:
+            if (len(row) != self._width or self._unnamed) and (problem := self._misfit(row)):
+                batch.bad.append(BadRow(line, "", problem))
+            elif row != self._header or self._width == 1:  # Joined files repeat their header.
+                batch.lines.append(line)
+                good.append(row)
+        columns = list(zip(*good, strict=False)) or [()] * self._width
+        batch.columns = [list(map(str.strip, columns[place])) for place in self._places]
+        if self.source.has_guards:
+            batch.columns = [list(map(self._unguard, column)) for column in batch.columns]
+        return batch
+
+    def _misfit(self, row: list[str]) -> str:
+        if len(row) < self._width or "".join(row[self._width :]).strip():
+            return f"the row has {len(row)} cells, and the header {self._width}"
+        stray = [place for place in self._unnamed if row[place].strip()]
+        return f"column {stray[0] + 1} has a value but no heading" if stray else ""
+
+    def _unguard(self, cell: str) -> str:
+        """Undoes the apostrophe with which a CSV export keeps text from becoming a formula."""
+        return cell[1:] if self.source.has_guards and FORMULA_GUARD.match(cell) else cell
+
+
+def _find_header(rows: list[list[str]], wanted: Collection[str]) -> int:
+    names = {fold(name) for name in wanted}
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    hits = [
+        len(names.intersection(map(fold, row[: MAX_COLUMNS + 1]))) if count * 2 > max(filled) else 0
+        for row, count in zip(rows, filled, strict=True)
+    ]
+    if any(hits):
+        return hits.index(max(hits))
+    return next(index for index, count in enumerate(filled) if count >= 0.75 * max(filled))

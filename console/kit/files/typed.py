@@ -1,0 +1,21 @@
+import re
+from datetime import datetime, tzinfo
+from decimal import Decimal
+
+from console.kit.files import cells
+from console.kit.files.survey import Type
+
+BARE_NUMBER = re.compile(r"-?[0-9]{1,30}\.?[0-9]{0,30}([eE][-+]?[0-9]{1,2})?")
+
+
+def typed(text: str, kind: Type, zone: tzinfo) -> str | Decimal | datetime | bool:
+    """One value on its own, as in a clause or a rule. Raises ValueError, naming the fault."""
+    if kind == Type.NUMBER:
+        return Decimal(text if BARE_NUMBER.fullmatch(text) else cells.parse_number(text))
+    if kind == Type.DATE:
+        orders = [order for order in cells.DATES if cells.match_date(text, order)] or ["dmy"]
+        moment, *other = {cells.parse_moment(text, order) for order in orders}
+        if other:
+            raise ValueError("is ambiguous: write it as year-month-day")
+        return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+    return cells.parse_boolean(text) == "true" if kind == Type.BOOLEAN else text

@@ -1,0 +1,13 @@
+from typing import Any
+
+import tomli_w
+
+from console.kit import commands, config_file
+
+
+class Command(commands.Command):
+    help = "Prints the configuration as the TOML that apply_config reads."
+
+    def handle(self, **options: Any) -> None:
+        document = config_file.dump()
+        self.result(document, tomli_w.dumps(document, multiline_strings=False))

@@ -1,0 +1,51 @@
+"""The sidebar, as data. An app lists its entries in `menu.py`, as `GROUPS`."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from django.http import HttpRequest
+from django.urls import reverse
+
+from console.kit.discovery import app_modules
+
+
+@dataclass(frozen=True)
+class Item:
+    title: str
+    icon: str
+    url_name: str
+    permission: str = ""
+    order: int = 50
+
+    @classmethod
+    def of(cls, model: str, title: str, icon: str, order: int = 50) -> "Item":
+        app, name = model.split(".")
+        return cls(title, icon, f"admin:{app}_{name}_changelist", f"{app}.view_{name}", order)
+
+
+# The areas' own groups stand between these, in the order of INSTALLED_APPS.
+GROUP_ORDER = {"Operate": -1, "Data": 1, "System": 2}
+
+
+def navigation(request: HttpRequest) -> list[dict[str, Any]]:
+    return [
+        {
+            "title": title,
+            "items": [
+                {"title": item.title, "icon": item.icon, "link": reverse(item.url_name)}
+                for item in items
+                if not item.permission or request.user.has_perm(item.permission)
+            ],
+        }
+        for title, items in _groups().items()
+    ]
+
+
+@cache
+def _groups() -> dict[str, list[Item]]:
+    groups: dict[str, list[Item]] = {}
+    for module in app_modules("menu"):
+        for title, items in getattr(module, "GROUPS", {}).items():
+            groups[title] = sorted([*groups.get(title, []), *items], key=lambda item: item.order)
+    return dict(sorted(groups.items(), key=lambda group: GROUP_ORDER.get(group[0], 0)))

@@ -1,0 +1,68 @@
+"""Screens that are not one model's list or form."""
+
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from functools import wraps
+from itertools import chain
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth.decorators import permission_required
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.template.response import TemplateResponse
+from django.utils.http import content_disposition_header
+
+from console.kit.files.export import WRITERS, Export
+from console.kit.refusal import Refusal
+
+View = Callable[..., Any]
+CONTENT_TYPES = {
+    "csv": "text/csv; charset=utf-8",
+    "json": "application/json",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+
+def page(*permissions: str) -> Callable[[View], View]:
+    """Requires a login and these permissions, and shows a refusal as a page."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return view(request, *args, **kwargs)
+            except Refusal as refusal:
+                response = render(request, "kit/refusal.html", "Not possible", refusal=refusal)
+                response.status_code = 400
+                return response
+
+        return admin.site.admin_view(
+            permission_required(permissions, raise_exception=True)(guarded)
+        )
+
+    return decorate
+
+
+def render(request: HttpRequest, template: str, title: str, **context: Any) -> HttpResponse:
+    everything = {**admin.site.each_context(request), "title": title, **context}
+    return TemplateResponse(request, template, everything)
+
+
+def download(request: HttpRequest, name: str, export: Export) -> StreamingHttpResponse:
+    extension = request.GET.get("format", "")
+    extension = extension if extension in WRITERS else "csv"
+    blocks = WRITERS[extension](export)
+    # Taken here, so that a refusal can still become a page. Excel needs the mark to see UTF-8.
+    first = (BOM_UTF8 if extension == "csv" else b"") + next(blocks)
+    return StreamingHttpResponse(
+        chain([first], blocks),
+        content_type=CONTENT_TYPES[extension],
+        headers={"Content-Disposition": content_disposition_header(True, f"{name}.{extension}")},
+    )
+
+
+def user_of(request: HttpRequest) -> User:
+    """Behind `page`, the user is never anonymous."""
+    assert isinstance(request.user, User)
+    return request.user

@@ -1,0 +1,34 @@
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Refusal(Exception):
+    """A request that cannot be met, with a message that tells the user why."""
+
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name or, with none near, lists them."""
+    names = {each.casefold(): each for each in known}
+    if near := get_close_matches(name.casefold()[:200], names, n=1):
+        return f"Did you mean “{names[near[0]]}”?"
+    return f"Known: {some(sorted(names.values()), 20)}." if names else "There are none."
+
+
+def unknown(what: str, name: str, known: Iterable[str], field: str = "") -> Refusal:
+    return Refusal(f"Unknown {what} {quote(name)}. {suggest(name, known)}", field)
+
+
+def quote(text: object) -> str:
+    """A user's value as it appears in a message: short, and free of control characters."""
+    value = str(text)
+    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in value[:80])
+    return f"“{shown}…”" if len(value) > 80 else f"“{shown}”"
+
+
+def some(names: list[str], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -1,0 +1,129 @@
+"""The base of every model's list and form."""
+
+from collections.abc import Iterator
+from html import unescape
+from itertools import islice
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.admin.utils import label_for_field, lookup_field, model_ngettext
+from django.contrib.contenttypes.models import ContentType
+from django.contrib.humanize.templatetags.humanize import intcomma
+from django.db import transaction
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html, strip_tags
+from django.utils.safestring import SafeString
+from django.utils.text import capfirst, slugify
+from unfold.admin import ModelAdmin
+
+from console.kit.audit import log_action
+from console.kit.files.export import Export
+from console.kit.pages import download, page, render
+
+
+class Screen(ModelAdmin):
+    change_list_template = "kit/change_list.html"
+    list_per_page = 50
+    show_full_result_count = False
+    warn_unsaved_form = True
+    when_empty = ""
+    """What to do next, shown while the list has no rows."""
+    live = False
+    """Whether the list refreshes by itself."""
+
+    def get_urls(self) -> list[URLPattern]:
+        app, model = self.opts.app_label, self.opts.model_name
+        view = page(f"{app}.view_{model}")(self.export_view)
+        return [path("export/", view, name=f"{app}_{model}_export"), *super().get_urls()]
+
+    def export_view(self, request: HttpRequest) -> HttpResponseBase:
+        """The list as it is searched, filtered and sorted, on all its pages."""
+        asked, listing = request.GET, request.GET.copy()
+        listing.pop("format", None)
+        request.GET = listing  # type: ignore[assignment]
+        try:
+            rows = self.get_changelist_instance(request).get_queryset(request)
+        except IncorrectLookupParameters:
+            return redirect("..")
+        request.GET = asked
+        return download(request, slugify(self.opts.verbose_name_plural), self.export(rows))
+
+    def export(self, rows: QuerySet[Any]) -> Export:
+        headings = [capfirst(label_for_field(name, self.model, self)) for name in self.list_display]
+        return Export(headings, ([*self._cells(row)] for row in rows.iterator(2000)))
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        """The audit log knows more than the admin's own history: commands, and old values."""
+        log = reverse("admin:auditlog_logentry_changelist")
+        kind = ContentType.objects.get_for_model(self.model)
+        return redirect(f"{log}?{urlencode({'content_type': kind.pk, 'object_pk': object_id})}")
+
+    def _cells(self, row: Model) -> Iterator[Any]:
+        for name in self.list_display:
+            exported = getattr(getattr(self, name, None), "exported", None)
+            value = getattr(row, exported) if exported else lookup_field(name, row, self)[2]
+            yield unescape(strip_tags(value)) if isinstance(value, SafeString) else value
+
+
+class ReadOnlyScreen(Screen):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+class LargeScreen(Screen):
+    """For tables of millions, which the admin would load whole to list and log a deletion."""
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        return (
+            {"delete_rows": self.get_action("delete_rows")}
+            if self.has_delete_permission(request)
+            else {}
+        )
+
+    @admin.action(description="Delete selected")
+    def delete_rows(self, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
+        count = rows.count()
+        summary = f"{count:,} {model_ngettext(self.opts, count)}"
+        if "confirmed" not in request.POST:
+            posted = [(name, value) for name, values in request.POST.lists() for value in values]
+            return render(request, "kit/delete_rows.html", f"Delete {summary}?", posted=posted)
+        with transaction.atomic():
+            delete_in_batches(rows)
+            log_action(self.model(pk=0), "Delete", rows=(summary, None))
+        self.message_user(request, f"Deleted {summary}.")
+        return None
+
+    def delete_model(self, request: HttpRequest, obj: Model) -> None:
+        log_action(obj, "Delete", row=(obj, None))
+        obj.delete()
+
+
+def delete_in_batches(rows: QuerySet[Any]) -> None:
+    keys = rows.order_by().values_list("pk", flat=True).iterator(5000)
+    while batch := list(islice(keys, 5000)):
+        rows.model._default_manager.filter(pk__in=batch).only("pk").delete()
+
+
+def number(field: str, heading: str) -> Any:
+    """A sortable column with thousands separators."""
+
+    @admin.display(description=heading, ordering=field)
+    def column(screen: Screen, row: Model) -> Any:
+        return format_html('<span class="ls-count">{}</span>', intcomma(getattr(row, field)))
+
+    column.exported = field  # type: ignore[attr-defined]
+    return column

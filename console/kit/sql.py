@@ -1,0 +1,42 @@
+"""Runs hand-written SQL on Django's connection."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from django.db import connection
+
+Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+
+def execute(statement: str, parameters: Parameters = None) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, parameters)
+        return cursor.rowcount
+
+
+def fetch(statement: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, parameters)
+        return cursor.fetchall()
+
+
+def copy(target: str, lines: Iterable[str]) -> None:
+    """Inserts CSV lines, each with its line end, into `table (columns)`."""
+    if text := "".join(lines):
+        statement = f"COPY {target} FROM STDIN (FORMAT csv)"
+        with connection.wrap_database_errors, connection.cursor() as cursor:  # noqa: SIM117
+            with cursor.copy(statement) as stream:
+                stream.write(text)
+
+
+def csv_line(values: Iterable[object]) -> str:
+    """For `copy`. A tuple of numbers becomes an array, and only None becomes NULL."""
+    return ",".join(map(_csv_field, values))
+
+
+def _csv_field(value: object) -> str:
+    if isinstance(value, tuple):
+        value = "{" + ",".join(map(str, value)) + "}"
+    if isinstance(value, str):
+        return '"' + value.replace('"', '""') + '"'
+    return "" if value is None else str(value)

@@ -1,0 +1,25 @@
+from typing import Any
+
+import django_tables2 as tables
+from django.contrib.humanize.templatetags.humanize import intcomma
+
+from console.kit.status import Status
+
+
+class Table(tables.Table):
+    class Meta:
+        default = "–"
+        orderable = False
+
+
+class NumberColumn(tables.Column):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, attrs={"cell": {"class": "ls-number"}}, **kwargs)
+
+    def render(self, value: int) -> str:
+        return intcomma(value)
+
+
+class StatusColumn(tables.Column):
+    def render(self, value: Status) -> str:
+        return value.badge

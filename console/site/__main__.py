@@ -1,0 +1,3 @@
+from console.site.cli import main
+
+main()

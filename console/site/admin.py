@@ -1,0 +1,109 @@
+"""Users, groups and the audit log, in the console's look."""
+
+from typing import Any
+
+import auditlog.admin  # noqa: F401 (registers the screen that this module replaces)
+from auditlog.models import LogEntry
+from django.contrib import admin
+from django.contrib.auth import admin as auth
+from django.contrib.auth.models import Group, User
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html, format_html_join
+from django.utils.text import Truncator, capfirst
+from unfold import forms
+from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
+
+from console.kit.files.export import Export
+from console.kit.screens import ReadOnlyScreen, Screen
+
+admin.site.unregister([User, Group, LogEntry])
+
+
+@admin.register(User)
+class UserScreen(auth.UserAdmin[User], Screen):
+    form = forms.UserChangeForm
+    add_form = forms.UserCreationForm
+    change_password_form = forms.AdminPasswordChangeForm
+    list_display = ["username", "email", "group_list", "is_active", "last_login"]
+    list_filter = ["groups", "is_active"]
+    fieldsets = [
+        (None, {"fields": ["username", "password", "first_name", "last_name", "email"]}),
+        ("Access", {"fields": ["is_active", "groups", "is_superuser"]}),
+    ]
+    add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "groups"]})]
+    filter_horizontal = []
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        return super().get_queryset(request).prefetch_related("groups")
+
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        field = db_field.formfield(widget=UnfoldAdminCheckboxSelectMultipleWidget)
+        field.help_text = "Viewers look, operators run things, administrators configure."
+        return field
+
+    @admin.display(description="Groups")
+    def group_list(self, user: User) -> str:
+        return ", ".join(group.name for group in user.groups.all())
+
+
+@admin.register(Group)
+class GroupScreen(auth.GroupAdmin, Screen):
+    list_display = ["name"]
+
+
+@admin.register(LogEntry)
+class AuditScreen(ReadOnlyScreen):
+    list_display = ["timestamp", "who", "what", "subject", "summary"]
+    list_filter = ["timestamp", ("content_type", admin.RelatedOnlyFieldListFilter), "actor"]
+    list_select_related = ["actor", "content_type"]
+    search_fields = ["object_repr", "changes", "changes_text", "actor__username"]
+    fields = readonly_fields = ["timestamp", "who", "what", "subject", "details"]
+    when_empty = "Nothing has been logged."
+
+    def export(self, rows: QuerySet[Any]) -> Export:
+        lines = (
+            [entry.timestamp, self.who(entry), self.what(entry), self.subject(entry), *change]
+            for entry in rows.iterator(2000)
+            for change in _changes(entry)
+        )
+        return Export(["when", "who", "action", "subject", "field", "before", "after"], lines)
+
+    @admin.display(ordering="actor__username")
+    def who(self, entry: LogEntry) -> str:
+        origin = entry.additional_data or {}
+        if entry.actor:
+            return entry.actor.username
+        if "command" in origin:
+            return f"{origin['account']}, by the command {origin['command']}"
+        return origin.get("user", "Loadsplitter")
+
+    @admin.display(description="Action")
+    def what(self, entry: LogEntry) -> str:
+        return entry.changes_text or capfirst(entry.get_action_display())
+
+    @admin.display(ordering="object_repr")
+    def subject(self, entry: LogEntry) -> str:
+        return f"{capfirst(entry.content_type.name)}: {entry.object_repr}"
+
+    @admin.display(description="Before and after")
+    def summary(self, entry: LogEntry) -> str:
+        changes = (f"{name}: {before} → {after}" for name, before, after in _changes(entry))
+        return Truncator("; ".join(changes)).chars(100)
+
+    @admin.display(description="Before and after")
+    def details(self, entry: LogEntry) -> str:
+        pairs = format_html_join("", "<dt>{}</dt><dd>{} → {}</dd>", _changes(entry))
+        return format_html('<dl class="ls-pairs">{}</dl>', pairs)
+
+
+def _changes(entry: LogEntry) -> list[tuple[str, str, str]]:
+    changes = []
+    for name, change in entry.changes_dict.items():
+        if isinstance(change, dict):
+            names = ", ".join(change["objects"])
+            change = ["None", names] if change["operation"] == "add" else [names, "None"]
+        before, after = ("–" if each in ("None", "null", "") else each for each in change)
+        if name != "id" and before != after:
+            changes.append((name, before, after))
+    return changes

@@ -1,0 +1,38 @@
+from typing import Any
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from unfold.sites import UnfoldAdminSite
+
+
+class Console(UnfoldAdminSite):
+    """The whole product is this site, so any active user may log in. Groups say what they see."""
+
+    final_catch_all_view = False
+
+    def __init__(self, name: str = "admin") -> None:
+        from unfold.forms import AuthenticationForm
+
+        class LoginForm(AuthenticationForm):
+            error_messages = {
+                **AuthenticationForm.error_messages,
+                "invalid_login": "That username and password do not match.",
+            }
+
+            def confirm_login_allowed(self, user: AbstractBaseUser) -> None:
+                """Not only staff. Authentication has already turned away the inactive."""
+
+        self.login_form = LoginForm
+        super().__init__(name)
+
+    def has_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_active
+
+    def index(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        from console.site.dashboard import dashboard
+
+        return dashboard(request)
+
+    def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> Any:
+        return redirect("admin:index")

@@ -1,0 +1,74 @@
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+
+from console.kit.pages import render
+from console.kit.status import badge
+from splitter.assignment.models import Person, Rule
+from splitter.engine import queues
+from splitter.engine.models import Run, Server
+from splitter.engine.states import ENDED, ServerState
+from splitter.engine.tables import RunTable, ServerTable
+from splitter.records.models import Record
+
+RECENT = 8
+
+
+def dashboard(request: HttpRequest) -> HttpResponse:
+    context = _state() if request.user.has_perms(["engine.view_run", "engine.view_server"]) else {}
+    if "HX-Request" in request.headers:
+        return TemplateResponse(request, "site/dashboard_live.html", context)
+    return render(request, "site/dashboard.html", "Dashboard", **context)
+
+
+def _state() -> dict[str, Any]:
+    servers = list(Server.objects.with_status())
+    online = [server for server in servers if server.state == ServerState.ONLINE]
+    runs = Run.objects.with_progress()
+    active = list(runs.exclude(state__in=ENDED)[:50])
+    redis_up = queues.is_up()
+    steps = [
+        (
+            "Import your records",
+            "An Excel or CSV file, as it is.",
+            "upload",
+            Record.objects.exists(),
+        ),
+        (
+            "Add the people",
+            "They get the records.",
+            "admin:assignment_person_changelist",
+            Person.objects.exists(),
+        ),
+        (
+            "Write a rule",
+            "It says who gets which.",
+            "admin:assignment_rule_changelist",
+            Rule.objects.exists(),
+        ),
+        (
+            "Distribute Data",
+            "Start the run, and watch.",
+            "distribute",
+            runs.exclude(component_name="import").exists(),
+        ),
+    ]
+    tone = "good" if online and len(online) == len(servers) else "warn" if online else "bad"
+    return {
+        "health": [
+            ("PostgreSQL", badge("Up", "good")),
+            ("Redis", badge("Up", "good") if redis_up else badge("Down", "bad")),
+            ("Servers", badge(f"{len(online)} of {len(servers)} online", tone)),
+        ],
+        "redis_up": redis_up,
+        "online": online,
+        "busy": sum(server.busy for server in servers),
+        "slots": sum(server.slots for server in servers if server.live),
+        "steps": [] if steps[-1][-1] else steps,
+        "servers": ServerTable(servers, empty_text="No server has registered."),
+        "active": RunTable(active, empty_text="Nothing is running."),
+        "recent": RunTable(
+            runs.filter(state__in=ENDED)[:RECENT], empty_text="No run has ended yet."
+        ),
+    }

@@ -1,0 +1,18 @@
+from django.db import Error
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.cache import never_cache
+
+from console.kit import sql
+from splitter.engine import queues
+
+
+@never_cache
+def healthz(request: HttpRequest) -> JsonResponse:
+    """Open to anyone, so it tells no more than whether the two servers answer."""
+    try:
+        database = bool(sql.fetch("SELECT 1"))
+    except Error:
+        database = False
+    parts = {"database": database, "redis": queues.is_up()}
+    states = {name: "up" if up else "down" for name, up in parts.items()}
+    return JsonResponse(states, status=200 if all(parts.values()) else 503)

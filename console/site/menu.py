@@ -1,0 +1,11 @@
+from console.kit.menu import Item
+
+GROUPS = {
+    "Operate": [Item("Dashboard", "dashboard", "admin:index", order=0)],
+    "System": [
+        Item("System preferences", "tune", "preferences", "kit.view_preferencevalue"),
+        Item.of("auth.user", "Users", "person"),
+        Item.of("auth.group", "Groups", "shield_person"),
+        Item.of("auditlog.logentry", "Audit log", "history"),
+    ],
+}

@@ -1,0 +1,130 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString
+
+from console.kit.files.export import Export
+from console.kit.forms import style
+from console.kit.screens import ReadOnlyScreen
+from splitter.assignment import store
+from splitter.assignment.explanation import explain
+from splitter.assignment.forms import ManualForm
+from splitter.assignment.kinds import export_assignments, export_changes
+from splitter.assignment.models import Assignment, Change, Person
+from splitter.records.admin import panels
+from splitter.records.models import ObjectType, Record
+
+
+def _why(request: HttpRequest, record: Record) -> SafeString:
+    if not request.user.has_perms(["assignment.view_assignment", "assignment.view_rule"]):
+        return SafeString()
+    context = {**explain(record), "form": style(ManualForm())}
+    return render_to_string("assignment/explanation.html", context, request)
+
+
+panels.append(_why)
+
+
+def _record_page(model: type[Assignment | Change], object_id: str) -> HttpResponse:
+    row = get_object_or_404(model, pk=object_id if object_id.isdecimal() else 0)
+    return redirect("admin:records_record_change", row.record_id)  # type: ignore[attr-defined]
+
+
+@admin.register(Assignment)
+class AssignmentScreen(ReadOnlyScreen):
+    """Assignments are changed on the record's page, which takes the record's lock."""
+
+    list_display = ["record", "object_type", "person", "primary", "manual", "score", "rule"]
+    list_filter = ["record__object_type", "person", "primary", "manual"]
+    search_fields = ["record__key"]
+    search_help_text = "The whole id of a record or a person"
+    ordering = ["pk"]
+    when_empty = "Nothing is assigned. Add rules, then start Distribute Data."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Assignment]:
+        return Assignment.objects.prefetch_related("record__object_type", "person")
+
+    def get_search_results(self, request: HttpRequest, rows: QuerySet[Any], term: str) -> Any:
+        if not (term := term.strip()):
+            return rows, False
+        people = list(Person.objects.filter(key=term).values_list("pk", flat=True))
+        return rows.filter(Q(record__in=_records_called(term)) | Q(person__in=people)), False
+
+    def export(self, rows: QuerySet[Any]) -> Export:
+        return export_assignments(rows.prefetch_related(None))
+
+    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
+        return _record_page(Assignment, object_id)
+
+    @admin.display(ordering="record__object_type__name")
+    def object_type(self, assignment: Assignment) -> str:
+        return assignment.record.object_type.name
+
+
+def _records_called(key: str) -> list[int]:
+    types = list(ObjectType.objects.values_list("pk", flat=True))
+    return list(Record.objects.filter(object_type__in=types, key=key).values_list("pk", flat=True))
+
+
+class PersonFilter(admin.SimpleListFilter):
+    title = "person who gains or loses"
+    parameter_name = "person"
+
+    def lookups(self, request: HttpRequest, screen: Any) -> Any:
+        return Person.objects.values_list("pk", "key")
+
+    def queryset(self, request: HttpRequest, changes: QuerySet[Any]) -> QuerySet[Any]:
+        if not (person := self.value() or "").isdecimal():
+            return changes
+        return changes.filter(Q(gained__contains=[person]) | Q(lost__contains=[person]))
+
+
+@admin.register(Change)
+class ChangeScreen(ReadOnlyScreen):
+    list_display = ["record", "object_type", "run_id", "was", "becomes"]
+    list_filter = [PersonFilter, "record__object_type"]
+    search_fields = ["record__key__exact"]
+    search_help_text = "The whole id of a record"
+    ordering = ["run_id", "record_id"]
+    when_empty = "No record has changed."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Change]:
+        return Change.objects.select_related("record__object_type")
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        names = dict(Person.objects.values_list("pk", "key"))
+        for change in listing.result_list:
+            change.names = names
+        return listing
+
+    def export(self, rows: QuerySet[Any]) -> Export:
+        return export_changes(rows)
+
+    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
+        return _record_page(Change, object_id)
+
+    @admin.display(ordering="record__object_type__name")
+    def object_type(self, change: Change) -> str:
+        return change.record.object_type.name
+
+    @admin.display(description="Before")
+    def was(self, change: Any) -> str:
+        return _describe(change.before, change.names)
+
+    @admin.display(description="After")
+    def becomes(self, change: Any) -> str:
+        return _describe(change.after, change.names)
+
+
+def _describe(seats: str, names: dict[int, str]) -> str:
+    ordered = sorted(store.decode(seats), key=lambda seat: not seat.primary)
+    described = [
+        f"{names.get(seat.person, '(deleted)')} ({'manual' if seat.manual else seat.rule.strip('()') or 'imported'})"
+        for seat in ordered
+    ]
+    return ", ".join(described) or "nobody"

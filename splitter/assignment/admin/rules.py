@@ -1,0 +1,96 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.text import Truncator
+from unfold.admin import StackedInline, TabularInline
+
+from console.kit.refusal import some
+from console.kit.screens import Screen
+from splitter.assignment.forms import CriterionForm
+from splitter.assignment.models import Candidate, Criterion, Rule
+from splitter.records.models import BUILT_IN, Attribute
+
+
+class CriterionInline(StackedInline):
+    model = Criterion
+    form = CriterionForm
+    fields = [
+        ("field", "skill"),
+        ("any_of", "none_of"),
+        ("min", "max", "pattern"),
+        ("required", "score"),
+    ]
+
+    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
+        return 0 if obj else 1
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if db_field.name == "field":
+            field.widget.attrs["list"] = "known-fields"
+        return field
+
+
+class CandidateInline(TabularInline):
+    model = Candidate
+    autocomplete_fields = ["person"]
+    hide_title = True
+
+    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
+        return 0 if obj else 1
+
+
+@admin.register(Rule)
+class RuleScreen(Screen):
+    list_display = ["name", "object_type", "group", "sequence", "exclusive", "when", "who"]
+    list_filter = ["object_type", "group", "exclusive", "assignee_filter"]
+    search_fields = ["name", "group", "criteria__field", "candidates__person__key"]
+    fieldsets = [
+        (
+            None,
+            {
+                "fields": [
+                    "name",
+                    "object_type",
+                    ("group", "sequence"),
+                    ("active_from", "active_to"),
+                    "exclusive",
+                ]
+            },
+        ),
+        (
+            "Choosing people",
+            {
+                "fields": [
+                    "assignee_filter",
+                    ("score", "minimum_score"),
+                    "workload_weight",
+                    "everyone",
+                ]
+            },
+        ),
+    ]
+    inlines = [CriterionInline, CandidateInline]
+    change_form_outer_after_template = "assignment/known_fields.html"
+    when_empty = "There are no rules. Add one to say which people get which records."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Rule]:
+        rules = super().get_queryset(request).select_related("object_type")
+        return rules.prefetch_related("criteria", "candidates__person")
+
+    def known_fields(self) -> list[str]:
+        return sorted({*BUILT_IN, *Attribute.objects.values_list("name", flat=True)})
+
+    @admin.display(description="Criteria")
+    def when(self, rule: Rule) -> str:
+        return Truncator("; ".join(map(str, rule.criteria.all())) or "Every record").chars(120)
+
+    @admin.display(description="Candidates")
+    def who(self, rule: Rule) -> str:
+        return (
+            "Everyone"
+            if rule.everyone
+            else some([each.person.key for each in rule.candidates.all()], 3)
+        )

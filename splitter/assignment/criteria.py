@@ -1,0 +1,127 @@
+"""A criterion, and the comparison of one value with the values that it names."""
+
+import fnmatch
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta, tzinfo
+from typing import Any
+
+from console.kit.files.survey import Type
+from console.kit.files.text import tidy
+from console.kit.files.typed import BARE_NUMBER, typed
+
+REMEMBERED = 20_000
+WHOLE_DAY = timedelta(days=1, microseconds=-1)
+
+
+class Comparison:
+    """The part of a criterion that compares one value with given values."""
+
+    def __init__(self, spec: dict[str, Any], zone: tzinfo) -> None:
+        """Raises ValueError for a value that does not suit the field's type."""
+        self.type, self.zone = Type(spec.get("type") or Type.TEXT), zone
+        self.any_of = [self._span(text, self.type) for text in spec.get("any_of", [])]
+        self.none_of = [self._span(text, self.type) for text in spec.get("none_of", [])]
+        limits = [text for name in ("min", "max") if (text := spec.get(name))]
+        numeric = self.type == Type.TEXT and limits and all(map(BARE_NUMBER.fullmatch, limits))
+        self.range_type = Type.NUMBER if numeric else self.type
+        self.low = self._span(spec["min"], self.range_type)[0] if spec.get("min") else None
+        self.high = self._span(spec["max"], self.range_type)[1] if spec.get("max") else None
+        wildcards = tidy(spec.get("pattern", "")).casefold().replace("[", "[[]").replace("%", "*")
+        self.pattern = re.compile(fnmatch.translate(wildcards)) if wildcards else None
+
+    @property
+    def landmarks(self) -> list[Any] | None:
+        """The only values at which the verdict can change, or None if it can change anywhere."""
+        if self.pattern or self.range_type != self.type:
+            return None
+        ends = [end for span in self.any_of + self.none_of for end in span]
+        return [each for each in (*ends, self.low, self.high) if each is not None]
+
+    def comparable(self, text: str | None, kind: Type | None = None) -> Any:
+        kind = kind or self.type
+        try:
+            return text and (text.casefold() if kind == Type.TEXT else typed(text, kind, self.zone))
+        except ValueError:
+            return None
+
+    def passes(self, texts: Iterable[str]) -> bool:
+        """A person's skill may have several values. No value at all passes only “none of”."""
+        values = [(text, self.comparable(text)) for text in texts]
+        if any(_among(value, self.none_of) for _, value in values):
+            return False
+        asks = self.any_of or self.pattern or self.low is not None or self.high is not None
+        return not asks or any(self._fits(text, value) for text, value in values)
+
+    def _fits(self, text: str, value: Any) -> bool:
+        if self.any_of and not _among(value, self.any_of):
+            return False
+        if self.pattern and not self.pattern.match(text.casefold()):
+            return False
+        if self.low is None and self.high is None:
+            return True
+        value = self.comparable(text, self.range_type)
+        return (
+            value is not None
+            and (self.low is None or self.low <= value)
+            and (self.high is None or value <= self.high)
+        )
+
+    def _span(self, text: str, kind: Type) -> tuple[Any, Any]:
+        try:
+            value: Any = typed(tidy(text), kind, self.zone)
+        except ValueError as error:
+            raise ValueError(f"“{text}” {error}") from error
+        if kind == Type.DATE and ":" not in text:
+            return value, value + WHOLE_DAY
+        value = value.casefold() if kind == Type.TEXT else value
+        return value, value
+
+
+def _among(value: Any, spans: list[tuple[Any, Any]]) -> bool:
+    return value is not None and any(low <= value <= high for low, high in spans)
+
+
+@dataclass(eq=False)
+class Criterion:
+    """With a field it tests the record, with a skill the person, and with both it matches them."""
+
+    spec: dict[str, Any]
+    test: Comparison
+    place: int | None
+    skill: str
+    required: bool
+    score: int
+
+
+class Classifier:
+    """Sorts one field's values into classes that all its criteria treat alike."""
+
+    def __init__(self, criteria: list[Criterion]) -> None:
+        self._own = [each for each in criteria if not each.skill]
+        self._matched = len(self._own) < len(criteria)
+        self._test = criteria[0].test
+        marks = [each.test.landmarks for each in self._own]
+        usable = all(each is not None for each in marks)
+        self._landmarks = (
+            sorted({mark for each in marks for mark in each or ()}) if usable else None
+        )
+        self._classes: dict[Any, frozenset[Criterion]] = {}
+
+    def classify(self, text: str | None) -> tuple[frozenset[Criterion], str | None]:
+        """The criteria that the value meets and, where people are matched on it, the value."""
+        key: Any = text
+        if (
+            self._landmarks is not None
+            and text
+            and (value := self._test.comparable(text)) is not None
+        ):
+            key = bisect_left(self._landmarks, value) + bisect_right(self._landmarks, value)
+        if (met := self._classes.get(key)) is None:
+            if len(self._classes) > REMEMBERED:
+                self._classes.clear()
+            texts = [text] if text else []
+            met = self._classes[key] = frozenset(c for c in self._own if c.test.passes(texts))
+        return met, text if self._matched else None

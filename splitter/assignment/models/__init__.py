@@ -1,0 +1,15 @@
+from splitter.assignment.models.assignments import Assignment, Change, Load, Tally
+from splitter.assignment.models.people import DefaultOwner, Person
+from splitter.assignment.models.rules import Candidate, Criterion, Rule
+
+__all__ = [
+    "Assignment",
+    "Candidate",
+    "Change",
+    "Criterion",
+    "DefaultOwner",
+    "Load",
+    "Person",
+    "Rule",
+    "Tally",
+]

@@ -1,0 +1,143 @@
+"""Reads and writes assignments a chunk at a time. Reporting mode writes only the changes."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from console.kit import sql
+from splitter.assignment.decision import Seat, Seats
+
+COLUMNS = {"id": "key", "name": "name", "locked": "locked::text"}
+
+
+@lru_cache(10_000)
+def encode(seats: Seats) -> str:
+    return json.dumps(seats, separators=(",", ":"))
+
+
+@lru_cache(10_000)
+def decode(text: str) -> Seats:
+    return tuple(Seat(*each[:-1], rule_ids=tuple(each[-1])) for each in json.loads(text))  # type: ignore[misc]
+
+
+@lru_cache(10_000)
+def gained(before: Seats, after: Seats) -> tuple[int, ...]:
+    former = {seat.person for seat in before}
+    return tuple(seat.person for seat in after if seat.person not in former)
+
+
+def read_records(ids: str, fields: Sequence[str], lock: bool) -> list[tuple[Any, ...]]:
+    """For each record of the array `ids`: its number, id, lock and the fields, as text."""
+    columns = [COLUMNS.get(field, "attributes ->> %s") for field in fields]
+    return sql.fetch(
+        f"""SELECT {", ".join(["id", "key", "locked", *columns])} FROM records_record
+            WHERE id = ANY(%s::bigint[]) ORDER BY id {"FOR NO KEY UPDATE" * lock}""",
+        [*(field for field in fields if field not in COLUMNS), ids],
+    )
+
+
+def read_seats(ids: str) -> dict[int, Seats]:
+    seats: dict[int, Seats] = {}
+    for record, person, primary, manual, score, rule, rule_ids in sql.fetch(
+        """SELECT record_id, person_id, "primary", manual, score, rule, rule_ids
+           FROM assignment_assignment WHERE record_id = ANY(%s::bigint[]) ORDER BY 1, 2""",
+        [ids],
+    ):
+        seat = Seat(person, primary, manual, score, rule, tuple(rule_ids))
+        seats[record] = (*seats.get(record, ()), seat)
+    return seats
+
+
+def read_changes(run: int, ids: str) -> dict[int, tuple[Seats, Seats]]:
+    rows = sql.fetch(
+        """SELECT record_id, before, after FROM assignment_change
+           WHERE run_id = %s AND record_id = ANY(%s::bigint[])""",
+        [run, ids],
+    )
+    return {record: (decode(before), decode(after)) for record, before, after in rows}
+
+
+def lock_people(people: Iterable[int]) -> None:
+    """After the records, and in id order, so that parallel chunks cannot deadlock."""
+    sql.execute(
+        "SELECT FROM assignment_person WHERE id = ANY(%s) ORDER BY id FOR NO KEY UPDATE",
+        [list(people)],
+    )
+
+
+def read_loads(report: int | None = None) -> Counter[int]:
+    """The load of everyone who still exists. A report adds what it would change."""
+    rows = sql.fetch(
+        """SELECT person.id, coalesce(sum(amount), 0)::bigint FROM assignment_person person
+           LEFT JOIN (SELECT person_id, amount FROM assignment_load UNION ALL
+                      SELECT person_id, gained - lost FROM assignment_tally WHERE run_id = %s
+                     ) AS amounts ON person_id = person.id
+           GROUP BY 1""",
+        [report],
+    )
+    return Counter(dict(rows))
+
+
+def write_seats(seats: Mapping[int, Seats], occupied: Iterable[int]) -> None:
+    """`occupied` are those of the records that have assignments now."""
+    if records := list(occupied):
+        sql.execute("DELETE FROM assignment_assignment WHERE record_id = ANY(%s)", [records])
+    sql.copy(
+        'assignment_assignment (record_id, person_id, "primary", manual, score, rule, rule_ids)',
+        (f"{record},{line}\n" for record, own in seats.items() for line in _seat_lines(own)),
+    )
+
+
+def write_changes(
+    run: int, changes: Mapping[int, tuple[Seats, Seats]], earlier: Mapping[int, tuple[Seats, Seats]]
+) -> None:
+    """Keeps one net change a record: from before the run, to now."""
+    replaced = {record: earlier[record] for record in changes if record in earlier}
+    if replaced:
+        sql.execute(
+            "DELETE FROM assignment_change WHERE run_id = %s AND record_id = ANY(%s)",
+            [run, list(replaced)],
+        )
+    net = {**changes, **{record: (old[0], changes[record][1]) for record, old in replaced.items()}}
+    sql.copy(
+        "assignment_change (run_id, record_id, before, after, gained, lost)",
+        (
+            f"{run},{record},{_change_line(*pair)}\n"
+            for record, pair in net.items()
+            if pair[0] != pair[1]
+        ),
+    )
+    pairs = Counter(net.values())
+    pairs.subtract(replaced.values())
+    _tally(run, pairs)
+
+
+def _tally(run: int, pairs: Counter[tuple[Seats, Seats]]) -> None:
+    gains: Counter[int] = Counter()
+    losses: Counter[int] = Counter()
+    for (before, after), count in pairs.items():
+        gains.update(dict.fromkeys(gained(before, after), count))
+        losses.update(dict.fromkeys(gained(after, before), count))
+    people = sorted(gains.keys() | losses.keys())
+    # A chunk's last write, and in id order: these rows are shared with the run's other tasks.
+    sql.execute(
+        """INSERT INTO assignment_tally AS tally (run_id, person_id, gained, lost)
+           SELECT %s, * FROM unnest(%s::bigint[], %s::bigint[], %s::bigint[])
+           ON CONFLICT (run_id, person_id) DO UPDATE
+           SET gained = tally.gained + excluded.gained, lost = tally.lost + excluded.lost""",
+        [run, people, [gains[each] for each in people], [losses[each] for each in people]],
+    )
+
+
+@lru_cache(10_000)
+def _seat_lines(seats: Seats) -> list[str]:
+    return [sql.csv_line(seat) for seat in seats]
+
+
+@lru_cache(10_000)
+def _change_line(before: Seats, after: Seats) -> str:
+    return sql.csv_line(
+        [encode(before), encode(after), gained(before, after), gained(after, before)]
+    )

@@ -1,0 +1,81 @@
+from uuid import uuid4
+
+import django_tables2 as tables
+from django.contrib import messages
+from django.db.models import F
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from console.kit.files.export import Export
+from console.kit.pages import download, page, render, user_of
+from console.kit.refusal import Refusal
+from console.kit.tables import NumberColumn, Table
+from splitter.assignment import manual, undo
+from splitter.assignment.forms import ManualForm
+from splitter.assignment.models import Change, Tally
+from splitter.engine.models import Run
+from splitter.engine.start import distribute_data
+from splitter.records.models import Record
+
+
+class TallyTable(Table):
+    person = tables.Column(order_by="person__key", linkify=lambda record: _changes_of(record))
+    gained = NumberColumn("Gains")
+    lost = NumberColumn("Loses")
+    net = NumberColumn()
+
+    class Meta(Table.Meta):
+        orderable = True
+        order_by = "-gained"
+        empty_text = "Nobody gains or loses a record."
+
+
+def _changes_of(tally: Tally) -> str:
+    listing = reverse("admin:assignment_change_changelist")
+    return f"{listing}?run={tally.run_id}&person={tally.person_id}"
+
+
+@page("assignment.view_change")
+def report(request: HttpRequest, pk: int) -> HttpResponseBase:
+    run = get_object_or_404(Run, pk=pk)
+    tallies = Tally.objects.filter(
+        run=run, person__key__icontains=request.GET.get("q", "").replace("\0", "")
+    )
+    tallies = tallies.exclude(gained=0, lost=0).annotate(net=F("gained") - F("lost"))
+    if "format" in request.GET:
+        rows = tallies.order_by("person__key").values_list("person__key", "gained", "lost", "net")
+        return download(
+            request, f"run-{pk}-by-person", Export(["person", "gains", "loses", "net"], rows)
+        )
+    table = TallyTable(tallies.select_related("person"))
+    tables.RequestConfig(request, paginate={"per_page": 50}).configure(table)
+    title = "What run {} would change" if run.frozen.get("reporting") else "What run {} changed"
+    return render(request, "assignment/report.html", title.format(pk), run=run, table=table)
+
+
+@page("engine.start_run")
+def revert(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(Run, pk=pk)
+    if problem := undo.revert_obstacle(run):
+        raise Refusal(problem)
+    if request.method == "POST":
+        key = f"undo {pk} {request.POST.get('token', '')[:32]}"
+        return redirect(distribute_data(undo.request_for(run), user_of(request), key))
+    context = {"run": run, "count": Change.objects.filter(run=run).count(), "token": uuid4().hex}
+    return render(request, "assignment/revert.html", f"Undo run {pk}?", **context)
+
+
+@page("assignment.change_assignment")
+@require_POST
+def assign_by_hand(request: HttpRequest, pk: int) -> HttpResponse:
+    record = get_object_or_404(Record, pk=pk)
+    form = ManualForm(request.POST)
+    if not form.is_valid():
+        messages.error(request, "Choose a person.")
+    elif "remove" in request.POST:
+        manual.unassign(record, form.cleaned_data["person"])
+    else:
+        manual.assign(record, **form.cleaned_data)
+    return redirect("admin:records_record_change", pk)

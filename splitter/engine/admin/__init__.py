@@ -1,0 +1,1 @@
+from splitter.engine.admin import configurations, runs, servers  # noqa: F401

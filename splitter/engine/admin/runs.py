@@ -1,0 +1,70 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import F, QuerySet
+from django.db.models.functions import Coalesce, Now
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from console.kit.screens import ReadOnlyScreen, number
+from console.kit.templatetags.kit import duration
+from splitter.engine.models import Event, Failure, Run
+from splitter.engine.tables import progress_bar
+
+
+@admin.register(Run)
+class RunScreen(ReadOnlyScreen):
+    list_display = [
+        *("id", "title", "status", "progress", "rows", "failed", "user", "created_at", "took")
+    ]
+    list_display_links = ["id", "title"]
+    list_filter = ["state", "component_name", "priority", "created_at"]
+    search_fields = ["title", "=id", "user__username"]
+    live = True
+    when_empty = "Nothing has run yet. Start a run with Distribute Data."
+    rows = number("total", "Rows")
+    failed = number("failed", "Failed")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
+        return Run.objects.with_progress().select_related("user")
+
+    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
+        return redirect(get_object_or_404(Run, pk=object_id if object_id.isdecimal() else 0))
+
+    @admin.display(description="State", ordering="state")
+    def status(self, run: Run) -> str:
+        return run.status.badge
+
+    @admin.display(description="Progress")
+    def progress(self, run: Run) -> str:
+        return progress_bar(run)
+
+    @admin.display(description="Took", ordering=Coalesce("ended_at", Now()) - F("created_at"))
+    def took(self, run: Run) -> str:
+        return duration(run.seconds)
+
+
+@admin.register(Event)
+class EventScreen(ReadOnlyScreen):
+    list_display = ["at", "run", "level", "server", "message"]
+    list_display_links = None
+    list_filter = ["level"]
+    list_select_related = ["run"]
+    search_fields = ["message", "server"]
+    when_empty = "Nothing has been logged."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
+        return super().get_queryset(request).defer("run__frozen")
+
+
+@admin.register(Failure)
+class FailureScreen(ReadOnlyScreen):
+    list_display = ["label", "run", "kind", "error"]
+    list_display_links = None
+    list_filter = ["kind"]
+    list_select_related = ["run"]
+    search_fields = ["label", "error"]
+    when_empty = "Nothing has failed."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Failure]:
+        return super().get_queryset(request).defer("run__frozen")

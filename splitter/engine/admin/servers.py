@@ -1,0 +1,58 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
+
+from console.kit.screens import Screen
+from splitter.engine.models import Server
+
+COLUMNS = ["name", "status", "busy", "slots", "host", "heartbeat_at"]
+
+
+@admin.register(Server)
+class ServerScreen(Screen):
+    list_display = COLUMNS
+    list_filter = ["drained"]
+    search_fields = ["name", "host"]
+    fields = readonly_fields = [*COLUMNS, "started_at", "drained", "offers"]
+    actions = None
+    live = True
+    when_empty = "No server has registered. Start one with the command: worker --server NAME"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Server]:
+        return Server.objects.with_status()
+
+    def get_list_display(self, request: HttpRequest) -> list[str]:
+        return COLUMNS + ["switch"] * request.user.has_perm("engine.drain_server")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return not (obj and obj.live) and super().has_delete_permission(request, obj)
+
+    @admin.display(description="State", ordering="live")
+    def status(self, server: Server) -> str:
+        return server.state.badge
+
+    @admin.display(description="Busy slots", ordering="busy")
+    def busy(self, server: Server) -> int:
+        return server.busy
+
+    @admin.display(description="Action")
+    def switch(self, server: Server) -> str:
+        action = "enable" if server.drained else "drain"
+        return format_html(
+            '<button class="ls-button" id="switch-{}" formaction="{}" name="action" value="{}">{}'
+            "</button>",
+            server.pk,
+            reverse("drain_server", args=[server.pk]),
+            action,
+            action.capitalize(),
+        )

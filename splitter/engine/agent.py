@@ -1,0 +1,68 @@
+"""Functions that tick at an interval, whatever the slots are doing. Declared in `agents.py`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import uuid4
+
+from console.kit import sql
+from splitter.engine.database import end_connections, tag_connection
+from splitter.engine.timing import DEAD_AFTER
+
+Tick = Callable[[str], bool | None]
+
+registry: dict[str, "Agent"] = {}
+
+# Single statements, so that a frozen server can never hold the row's lock. The turn is ours
+# if it is due; a holder who is still named then has outstayed its time.
+TAKE_TURN = """
+    WITH former AS (SELECT holder FROM engine_turn WHERE agent = %(agent)s)
+    INSERT INTO engine_turn (agent, holder, due_at) VALUES (%(agent)s, %(tag)s, now() + %(time)s)
+    ON CONFLICT (agent) DO UPDATE SET holder = excluded.holder, due_at = excluded.due_at
+    WHERE engine_turn.due_at <= now()
+    RETURNING (SELECT holder FROM former)
+"""
+END_TURN = """
+    UPDATE engine_turn SET holder = '', due_at = now() + %(time)s
+    WHERE agent = %(agent)s AND holder = %(tag)s
+"""
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    tick: Tick
+    """Takes the server's name. Returns True to be called again at once."""
+    interval: Callable[[], float]
+    exclusive: bool
+    """Whether it runs on one server at a time."""
+    patience: timedelta
+    """How long an exclusive tick may take before it counts as frozen, and is replaced."""
+
+    def tick_once(self, server: str) -> bool:
+        if not self.exclusive:
+            return bool(self.tick(server))
+        turn = {"agent": self.name, "tag": f"loadsplitter agent {uuid4().hex}"}
+        tag_connection(turn["tag"])
+        if not (taken := sql.fetch(TAKE_TURN, {**turn, "time": self.patience})):
+            return False
+        end_connections([holder for (holder,) in taken if holder])
+        again = False
+        try:
+            again = bool(self.tick(server))
+        finally:
+            rest = timedelta(seconds=0 if again else self.interval() * 0.9)
+            sql.execute(END_TURN, {**turn, "time": rest})
+        return again
+
+
+def agent(
+    every: float | Callable[[], float], exclusive: bool = False, patience: timedelta = DEAD_AFTER
+) -> Callable[[Tick], Tick]:
+    def register(tick: Tick) -> Tick:
+        name = f"{tick.__module__}.{tick.__name__}"
+        interval = every if callable(every) else lambda: every
+        registry[name] = Agent(name, tick, interval, exclusive, patience)
+        return tick
+
+    return register

@@ -1,0 +1,58 @@
+"""Housekeeping. Every worker takes part, so production needs no other process."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from splitter.engine import claims, halting, queues, rescue, retention
+from splitter.engine.agent import agent
+from splitter.engine.database import end_connections, explain
+from splitter.engine.models import Run, Server
+from splitter.engine.timing import TICK
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+
+@agent(every=TICK)
+def dispatch(name: str) -> None:
+    """Makes up for lost messages, and wakes slots for tasks whose back-off has ended."""
+    server = Server.objects.accepting().with_status().filter(name=name).first()
+    if server and (tasks := claims.waiting(server).count()):
+        queues.wake(name, min(tasks, max(server.slots - server.busy, 1)))
+
+
+@agent(every=TICK)
+def complete_halts(server: str) -> None:
+    """On every server, because only some may reach what a run works on."""
+    for run in Run.objects.halting().defer("frozen"):
+        try:
+            halting.halt(run.pk)
+        except Exception as error:
+            run.note(f"It cannot be halted yet, and the servers keep trying: {explain(error)}")
+
+
+@agent(every=TICK, exclusive=True)
+def rescue_work(server: str) -> None:
+    settled = not rescue.just_restarted()
+    dead = list(rescue.dead_attempts(trust_silence=settled))
+    # All at once, because one frozen attempt may hold the lock that another's rescue needs.
+    end_connections([attempt.tag for attempt in dead])
+    for_each(dead, rescue.rescue)
+    if settled:
+        for_each(rescue.misplaced_runs().values_list("pk", flat=True), rescue.rehome)
+
+
+@agent(every=3600)
+def purge_old_runs(server: str) -> None:
+    for_each(retention.expired().values_list("pk", flat=True), retention.purge)
+
+
+def for_each(items: Iterable[T], handle: Callable[[T], object]) -> None:
+    """One that fails, and is tried again at the next tick, does not hold up the others."""
+    for item in items:
+        try:
+            handle(item)
+        except Exception as error:
+            logger.warning("%s(%s) failed: %s", handle.__name__, item, explain(error))

@@ -1,0 +1,22 @@
+from typing import Any
+
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+from django.utils.module_loading import autodiscover_modules
+
+
+class EngineConfig(AppConfig):
+    name = "splitter.engine"
+    verbose_name = "Load splitter"
+    operator_permissions = ["engine.start_run", "engine.control_run", "engine.drain_server"]
+
+    def ready(self) -> None:
+        autodiscover_modules("components")
+        post_migrate.connect(_ship_configuration, sender=self)
+
+
+def _ship_configuration(**_: Any) -> None:
+    from splitter.engine.models import Configuration
+
+    if not Configuration.objects.exists():
+        Configuration.objects.create(name=Configuration.SHIPPED, every_server=True, is_default=True)

@@ -1,0 +1,113 @@
+"""The figures behind a run's page: its timeline, its throughput, and the time left."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from django.db.models import Min, Q
+from django.utils import timezone
+
+from console.kit import sql
+from splitter.engine.models import Attempt, Chunk, Run
+from splitter.engine.states import Outcome, RunState
+
+MAX_BARS = 600
+BUCKETS = 48
+RECENT_CHUNKS = 20
+
+
+@dataclass
+class Bar:
+    left: float
+    width: float
+    tone: str
+    label: str
+    title: str
+
+
+@dataclass
+class Lane:
+    server: str
+    rows: list[list[Bar]] = field(default_factory=list)
+
+    def add(self, bar: Bar) -> None:
+        for row in self.rows:
+            if row[-1].left + row[-1].width <= bar.left + 1e-9:
+                row.append(bar)
+                return
+        self.rows.append([bar])
+
+
+@dataclass
+class Throughput:
+    rates: list[int]
+
+    @property
+    def peak(self) -> int:
+        return max(self.rates, default=0)
+
+    @property
+    def heights(self) -> list[tuple[int, float]]:
+        return [(rate, round(100 * rate / (self.peak or 1), 1)) for rate in self.rates]
+
+
+def timeline(run: Run) -> list[Lane]:
+    span = timedelta(seconds=max(run.seconds, 0.001))
+    attempts = Attempt.objects.filter(task__run=run).select_related("task")
+    # Rescues are the last to be dropped from a crowded timeline.
+    rescued = Q(outcome__in=[Outcome.LOST, Outcome.CRASHED])
+    shown = attempts.alias(rescued=rescued).order_by("-rescued", "-pk")[:MAX_BARS]
+    lanes: dict[str, Lane] = {}
+    for attempt in sorted(shown, key=lambda each: each.started_at):
+        length = (attempt.ended_at or timezone.now()) - attempt.started_at
+        outcome = Outcome(attempt.outcome) if attempt.outcome else None
+        tone = outcome.tone if outcome else "busy"
+        what = f"{attempt.task}, rescued" if tone == "bad" else str(attempt.task)
+        lanes.setdefault(attempt.server, Lane(attempt.server)).add(
+            Bar(
+                left=100 * (attempt.started_at - run.created_at) / span,
+                width=100 * length / span,
+                tone="idle" if tone == "good" and not attempt.task.step_id else tone,
+                label=what,
+                title=f"{attempt.task}: {outcome.label if outcome else 'Running'}, "
+                f"{length.total_seconds():.1f} s",
+            )
+        )
+    return sorted(lanes.values(), key=lambda lane: lane.server)
+
+
+def throughput(run: Run) -> Throughput:
+    finished = Chunk.objects.filter(step__run=run, finished_at__isnull=False).count()
+    if not finished:
+        return Throughput([])
+    # With fewer than a few chunks to a bucket, the chart would show commits and not a rate.
+    buckets = max(min(BUCKETS, finished // 3), 1)
+    width = max(run.seconds, 0.001) / buckets
+    rows = dict(
+        sql.fetch(
+            """SELECT least(floor(extract(epoch FROM finished_at - %s) / %s), %s)::int,
+                      sum(done + failed)
+               FROM engine_chunk JOIN engine_step step ON step.id = step_id
+               WHERE step.run_id = %s AND finished_at IS NOT NULL GROUP BY 1""",
+            [run.created_at, width, buckets - 1, run.pk],
+        )
+    )
+    return Throughput([round(rows.get(bucket, 0) / width) for bucket in range(buckets)])
+
+
+def pace(run: Run) -> tuple[float | None, float | None]:
+    """Rows a second (lately while it runs, overall once it has ended), and the seconds left."""
+    handled = run.done + run.failed
+    if run.ended_at:
+        return handled / run.seconds if handled and run.seconds else None, None
+    if run.state != RunState.RUNNING or not handled:
+        return None, None
+    chunks = Chunk.objects.filter(step__run=run, finished_at__isnull=False).order_by("-finished_at")
+    recent = list(chunks.values_list("finished_at", "size")[: RECENT_CHUNKS + 1])
+    since: datetime = recent.pop()[0] if len(recent) > RECENT_CHUNKS else _first_work(run)
+    rate = sum(size for _, size in recent) / max((timezone.now() - since).total_seconds(), 0.001)
+    return rate, (run.total - handled) / rate
+
+
+def _first_work(run: Run) -> datetime:
+    attempts = Attempt.objects.filter(task__run=run, task__step__isnull=False)
+    return attempts.aggregate(first=Min("started_at"))["first"]

@@ -1,0 +1,78 @@
+"""How a slot takes a task, proves that it still holds it, and lets go."""
+
+import os
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Func, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Now
+
+from splitter.engine.database import brief_transaction
+from splitter.engine.models import Attempt, Server, Task
+from splitter.engine.split import ANY_SERVER
+from splitter.engine.states import WORKING, Outcome, TaskState
+
+
+class Replaced(Exception):
+    """The attempt no longer holds its task, so it must commit nothing."""
+
+
+def waiting(server: Server) -> QuerySet[Task]:
+    """The tasks that the server could start, best first. Runs with fewer slots go before."""
+    running = Task.objects.filter(run=OuterRef("run"), state=TaskState.RUNNING).order_by()
+    return (
+        Task.objects.filter(
+            state=TaskState.QUEUED,
+            ready_at__lte=Now(),
+            server__in=[server.name, ANY_SERVER],
+            run__state__in=WORKING,
+            run__error="",
+            run__needs__contained_by=server.offers,
+        )
+        .annotate(slots_held=Subquery(running.values(count=Func("pk", function="count"))))
+        .order_by("run__priority", "slots_held", "ready_at", "pk")
+    )
+
+
+def claim(instance: UUID) -> Attempt | None:
+    with brief_transaction():
+        server = Server.objects.accepting().filter(instance=instance).first()
+        if server is None:
+            return None
+        task = waiting(server).select_for_update(no_key=True, skip_locked=True, of=["self"]).first()
+        if task is None:
+            return None
+        task.state, task.attempt = TaskState.RUNNING, task.attempt + 1
+        task.server = server.name if task.step_id else ANY_SERVER
+        task.save(update_fields=["state", "attempt", "server"])
+        return Attempt.objects.create(
+            task=task, number=task.attempt, server=server.name, instance=instance, pid=os.getpid()
+        )
+
+
+def prove(attempt: Attempt) -> Task:
+    """Locks the task for this transaction. Unlocked, a replaced attempt could still commit."""
+    held = Task.objects.filter(
+        pk=attempt.task_id,
+        attempt=attempt.number,
+        state=TaskState.RUNNING,
+        run__state__in=WORKING,
+        run__error="",
+    )
+    if task := held.select_for_update(no_key=True, of=["self"]).first():
+        return task
+    raise Replaced
+
+
+def release(attempt: Attempt, outcome: Outcome, state: TaskState, **changes: Any) -> None:
+    """The caller holds the task's lock."""
+    Task.objects.filter(pk=attempt.task_id).update(state=state, **changes)
+    Attempt.objects.filter(pk=attempt.pk).update(ended_at=Now(), outcome=outcome)
+
+
+def hand_back(attempt: Attempt, seconds: float = 0) -> None:
+    with brief_transaction():
+        prove(attempt)
+        ready_at = Now() + timedelta(seconds=seconds)
+        release(attempt, Outcome.HANDED_BACK, TaskState.QUEUED, ready_at=ready_at)

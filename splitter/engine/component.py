@@ -1,0 +1,140 @@
+"""The one interface between the engine and the work. Apps register theirs in `components.py`."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from django import forms
+from django.db.models import QuerySet
+
+from console.kit.forms import bind
+from console.kit.refusal import Refusal, unknown
+from splitter.engine.keys import Keys
+from splitter.engine.request import Request
+
+if TYPE_CHECKING:
+    from splitter.engine.models import Chunk, Run, Step
+
+C = TypeVar("C", bound="Component")
+
+registry: dict[str, "Component"] = {}
+
+
+@dataclass
+class Selection:
+    """A step's keys, and the context that `process` finds on the step.
+
+    `keys` is a query of one column, or sorted, distinct keys cut to `run.chunk_size`.
+    """
+
+    label: str
+    keys: QuerySet[Any, Any] | Iterable[Keys]
+    context: dict[str, Any] = field(default_factory=dict)
+    key_type: str = "bigint"
+    chunk_size: int | None = None
+    """Set it where a chunk's size has a meaning that neither a job nor a rate limit may change."""
+    use_thresholds: bool = True
+    """False where each key is worth a task of its own."""
+
+
+@dataclass
+class Result:
+    counters: Mapping[str, int] = field(default_factory=dict)
+    failed: dict[Any, str] = field(default_factory=dict)
+    """Keys whose work was not saved, each with its error. They can be retried."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Things passed over on purpose, each with its reason. They are listed, and fail nothing."""
+    left: int = 0
+    """How many keys at the chunk's end were not tried, because the failure limit was reached."""
+
+    def __add__(self, other: "Result") -> "Result":
+        counters = Counter(self.counters)
+        counters.update(other.counters)
+        failed, skipped = self.failed | other.failed, self.skipped | other.skipped
+        return Result(counters, failed, skipped, self.left + other.left)
+
+
+class Retry(Exception):
+    """Nobody's fault: try the chunk again, after a back-off."""
+
+
+class Hold(Retry):
+    """Do not start the chunk yet, and ask again shortly."""
+
+
+class Component:
+    """Raising `Refusal` in a worker stops the run. Other errors in `process` fail single keys."""
+
+    name = ""
+    label = ""
+    form: type[forms.Form] = forms.Form
+    atomic = True
+    """False: it commits by itself, and repeating a chunk is harmless."""
+    chunk_size = 5000
+    permission = "engine.start_run"
+    listed = True
+    """Whether Distribute Data offers it. Others are started from screens of their own."""
+    takes_object_types = False
+    has_failure_limit = True
+    panel = ""
+    """A template that the run's page includes."""
+
+    def freeze(self, request: Request) -> dict[str, Any]:
+        """Refuses a wrong request, or returns the JSON that becomes `run.frozen`."""
+        if request.object_types or request.mode or request.request_id:
+            raise Refusal(f"{self.name} takes no object types, mode or request id.", "object_types")
+        return self.parameters(request.parameters)
+
+    def parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return bind(self.form, given, "parameter").cleaned_data
+
+    def title(self, request: Request, frozen: dict[str, Any]) -> str:
+        return self.label or self.name
+
+    def needs(self, frozen: dict[str, Any]) -> list[str]:
+        """What a server must offer to work on the run."""
+        return []
+
+    def offers(self) -> list[str]:
+        return []
+
+    def next_step(self, run: "Run") -> Selection | None:
+        """Called in a worker's transaction, once all earlier steps have finished."""
+        raise NotImplementedError
+
+    def process(self, step: "Step", keys: Keys) -> Result:
+        raise NotImplementedError
+
+    def describe(self, step: "Step", keys: list[Any]) -> Mapping[Any, str]:
+        """The ids by which the user knows these keys."""
+        return {}
+
+    def halt(self, run: "Run") -> Iterable[tuple["Chunk", Result]]:
+        """Not atomic: makes sure that nothing more commits in this epoch of the run.
+
+        Returns the chunks that it committed, but that the engine has not yet marked.
+        """
+        return []
+
+    def finish(self, run: "Run") -> None:
+        """Called at any ending, in the transaction that ends the run. Safe to call twice."""
+
+    def purge(self, run: "Run") -> None:
+        """Removes what it kept for an old run that can no longer be resumed."""
+
+
+def register(kind: type[C]) -> type[C]:
+    registry[kind.name] = kind()
+    return kind
+
+
+def find(name: str) -> Component:
+    if name not in registry:
+        raise unknown("component", name, registry, "component")
+    return registry[name]
+
+
+def offered_here() -> list[str]:
+    own = {offer for each in registry.values() for offer in each.offers()}
+    return sorted(own | {f"component {name}" for name in registry})

@@ -1,0 +1,124 @@
+"""What an operator can do to runs and servers. A refused action changes nothing."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef
+from django.db.models.functions import Now
+
+from console.kit.audit import log_action
+from console.kit.refusal import Refusal
+from splitter.engine import halting, planning, queues
+from splitter.engine.keys import Keys
+from splitter.engine.models import Chunk, Failure, Run, Server
+from splitter.engine.request import PRIORITIES
+from splitter.engine.states import ENDED, RETRIABLE, TRANSITIONS, RunState, TaskState
+
+logger = logging.getLogger(__name__)
+
+
+def pause(run_id: int) -> None:
+    with _acting(run_id, "pause") as run:
+        run.move(RunState.PAUSING)
+    _try_to_halt(run_id)
+
+
+def cancel(run_id: int) -> None:
+    with _acting(run_id, "cancel") as run:
+        run.move(RunState.CANCELLING)
+    _try_to_halt(run_id)
+
+
+def resume(run_id: int) -> None:
+    _try_to_halt(run_id)
+    with _acting(run_id, "resume") as run:
+        run.tasks.filter(state=TaskState.PAUSED).update(state=TaskState.QUEUED, ready_at=Now())
+        _reopen(run)
+
+
+def retry(run_id: int) -> None:
+    """Does the keys that failed, and those that an early stop never reached."""
+    with _acting(run_id, "retry") as run:
+        for chunk in Chunk.objects.filter(step__run=run, failed__gt=0).defer("literal"):
+            keys = Keys.of(list(chunk.failures.values_list("key", flat=True)))
+            Chunk.objects.create(
+                step_id=chunk.step_id,
+                task_id=chunk.task_id,
+                position=chunk.position,
+                round=chunk.round + 1,
+                size=keys.size,
+                literal=keys.literal,
+            )
+        Chunk.objects.filter(step__run=run, failed__gt=0).update(failed=0)
+        run.failures.exclude(kind=Failure.Kind.SKIPPED).delete()
+        run.tasks.update(failed=0, retries=0, crashes=0)
+        unfinished = Exists(Chunk.objects.pending().filter(task=OuterRef("pk")))
+        run.tasks.filter(unfinished).update(state=TaskState.QUEUED, ready_at=Now())
+        run.tasks.filter(state=TaskState.CANCELLED).update(state=TaskState.SUCCEEDED)
+        _reopen(run)
+
+
+ACTIONS: dict[str, Callable[[int], None]] = {
+    "pause": pause,
+    "resume": resume,
+    "retry": retry,
+    "cancel": cancel,
+}
+
+
+def allowed_actions(run: Run) -> list[str]:
+    allowed = {
+        "pause": run.is_working,
+        "resume": run.state == RunState.PAUSED,
+        "retry": run.state in RETRIABLE and not run.is_taken_over,
+        "cancel": run.state in TRANSITIONS[RunState.CANCELLING],
+    }
+    return [name for name in ACTIONS if allowed[name]]
+
+
+@transaction.atomic
+def tune(run_id: int, rate_limit: int | None, priority: str) -> None:
+    run = Run.objects.lock(run_id)
+    if run.state in ENDED - RETRIABLE:
+        raise Refusal(f"{run} has ended.")
+    new = {"rate_limit": rate_limit, "priority": PRIORITIES[priority].value}
+    Run.objects.filter(pk=run_id).update(paced_until=Now(), **new)
+    log_action(run, "Tune", **{name: (getattr(run, name), value) for name, value in new.items()})
+    pace = f"at most {rate_limit:,} rows a second" if rate_limit else "no rate limit"
+    run.log(f"Now {priority} priority, and {pace}.")
+
+
+@transaction.atomic
+def set_drained(server: Server, drained: bool) -> None:
+    if Server.objects.filter(pk=server.pk, drained=not drained).update(drained=drained):
+        log_action(server, "Drain" if drained else "Enable", drained=(not drained, drained))
+
+
+@contextmanager
+def _acting(run_id: int, action: str) -> Iterator[Run]:
+    with transaction.atomic():
+        run = Run.objects.lock(run_id)
+        before = run.state
+        if action not in allowed_actions(run):
+            state = "taken over" if run.is_taken_over else before
+            raise Refusal(f"Cannot {action} run {run.pk}: it is {state}.")
+        run.log(f"Asked to {action}.")
+        yield run
+        log_action(run, action.capitalize(), state=(before, run.state))
+
+
+def _reopen(run: Run) -> None:
+    state = RunState.QUEUED if run.steps.exists() else RunState.PLANNING
+    run.move(state, error="", epoch=F("epoch") + 1)
+    queued = run.tasks.filter(state=TaskState.QUEUED)
+    queues.wake_on_commit(queued.values_list("server", flat=True))
+    planning.advance(run)
+
+
+def _try_to_halt(run_id: int) -> None:
+    try:
+        halting.halt(run_id)
+    except Exception:
+        logger.warning("Run %s is not halted yet. The servers keep trying.", run_id, exc_info=True)

@@ -1,0 +1,73 @@
+"""A task's work: one chunk after another, until none is left."""
+
+from functools import partial
+
+from django.db import transaction
+
+from console.kit import sql
+from splitter.engine import claims, halting, ledger, planning, sharing
+from splitter.engine.component import Result
+from splitter.engine.database import brief_transaction
+from splitter.engine.isolation import isolate
+from splitter.engine.models import Attempt, Chunk, Run, Step
+from splitter.engine.states import Outcome, TaskState
+
+
+def next_chunk(attempt: Attempt) -> Chunk | None:
+    pending = Chunk.objects.pending().filter(task=attempt.task_id)
+    return pending.select_for_update(no_key=True).first()
+
+
+def process_chunk(attempt: Attempt, step: Step) -> bool:
+    """False when the task has no chunk left."""
+    result = _atomically(attempt, step) if step.run.component.atomic else _apart(attempt, step)
+    if result and result.failed:
+        _enforce_failure_limit(step.run)
+    return result is not None
+
+
+def finish(attempt: Attempt) -> bool:
+    """False when the task has found more to do."""
+    with brief_transaction():
+        if sharing.take_from_slowest(claims.prove(attempt)):
+            return False
+    with brief_transaction():
+        run = Run.objects.lock(attempt.task.run_id)
+        task = claims.prove(attempt)
+        if task.chunks.pending().exists():
+            return False  # It has just inherited a lost server's chunks.
+        state = TaskState.FAILED if task.failed else TaskState.SUCCEEDED
+        claims.release(attempt, Outcome.FINISHED, state, waiting="")
+        planning.advance(run)
+    return True
+
+
+@transaction.atomic
+def _atomically(attempt: Attempt, step: Step) -> Result | None:
+    task = claims.prove(attempt)
+    if not (chunk := next_chunk(attempt)):
+        return None
+    # A deferred constraint would fail at the commit, where no row can be blamed.
+    sql.execute("SET CONSTRAINTS ALL IMMEDIATE")
+    work, allowance = partial(step.run.component.process, step), partial(ledger.allowance, step.run)
+    result = isolate(chunk.keys(step.key_type), work, transaction.atomic, allowance)
+    ledger.record(step, task, chunk, result)
+    return result
+
+
+def _apart(attempt: Attempt, step: Step) -> Result | None:
+    with transaction.atomic():
+        claims.prove(attempt)
+        if not (chunk := next_chunk(attempt)):
+            return None
+    result = step.run.component.process(step, chunk.keys(step.key_type))
+    with transaction.atomic():
+        ledger.record(step, claims.prove(attempt), chunk, result)
+    return result
+
+
+def _enforce_failure_limit(run: Run) -> None:
+    allowance = ledger.allowance(run)
+    if allowance is not None and allowance <= 0:
+        halting.stop(run.pk, f"Stopped at its limit of {run.failure_limit:,} failed rows.")
+        raise claims.Replaced

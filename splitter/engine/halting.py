@@ -1,0 +1,49 @@
+"""Brings a run to rest after a pause, a cancel or an error, so that nothing more commits."""
+
+from django.db.models.functions import Now
+
+from splitter.engine import ledger, planning
+from splitter.engine.component import offered_here
+from splitter.engine.database import brief_transaction, end_connections
+from splitter.engine.models import Attempt, Event, Run
+from splitter.engine.models.log import storable
+from splitter.engine.states import OPEN, Outcome, RunState, TaskState
+
+
+def stop(run_id: int, error: str) -> None:
+    """Ends the run early. What is left stays staged, for a retry."""
+    with brief_transaction():
+        if Run.objects.working().filter(pk=run_id).update(error=storable(error) or "Failed."):
+            Run(pk=run_id).log(error, Event.Level.ERROR)
+    halt(run_id)
+
+
+def halt(run_id: int) -> None:
+    """Safe to call from anywhere, twice, or at once. Every server keeps trying until one can."""
+    run = Run.objects.halting().filter(pk=run_id).first()
+    if run is None:
+        return
+    attempts = Attempt.objects.filter(task__run=run, ended_at=None)
+    end_connections([attempt.tag for attempt in attempts.only("pk")])
+    works_elsewhere = not run.component.atomic and run.steps.exists()
+    if works_elsewhere and not set(run.needs) <= set(offered_here()):
+        return
+    unmarked = list(run.component.halt(run)) if works_elsewhere else []
+    with brief_transaction():
+        Run.objects.lock(run_id)
+        # Resumed and halted again meanwhile, it would have work that we have not cut off.
+        run = Run.objects.halting().filter(pk=run_id, epoch=run.epoch).first()
+        if run is None:
+            return
+        pausing = run.state == RunState.PAUSING
+        run.tasks.filter(state__in=OPEN).update(
+            state=TaskState.PAUSED if pausing else TaskState.CANCELLED, waiting=""
+        )
+        attempts.update(ended_at=Now(), outcome=Outcome.HALTED)
+        for chunk, result in unmarked:
+            ledger.record(chunk.step, run.tasks.get(chunks=chunk), chunk, result)
+        if pausing:
+            run.move(RunState.PAUSED)
+            run.log("Paused.")
+        else:
+            planning.end(run)

@@ -1,0 +1,52 @@
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from psycopg import postgres
+from psycopg.adapt import PyFormat, Transformer
+from psycopg.pq import Format
+
+KEY_TYPES = {"bigint": "int8", "text": "text", "uuid": "uuid"}
+
+
+@dataclass(frozen=True)
+class Keys(Sequence[Any]):
+    """A chunk's keys. SQL takes `literal` as it is, so Python parses it only when asked."""
+
+    literal: str
+    size: int
+    type: str = "bigint"
+    position: int = 0
+    round: int = 0
+
+    @classmethod
+    def of(cls, values: Sequence[Any], type: str = "bigint") -> "Keys":
+        texts = [str(value) for value in values]
+        literal = Transformer().get_dumper(texts, PyFormat.TEXT).dump(texts)
+        return cls(bytes(literal or b"").decode(), len(texts), type)
+
+    @classmethod
+    def cut(cls, values: Iterable[Any], size: int, type: str = "bigint") -> Iterator["Keys"]:
+        remaining = iter(values)
+        while part := list(islice(remaining, size)):
+            yield cls.of(part, type)
+
+    @cached_property
+    def values(self) -> list[Any]:
+        array = postgres.types[KEY_TYPES[self.type]].array_oid
+        return Transformer().get_loader(array, Format.TEXT).load(self.literal.encode())
+
+    def part(self, start: int, stop: int | None = None) -> "Keys":
+        keys = Keys.of(self.values[start:stop], self.type)
+        return Keys(keys.literal, keys.size, self.type, self.position + start, self.round)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.values[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values)

@@ -1,0 +1,62 @@
+"""Records what became of a chunk's keys."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from django.db.models.functions import Now
+
+from splitter.engine.component import Result
+from splitter.engine.models import Chunk, Failure, Run, Step, Task
+from splitter.engine.models.log import storable
+from splitter.engine.staging import divide
+
+
+def record(
+    step: Step, task: Task, chunk: Chunk, result: Result, kind: Failure.Kind = Failure.Kind.ROW
+) -> None:
+    """The caller holds the task's lock, in the transaction that did the work."""
+    failed = len(result.failed)
+    done = chunk.size - result.left - failed
+    pending = Chunk.objects.pending().filter(pk=chunk.pk)
+    if not pending.update(task=task, done=done, failed=failed, finished_at=Now()):
+        return  # Not atomic, and another task has marked it.
+    if result.left:
+        chunk.task = task
+        divide(chunk, chunk.size - result.left, step.key_type)
+    counters = Counter(task.counters)
+    counters.update(result.counters)
+    task.counters, task.retries, task.waiting = counters, 0, ""
+    task.done += done
+    task.failed += failed
+    task.save(update_fields=["done", "failed", "counters", "retries", "waiting"])
+    if result.failed:
+        labels = step.run.component.describe(step, list(result.failed))
+        Failure.objects.bulk_create(
+            Failure(
+                run=step.run,
+                chunk=chunk,
+                kind=kind,
+                key=key,
+                label=labels.get(key, key),
+                error=storable(error),
+            )
+            for key, error in result.failed.items()
+        )
+    list_skipped(step.run, result.skipped)
+
+
+def list_skipped(run: Run, reasons: Mapping[str, str]) -> None:
+    Failure.objects.bulk_create(
+        (
+            Failure(run=run, kind=Failure.Kind.SKIPPED, label=label, error=storable(reason))
+            for label, reason in reasons.items()
+        ),
+        batch_size=5000,
+    )
+
+
+def allowance(run: Run) -> int | None:
+    """How many more rows may fail. A chunk that killed its process blames no row."""
+    if run.failure_limit is None:
+        return None
+    return run.failure_limit - run.failures.filter(kind=Failure.Kind.ROW).count()

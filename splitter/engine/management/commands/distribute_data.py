@@ -1,0 +1,68 @@
+import json
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from console.kit.commands import pair, whole_number
+from console.kit.files.text import MEGABYTE, decode, read_file
+from console.kit.refusal import Refusal
+from splitter.engine.following import RunCommand
+from splitter.engine.request import MODES, PRIORITIES, RANGES, Request
+from splitter.engine.start import distribute_data
+
+PLAIN_OPTIONS = ["component", "configuration", "mode", "request_id", "priority", *RANGES]
+
+
+class Command(RunCommand):
+    help = "Starts a run, and waits for it."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_argument
+        add("--component", metavar="NAME")
+        add("--configuration", metavar="NAME", help="(the default one)")
+        add("--object-type", action="append", default=[], metavar="TYPE", help="may be repeated")
+        add("--where", default="", metavar="SQL", help="applies to each object type")
+        add("--mode", choices=MODES, type=str.lower, help="(write)")
+        add("--request-id", metavar="ID", help="the name of the staged rows")
+        add("--param", action="append", default=[], type=pair, metavar="KEY=VALUE")
+        add("--input", type=Path, metavar="FILE", help="the whole request as JSON")
+        add("--priority", choices=PRIORITIES, help="(normal)")
+        helps = {
+            "chunk_size": "keys in a commit",
+            "rate_limit": "rows a second",
+            "failure_limit": "failed rows at which the run stops",
+            "take_over": "do only the keys that this earlier run left undone",
+        }
+        for name, limits in RANGES.items():
+            add(
+                "--" + name.replace("_", "-"),
+                type=whole_number(*limits),
+                metavar="N",
+                help=helps[name],
+            )
+        super().add_arguments(parser)
+
+    def handle(self, **options: Any) -> None:
+        if not (options["input"] or options["component"]):
+            raise CommandError("Give --component, or --input.", returncode=2)
+        data = _read(options["input"]) if options["input"] else {}
+        data |= {name: options[name] for name in PLAIN_OPTIONS if options[name] is not None}
+        if options["where"] and not options["object_type"]:
+            raise CommandError("--where needs --object-type.", returncode=2)
+        if names := options["object_type"]:
+            data["object_types"] = [{"name": name, "where": options["where"]} for name in names]
+        request = Request.load(data)
+        request.parameters.update(options["param"])
+        self.follow(distribute_data(request).pk, options["no_wait"])
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        data = json.loads(decode(read_file(path, 10 * MEGABYTE)))
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(data, dict):
+        raise Refusal(f"{path} must hold one JSON object.")
+    return data

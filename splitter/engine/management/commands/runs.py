@@ -1,0 +1,53 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from console.kit.commands import as_table, whole_number
+from splitter.engine import control
+from splitter.engine.following import RunCommand
+from splitter.engine.models import Run
+from splitter.engine.request import PRIORITIES
+from splitter.engine.states import Priority, RunState
+from splitter.engine.summary import find_run, summarise
+
+COLUMNS = ["id", "title", "state", "total", "done", "failed", "seconds"]
+
+
+class Command(RunCommand):
+    help = "Lists runs, or shows, waits for or controls one."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_argument
+        add("action", choices=["list", "show", "wait", *control.ACTIONS, "tune"])
+        add("id", nargs="?", type=whole_number(0, 2**63 - 1))
+        add("--state", choices=RunState.values, help="list: only runs in this state")
+        add("--last", type=whole_number(1), default=100, metavar="N", help="list: how many (100)")
+        add("--rate-limit", type=whole_number(0, 10**9), metavar="N", help="tune: 0 lifts it")
+        add("--priority", choices=PRIORITIES, help="tune: the new priority")
+        super().add_arguments(parser)
+
+    def handle(self, *, action: str, no_wait: bool, **options: Any) -> None:
+        if (action == "list") != (options["id"] is None):
+            raise CommandError("Use: runs list, or runs ACTION ID", returncode=2)
+        if action == "list":
+            self._list(options["state"], options["last"])
+            return
+        run = find_run(options["id"])
+        if action in control.ACTIONS:
+            control.ACTIONS[action](run.pk)
+        elif action == "tune":
+            limit = run.rate_limit if options["rate_limit"] is None else options["rate_limit"]
+            priority = options["priority"] or Priority(run.priority).name.lower()
+            control.tune(run.pk, limit or None, priority)
+        if action in ("wait", "resume", "retry"):
+            self.follow(run.pk, no_wait)
+        else:
+            halting = action in ("pause", "cancel") and not no_wait
+            self.show(self.wait(run.pk) if halting else find_run(run.pk))
+
+    def _list(self, state: str | None, last: int) -> None:
+        runs = Run.objects.with_progress()
+        summaries = [summarise(run) for run in (runs.filter(state=state) if state else runs)[:last]]
+        rows = [[summary[name] for name in COLUMNS] for summary in summaries]
+        self.result(summaries, as_table([name.capitalize() for name in COLUMNS], rows))

@@ -1,0 +1,9 @@
+from console.kit.menu import Item
+
+GROUPS = {
+    "Operate": [
+        Item.of("engine.run", "Runs", "play_circle"),
+        Item.of("engine.server", "Servers", "dns"),
+        Item.of("engine.configuration", "Configurations", "call_split"),
+    ],
+}

@@ -1,0 +1,19 @@
+from splitter.engine.models.configuration import Configuration, ServerConfiguration
+from splitter.engine.models.log import Event, Failure
+from splitter.engine.models.run import Run
+from splitter.engine.models.server import Server, Turn
+from splitter.engine.models.work import Attempt, Chunk, Step, Task
+
+__all__ = [
+    "Attempt",
+    "Chunk",
+    "Configuration",
+    "Event",
+    "Failure",
+    "Run",
+    "Server",
+    "ServerConfiguration",
+    "Step",
+    "Task",
+    "Turn",
+]

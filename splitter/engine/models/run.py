@@ -1,0 +1,169 @@
+import uuid
+from collections import Counter
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+from django.db.models import Func, OuterRef, Q, Subquery
+from django.db.models.functions import Coalesce, Now
+from django.urls import reverse
+from django.utils import timezone
+
+from splitter.engine import component
+from splitter.engine.models.log import Event, storable
+from splitter.engine.models.work import Task
+from splitter.engine.request import Request
+from splitter.engine.split import Layout
+from splitter.engine.states import ENDED, HALTING, TRANSITIONS, WORKING, Priority, RunState
+
+if TYPE_CHECKING:
+    from splitter.engine.component import Component
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def working(self) -> "RunQuerySet":
+        return self.filter(state__in=WORKING, error="")
+
+    def halting(self) -> "RunQuerySet":
+        return self.filter(Q(state__in=HALTING) | Q(state__in=WORKING) & ~Q(error=""))
+
+    def with_progress(self) -> "RunQuerySet":
+        tasks = Task.objects.filter(run=OuterRef("pk")).order_by()
+        return self.defer("frozen").annotate(
+            **{
+                name: Coalesce(Subquery(tasks.values(sum=Func(name, function="sum"))), 0)
+                for name in ("done", "failed")
+            }
+        )
+
+    def lock(self, pk: int) -> "Run":
+        """Lock order: run, task, chunk. A chunk's transaction never takes the run's lock."""
+        return self.select_for_update(no_key=True).defer("frozen").get(pk=pk)
+
+
+class Run(models.Model):
+    uuid = models.UUIDField(default=uuid.uuid4, unique=True)
+    title = models.CharField(max_length=200)
+    component_name = models.CharField("component", max_length=100)
+    state = models.CharField(max_length=10, choices=RunState, default=RunState.PLANNING)
+    error = models.TextField(blank=True, help_text="Why it stopped early.")
+    epoch = models.PositiveIntegerField(default=1, help_text="Goes up at each resume and retry.")
+    total = models.BigIntegerField(default=0)
+
+    request_data = models.JSONField(encoder=DjangoJSONEncoder)
+    layout_data = models.JSONField()
+    frozen = models.JSONField(
+        encoder=DjangoJSONEncoder, help_text="What the component fixed at the start."
+    )
+    needs = ArrayField(models.TextField(), help_text="What a server must offer.")
+    priority = models.PositiveSmallIntegerField(choices=Priority)
+    failure_limit = models.PositiveIntegerField(null=True)
+    rate_limit = models.PositiveIntegerField(null=True)
+    paced_until = models.DateTimeField(db_default=Now())
+    takes_over = models.OneToOneField("self", models.PROTECT, null=True, related_name="successor")
+
+    idempotency_key = models.CharField(max_length=255, blank=True)
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, verbose_name="started by"
+    )
+    created_at = models.DateTimeField("started", db_default=Now())
+    ended_at = models.DateTimeField("ended", null=True)
+    purged = models.BooleanField(default=False)
+
+    objects = RunQuerySet.as_manager()
+    done: int
+    failed: int
+
+    class Meta:
+        ordering = ["-pk"]
+        default_permissions = ["view"]
+        permissions = [
+            ("start_run", "Can start runs"),
+            ("control_run", "Can pause, resume, cancel, retry and limit runs"),
+        ]
+        indexes = [models.Index(fields=["state"], name="run_state")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["idempotency_key"], condition=~Q(idempotency_key=""), name="one_run_a_key"
+            ),
+            models.CheckConstraint(
+                condition=Q(state__in=sorted(ENDED), ended_at__isnull=False)
+                | ~Q(state__in=sorted(ENDED)) & Q(ended_at=None),
+                name="ended_runs_have_an_end",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Run {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("run", args=[self.pk])
+
+    @property
+    def component(self) -> "Component":
+        # A run outlives its component's module, and must still be shown and cancelled.
+        return component.registry.get(self.component_name) or component.Component()
+
+    @cached_property
+    def request(self) -> Request:
+        return Request.load(self.request_data)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.load(self.layout_data)
+
+    @property
+    def chunk_size(self) -> int:
+        """Under a rate limit a chunk is at most a second's worth, so that the pace is even."""
+        size = self.request.chunk_size or self.component.chunk_size
+        return min(size, self.rate_limit or size)
+
+    @property
+    def status(self) -> RunState:
+        return RunState(self.state)
+
+    @property
+    def is_working(self) -> bool:
+        return self.state in WORKING and not self.error
+
+    @property
+    def is_at_rest(self) -> bool:
+        return self.state in ENDED or self.state == RunState.PAUSED
+
+    @property
+    def is_taken_over(self) -> bool:
+        return Run.objects.filter(takes_over=self).exists()
+
+    @property
+    def seconds(self) -> float:
+        return round(((self.ended_at or timezone.now()) - self.created_at).total_seconds(), 3)
+
+    @property
+    def percent(self) -> int:
+        if not self.total:
+            return 100 * (self.state == RunState.SUCCEEDED)
+        return (self.done + self.failed) * 100 // self.total
+
+    def counters(self) -> dict[str, int]:
+        totals: Counter[str] = Counter()
+        for each in self.tasks.values_list("counters", flat=True):
+            totals.update(each)
+        return dict(sorted(totals.items()))
+
+    def move(self, state: RunState, **changes: Any) -> bool:
+        """The only way a run changes state. False when the table forbids it."""
+        changes |= {"state": state, "ended_at": Now() if state in ENDED else None}
+        moved = Run.objects.filter(pk=self.pk, state__in=TRANSITIONS[state]).update(**changes)
+        self.refresh_from_db(fields=changes)
+        return bool(moved)
+
+    def log(self, message: str, level: Event.Level = Event.Level.INFO, server: str = "") -> None:
+        Event.objects.create(run=self, message=storable(message), level=level, server=server)
+
+    def note(self, message: str) -> None:
+        """Something the user should know, shown with the run's result. Said once."""
+        if not self.events.filter(level=Event.Level.NOTE, message=storable(message)).exists():
+            self.log(message, Event.Level.NOTE)

@@ -1,0 +1,39 @@
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from console.kit import sql
+from splitter.engine.component import offered_here
+from splitter.engine.models import Attempt, Event, Run
+from splitter.engine.preferences import RETENTION_DAYS
+from splitter.engine.states import RunState
+
+
+def expired() -> QuerySet[Run]:
+    """Old runs that this server can purge, and whose keys nothing will ask for again."""
+    final = Q(state__in=[RunState.SUCCEEDED, RunState.CANCELLED], successor=None)
+    superseded = Q(successor__state=RunState.SUCCEEDED) | Q(successor__purged=True)
+    return Run.objects.filter(
+        final | superseded,
+        purged=False,
+        ended_at__lt=Now() - timedelta(days=RETENTION_DAYS.get()),
+        needs__contained_by=offered_here(),
+    )
+
+
+@transaction.atomic
+def purge(run_id: int) -> None:
+    """The run keeps its settings, tasks, totals and notes."""
+    run = Run.objects.select_for_update(no_key=True, skip_locked=True).filter(pk=run_id).first()
+    if run is None or not expired().filter(pk=run_id).exists():
+        return
+    run.component.purge(run)
+    run.failures.all().delete()
+    # The ORM would load every chunk, keys and all, to look for failures that refer to it.
+    steps = list(run.steps.values_list("pk", flat=True))
+    sql.execute("DELETE FROM engine_chunk WHERE step_id = ANY(%s)", [steps])
+    Attempt.objects.filter(task__run=run).delete()
+    run.events.exclude(level=Event.Level.NOTE).delete()
+    Run.objects.filter(pk=run_id).update(purged=True)

@@ -1,0 +1,118 @@
+"""Freezes a selection as chunks, and deals them to tasks."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+from django.core.exceptions import EmptyResultSet
+from django.db import connection
+from django.db.models import QuerySet, Sum
+
+from console.kit import sql
+from splitter.engine import takeover
+from splitter.engine.component import Selection
+from splitter.engine.keys import Keys
+from splitter.engine.models import Chunk, Run, Server, Step, Task
+from splitter.engine.split import Share, place, split
+
+# Cuts a query's distinct keys into sorted arrays, without their passing through Python.
+CUT = """
+    SELECT min(position), count(*), array_agg(key ORDER BY position)::text
+    FROM (SELECT key, row_number() OVER (ORDER BY key) - 1 AS position
+          FROM (SELECT DISTINCT key FROM ({query}) AS selected (key) WHERE key IS NOT NULL) AS once
+         ) AS numbered
+    GROUP BY position / {size}
+"""
+COLUMNS = "engine_chunk (step_id, position, size, literal)"
+
+
+def stage(run: Run, selection: Selection) -> list[Task]:
+    step = Step.objects.create(
+        run=run,
+        number=run.steps.count() + 1,
+        label=selection.label[:200],
+        context=selection.context,
+        key_type=selection.key_type,
+        chunk_size=selection.chunk_size or run.chunk_size,
+    )
+    if isinstance(selection.keys, QuerySet):
+        _store_query(step, selection.keys)
+    else:
+        _store_batches(step, selection.keys)
+    _keep_undone(step)
+    step.total = step.chunks.aggregate(total=Sum("size", default=0))["total"]
+    step.save(update_fields=["total"])
+    layout = run.layout
+    if not selection.use_thresholds:
+        layout = replace(layout, threshold=0, minimum_batch_size=1)
+    placement = place(layout, Server.objects.candidates(run.needs))
+    shares = split(step.total, layout, placement.places)
+    for note in placement.notes if shares else []:
+        run.note(note)
+    return _deal(step, shares)
+
+
+def _store_query(step: Step, keys: QuerySet[Any, Any]) -> None:
+    try:
+        query, parameters = keys.order_by().query.sql_with_params()
+    except EmptyResultSet:
+        return
+    cut = CUT.format(query=query, size=step.chunk_size)
+    sql.execute(f"INSERT INTO {COLUMNS} SELECT %s, * FROM ({cut}) AS cut", [step.pk, *parameters])
+
+
+def _store_batches(step: Step, batches: Iterable[Keys]) -> None:
+    # Not COPY: whatever yields the batches may be reading from this same connection.
+    position = 0
+    with connection.cursor() as cursor:
+        for keys in filter(None, batches):
+            row = [step.pk, position, keys.size, keys.literal]
+            cursor.execute(f"INSERT INTO {COLUMNS} VALUES (%s, %s, %s, %s)", row)
+            position += keys.size
+
+
+def _keep_undone(step: Step) -> None:
+    if not (undone := takeover.left_undone(step.run, step.label, step.key_type)):
+        return
+    selected = f"SELECT unnest(literal::{step.key_type}[]) FROM removed"
+    cut = CUT.format(query=f"{selected} INTERSECT ({undone.sql})", size=step.chunk_size)
+    sql.execute(
+        f"""WITH removed AS (DELETE FROM engine_chunk WHERE step_id = %s RETURNING literal)
+            INSERT INTO {COLUMNS} SELECT %s, * FROM ({cut}) AS cut""",
+        [step.pk, step.pk, *undone.params],
+    )
+
+
+def _deal(step: Step, shares: Sequence[Share]) -> list[Task]:
+    tasks = Task.objects.bulk_create(
+        Task(run=step.run, step=step, server=share.server, planned=share.planned)
+        for share in shares
+    )
+    starts = list(accumulate((share.planned for share in shares), initial=0))
+    for start in starts[1:-1]:
+        chunk = step.chunks.filter(position__lte=start).latest("position")
+        if chunk.position < start:
+            divide(chunk, start - chunk.position, step.key_type)
+    sql.execute(
+        """UPDATE engine_chunk SET task_id = (%s::bigint[])[width_bucket(position, %s::bigint[])]
+           WHERE step_id = %s""",
+        [[task.pk for task in tasks], starts, step.pk],
+    )
+    return tasks
+
+
+def divide(chunk: Chunk, size: int, key_type: str) -> None:
+    """Leaves the chunk its first `size` keys, and makes a new chunk of the rest."""
+    keys = chunk.keys(key_type)
+    rest = keys.part(size)
+    chunk.literal, chunk.size = keys.part(0, size).literal, size
+    chunk.save(update_fields=["literal", "size"])
+    Chunk.objects.create(
+        step_id=chunk.step_id,
+        task_id=chunk.task_id,
+        position=rest.position,
+        round=rest.round,
+        size=rest.size,
+        literal=rest.literal,
+    )

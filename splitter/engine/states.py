@@ -1,0 +1,79 @@
+from django.db import models
+
+from console.kit.status import Status
+
+
+class RunState(Status):
+    PLANNING = "planning", "busy", "Planning"
+    QUEUED = "queued", "idle", "Queued"
+    RUNNING = "running", "busy", "Running"
+    PAUSING = "pausing", "warn", "Pausing"
+    PAUSED = "paused", "warn", "Paused"
+    CANCELLING = "cancelling", "off", "Cancelling"
+    CANCELLED = "cancelled", "off", "Cancelled"
+    SUCCEEDED = "succeeded", "good", "Succeeded"
+    PARTIAL = "partial", "warn", "Partial"
+    FAILED = "failed", "bad", "Failed"
+
+
+WORKING = frozenset({RunState.PLANNING, RunState.QUEUED, RunState.RUNNING})
+HALTING = frozenset({RunState.PAUSING, RunState.CANCELLING})
+RETRIABLE = frozenset({RunState.PARTIAL, RunState.FAILED})
+ENDED = RETRIABLE | {RunState.SUCCEEDED, RunState.CANCELLED}
+RESUMABLE = RETRIABLE | {RunState.PAUSED}
+
+# Each state, and the only states from which a run may enter it.
+TRANSITIONS: dict[RunState, frozenset[RunState]] = {
+    # Resumed or retried before its first step was staged.
+    RunState.PLANNING: RESUMABLE,
+    # Its first step is staged, or it was resumed or retried.
+    RunState.QUEUED: RESUMABLE | {RunState.PLANNING},
+    # A server has taken one of its tasks.
+    RunState.RUNNING: frozenset({RunState.QUEUED}),
+    # Asked to halt: from here on no chunk begins.
+    RunState.PAUSING: WORKING,
+    RunState.CANCELLING: WORKING | {RunState.PAUSING, RunState.PAUSED},
+    # Every attempt has been cut off: from here on nothing commits.
+    RunState.PAUSED: frozenset({RunState.PAUSING}),
+    RunState.CANCELLED: frozenset({RunState.CANCELLING}),
+    # No step is left, or an error stopped it.
+    RunState.SUCCEEDED: WORKING,
+    RunState.PARTIAL: WORKING,
+    RunState.FAILED: WORKING,
+}
+
+
+class TaskState(Status):
+    QUEUED = "queued", "idle", "Queued"
+    RUNNING = "running", "busy", "Running"
+    PAUSED = "paused", "warn", "Paused"
+    MOVED = "moved", "off", "Moved"
+    CANCELLED = "cancelled", "off", "Cancelled"
+    SUCCEEDED = "succeeded", "good", "Succeeded"
+    FAILED = "failed", "bad", "Failed"
+
+
+OPEN = frozenset({TaskState.QUEUED, TaskState.RUNNING, TaskState.PAUSED})
+
+
+class Outcome(Status):
+    """How an attempt ended."""
+
+    FINISHED = "finished", "good", "Finished"
+    HANDED_BACK = "handed_back", "good", "Handed back"
+    HALTED = "halted", "off", "Halted"
+    LOST = "lost", "bad", "Lost contact, rescued"
+    CRASHED = "crashed", "bad", "Process died, rescued"
+
+
+class ServerState(Status):
+    ONLINE = "online", "good", "Online"
+    DRAINING = "draining", "warn", "Draining"
+    OFFLINE = "offline", "bad", "Offline"
+
+
+class Priority(models.IntegerChoices):
+    URGENT = 1
+    HIGH = 2
+    NORMAL = 3
+    LOW = 4

@@ -1,0 +1,83 @@
+import json
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+from django.views.decorators.http import require_POST
+
+from console.kit.forms import style
+from console.kit.pages import page, render
+from console.kit.refusal import Refusal
+from splitter.engine import charts, control, summary, takeover
+from splitter.engine.forms import PaceForm
+from splitter.engine.models import Attempt, Run, Server
+from splitter.engine.states import Priority
+from splitter.engine.tables import EventTable, FailureTable, TaskTable
+
+SHOWN = 12
+
+
+@page("engine.view_run")
+def run_page(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(Run.objects.with_progress(), pk=pk)
+    context = _live_context(run)
+    if "HX-Request" in request.headers:
+        return TemplateResponse(request, "engine/run_live.html", context)
+    pace = {"priority": Priority(run.priority).name.lower(), "rate_limit": run.rate_limit}
+    return render(
+        request,
+        "engine/run.html",
+        f"{run}: {run.title}",
+        pace_form=style(PaceForm(initial=pace)),
+        request_json=json.dumps(run.request_data, indent=2, ensure_ascii=False),
+        **context,
+    )
+
+
+@page("engine.control_run")
+@require_POST
+def control_run(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(Run, pk=pk)
+    action = request.POST.get("action", "")
+    try:
+        if action in control.ACTIONS:
+            control.ACTIONS[action](pk)
+        elif (form := PaceForm(request.POST)).is_valid():
+            control.tune(pk, **form.cleaned_data)
+        else:
+            raise Refusal(" ".join(str(errors[0]) for errors in form.errors.values()))
+    except Refusal as refusal:
+        messages.warning(request, str(refusal))
+    return redirect(run)
+
+
+@page("engine.drain_server")
+@require_POST
+def drain_server(request: HttpRequest, pk: int) -> HttpResponse:
+    control.set_drained(get_object_or_404(Server, pk=pk), request.POST.get("action") == "drain")
+    return redirect("admin:engine_server_changelist")
+
+
+def _live_context(run: Run) -> dict[str, Any]:
+    rate, left = charts.pace(run)
+    tasks = run.tasks.exclude(step=None).select_related("step").defer("step__context")
+    return {
+        "run": run,
+        "rate": rate and round(rate),
+        "left": left,
+        "notes": summary.notes(run),
+        "counters": run.counters(),
+        "actions": control.allowed_actions(run),
+        "can_take_over": run.done < run.total and not takeover.obstacle(run),
+        "activity": Attempt.objects.filter(task__run=run, ended_at=None)
+        .exclude(activity="")
+        .first(),
+        "lanes": charts.timeline(run),
+        "throughput": charts.throughput(run),
+        "tasks": TaskTable(tasks[:200], empty_text="No rows have been dealt to tasks."),
+        "events": EventTable(run.events.reverse()[:SHOWN], empty_text="The log was purged."),
+        "failures": FailureTable(run.failures.all()[:SHOWN]),
+        "failure_count": run.failures.count(),
+    }

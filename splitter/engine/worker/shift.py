@@ -1,0 +1,155 @@
+"""What a slot's forked process does once it is woken: tasks, until none is waiting."""
+
+import logging
+import os
+import random
+import time
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from django.db import connection
+
+from console.kit.refusal import Refusal
+from splitter.engine import claims, draining, halting, planning, progress, sharing
+from splitter.engine.component import Hold, Retry
+from splitter.engine.database import brief_transaction, explain, is_transient, tag_connection
+from splitter.engine.models import Attempt, Chunk, Event, Run, Step
+from splitter.engine.models.log import storable
+from splitter.engine.states import RunState
+from splitter.engine.timing import HEARTBEAT, TICK, back_off
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Shift:
+    instance: UUID
+    parent: int = field(default_factory=os.getppid)
+    told_to_stop: bool = False
+
+    @property
+    def is_over(self) -> bool:
+        """Killing an RQ worker leaves its child running, so the child must notice by itself."""
+        return self.told_to_stop or os.getppid() != self.parent
+
+
+current: Shift
+
+
+def work(server: str) -> None:
+    """The RQ job."""
+    try:
+        while not current.is_over and (attempt := claims.claim(current.instance)):
+            with progress.reporting(attempt):
+                Performance(attempt, current).run()
+    except Exception as error:
+        if not is_transient(error):
+            raise
+        logger.warning("Server %s cannot take a task now: %s", server, explain(error))
+    finally:
+        connection.close()
+
+
+class Performance:
+    """One attempt at a task, through whatever goes wrong."""
+
+    def __init__(self, attempt: Attempt, shift: Shift) -> None:
+        self.attempt = attempt
+        self.shift = shift
+        self.began = self.looked_around = time.monotonic()
+        self.step: Step | None = None
+        self.tagged = False
+
+    def run(self) -> None:
+        outages = 0
+        while True:
+            try:
+                if self._take_turn():
+                    return
+                outages = 0
+            except claims.Replaced:
+                return
+            except Exception as error:
+                # Even the setback could not be recorded. Nothing is lost by waiting.
+                if not is_transient(error) or self.shift.is_over:
+                    raise
+                connection.close()
+                time.sleep(min(back_off(outages), HEARTBEAT))
+                outages += 1
+
+    def _take_turn(self) -> bool:
+        """True when the attempt has let go of its task."""
+        try:
+            return self._advance()
+        except claims.Replaced:
+            raise
+        except Exception as error:
+            lost = connection.connection is None or not connection.is_usable()
+            if lost:
+                connection.close()
+            if lost or isinstance(error, Retry) or is_transient(error):
+                return self._postpone(error)
+            if not isinstance(error, Refusal):
+                logger.exception("%s of run %s failed", self.attempt.task, self.attempt.task.run_id)
+            with brief_transaction():
+                claims.prove(self.attempt)
+            halting.stop(self.attempt.task.run_id, explain(error))
+            return True
+
+    def _advance(self) -> bool:
+        task = self.attempt.task
+        if not self.tagged:
+            tag_connection(self.attempt.tag)
+            self.step = Step.objects.select_related("run").filter(pk=task.step_id or 0).first()
+            if self.step and self.step.run.state == RunState.QUEUED:
+                self.step.run.move(RunState.RUNNING)
+            self.tagged = True
+        if self.step is None:
+            planning.plan(self.attempt)
+            return True
+        throttled = self._is_throttled()
+        if throttled:
+            time.sleep(TICK / 10)
+        elif not draining.process_chunk(self.attempt, self.step):
+            return draining.finish(self.attempt)
+        if self.shift.is_over or self._should_give_way(throttled):
+            claims.hand_back(self.attempt, seconds=TICK if throttled else 0)
+            return True
+        return False
+
+    def _is_throttled(self) -> bool:
+        task = self.attempt.task
+        limit = Run.objects.values_list("rate_limit", flat=True).get(pk=task.run_id)
+        if not limit:
+            return False
+        with brief_transaction():
+            claims.prove(self.attempt)
+        rows = Chunk.objects.pending().filter(task=task).values_list("size", flat=True).first()
+        return rows is not None and not sharing.book_rate(task.run_id, limit, rows)
+
+    def _should_give_way(self, idle: bool) -> bool:
+        now = time.monotonic()
+        if now - self.looked_around < TICK / 4:
+            return False
+        self.looked_around = now
+        return sharing.should_give_way(self.attempt, now - self.began, idle)
+
+    def _postpone(self, error: Exception) -> bool:
+        holding = isinstance(error, Hold)
+        reason = storable(f"{'Holding' if holding else 'Trying again'}: {explain(error)}")
+        with brief_transaction():
+            task = claims.prove(self.attempt)
+            # Random, so that the two sides of a deadlock do not meet again.
+            seconds = HEARTBEAT if holding else back_off(task.retries) * random.uniform(0.5, 1)
+            if not (task.waiting and holding) and task.retries < 10:
+                Run(pk=task.run_id).log(
+                    f"{task}. {reason}", Event.Level.WARNING, self.attempt.server
+                )
+            task.waiting = reason
+            task.retries += not holding
+            task.save(update_fields=["waiting", "retries"])
+        if seconds >= TICK or self.shift.is_over:
+            claims.hand_back(self.attempt, seconds)
+            return True
+        time.sleep(seconds)
+        return False

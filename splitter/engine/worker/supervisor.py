@@ -1,0 +1,158 @@
+"""The `worker` process: registers a server, keeps its slots alive, and vouches for them.
+
+Heartbeats come from here and not from the task's own process, so that a chunk that is slow,
+or holds the interpreter's lock, is never taken for a dead one.
+"""
+
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from multiprocessing.process import BaseProcess
+from uuid import uuid4
+
+import psutil
+from django.db import Error, connection
+from django.db.models.functions import Now
+from django.utils.module_loading import autodiscover_modules
+
+from console.kit import sql
+from splitter.engine.component import offered_here
+from splitter.engine.database import explain
+from splitter.engine.models import Attempt, Server
+from splitter.engine.states import Outcome
+from splitter.engine.timing import HEARTBEAT, MISSED_BEATS, TICK
+from splitter.engine.worker import keeper, slot
+
+logger = logging.getLogger(__name__)
+
+STRAY_BEATS = 2
+# Skips locked rows, so that one task frozen as it finishes does not silence the others.
+VOUCH = """
+    UPDATE engine_attempt
+    SET heartbeat_at = now(), outcome = CASE WHEN pid = ANY(%s) THEN %s ELSE '' END
+    WHERE id IN (SELECT id FROM engine_attempt
+                 WHERE instance = %s AND pid = ANY(%s) AND ended_at IS NULL
+                 FOR NO KEY UPDATE SKIP LOCKED)
+"""
+
+
+class Supervisor:
+    def __init__(self, name: str, slots: int) -> None:
+        self.name, self.slots, self.instance = name, slots, uuid4()
+        self.roles: list[Callable[[], None]] = [
+            partial(keeper.keep, name, os.getpid()),
+            *[partial(slot.serve, name, self.instance, os.getpid())] * slots,
+        ]
+        self.children: dict[int, BaseProcess] = {}
+        self.strikes: Counter[int] = Counter()
+        self.stopping = False
+
+    def run(self) -> None:
+        autodiscover_modules("agents")
+        signal.signal(signal.SIGTERM, self._stop)
+        signal.signal(signal.SIGINT, self._stop)
+        gc.freeze()  # The children then share this memory instead of copying it.
+        self._register()
+        while not self.stopping:
+            self._respawn()
+            self._beat()
+            self._sleep(lambda: self.stopping)
+        logger.info("Server %s finishes the chunks in hand, and stops.", self.name)
+        while alive := [child for child in self.children.values() if child.is_alive()]:
+            self._beat()
+            for child in alive:
+                child.terminate()
+            self._sleep(lambda: not any(child.is_alive() for child in alive))
+
+    def _stop(self, *_: object) -> None:
+        self.stopping = True
+
+    def _sleep(self, until: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + HEARTBEAT
+        while time.monotonic() < deadline and not until():
+            time.sleep(TICK / 10)
+
+    def _register(self) -> None:
+        """The newest worker of a name wins, so a killed server can start again at once."""
+        details = {"slots": self.slots, "host": socket.gethostname(), "offers": offered_here()}
+        life = {"instance": self.instance, "started_at": Now(), "heartbeat_at": Now()}
+        Server.objects.update_or_create(
+            name=self.name, defaults={**details, **life, "stopped": False}
+        )
+        logger.info("Server %s is online, with %d slots.", self.name, self.slots)
+
+    def _respawn(self) -> None:
+        for number, role in enumerate(self.roles):
+            if number not in self.children or not self.children[number].is_alive():
+                connection.close()  # A child would share an open connection.
+                child = multiprocessing.get_context("fork").Process(target=_play, args=[role])
+                child.start()
+                self.children[number] = child
+
+    def _beat(self) -> None:
+        try:
+            own = Server.objects.filter(instance=self.instance)
+            if not own.update(heartbeat_at=Now(), stopped=self.stopping):
+                self._claim_name_or_stop()
+            self._end_strays(self._vouch())
+        except Error as error:
+            logger.warning("Server %s cannot reach the database: %s", self.name, explain(error))
+            connection.close()
+
+    def _claim_name_or_stop(self) -> None:
+        if self.stopping:
+            return
+        if Server.objects.filter(name=self.name).exists():
+            logger.warning("Another worker has started as %s, so this one stops.", self.name)
+            self.stopping = True
+        else:
+            self._register()
+
+    def _vouch(self) -> set[int]:
+        """Renews the attempts whose process runs, reports the dead, and returns their process ids."""
+        attempts = Attempt.objects.filter(instance=self.instance, ended_at=None, outcome="")
+        states = {pid: _state(pid) for pid in attempts.values_list("pid", flat=True)}
+        if states:
+            running = [pid for pid, state in states.items() if state == "running"]
+            gone = [pid for pid, state in states.items() if state == "gone"]
+            sql.execute(VOUCH, [gone, Outcome.CRASHED.value, self.instance, running + gone])
+        return set(states)
+
+    def _end_strays(self, working: set[int]) -> None:
+        """Frees the slots held by frozen processes, and by those whose task was taken away."""
+        patience = {}
+        for child in self.children.values():
+            if child.pid and _state(child.pid) == "frozen":
+                patience[child.pid] = MISSED_BEATS
+        for number, child in self.children.items():
+            with suppress(psutil.NoSuchProcess):
+                forked = psutil.Process(child.pid).children() if number else []
+                patience |= {each.pid: STRAY_BEATS for each in forked if each.pid not in working}
+        self.strikes = Counter({pid: self.strikes[pid] + 1 for pid in patience})
+        for pid, beats in patience.items():
+            if self.strikes[pid] > beats:
+                logger.warning("Process %d is frozen or has lost its task, and is ended.", pid)
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+
+def _play(role: Callable[[], None]) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    role()
+
+
+def _state(pid: int) -> str:
+    try:
+        status = psutil.Process(pid).status()
+    except psutil.NoSuchProcess:
+        return "gone"
+    return {psutil.STATUS_ZOMBIE: "gone", psutil.STATUS_STOPPED: "frozen"}.get(status, "running")

@@ -1,0 +1,37 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from console.kit.screens import Screen, number
+from console.kit.status import badge
+from splitter.imports.models import Upload
+
+
+@admin.register(Upload)
+class UploadScreen(Screen):
+    list_display = ["name", "kind", "status", "bytes", "user", "created_at"]
+    list_filter = ["kind", "run__state"]
+    search_fields = ["name"]
+    actions = None
+    when_empty = "No file has been uploaded. Add an import to load Excel or CSV data."
+    bytes = number("size", "Bytes")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Upload]:
+        return Upload.objects.select_related("run", "user").defer("run__frozen")
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def add_view(self, request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
+        return redirect("upload")
+
+    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
+        upload = get_object_or_404(Upload, pk=object_id if object_id.isdecimal() else 0)
+        return redirect(upload.run) if upload.run else redirect("map_columns", upload.pk)
+
+    @admin.display(description="State", ordering="run__state")
+    def status(self, upload: Upload) -> str:
+        return upload.run.status.badge if upload.run else badge("Not started", "idle")

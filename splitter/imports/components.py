@@ -1,0 +1,63 @@
+from typing import Any
+
+from auditlog.context import set_actor
+from django import forms
+
+from console.kit.refusal import Refusal
+from splitter.engine import progress
+from splitter.engine.component import Component, Result, Selection, register
+from splitter.engine.keys import Keys
+from splitter.engine.models import Run, Step
+from splitter.engine.request import Request
+from splitter.engine.states import RunState
+from splitter.imports import kind
+from splitter.imports.importing import import_file
+from splitter.imports.models import Upload, UploadPart
+from splitter.imports.options import Options
+
+
+class ImportParameters(forms.Form):
+    upload = forms.IntegerField(min_value=1)
+    options = forms.JSONField(required=False)
+
+
+@register
+class Import(Component):
+    """Its one key is the file, so the file is saved whole or not at all."""
+
+    name = "import"
+    form = ImportParameters
+    permission = "imports.add_upload"
+    listed = False
+    panel = "imports/panel.html"
+
+    def freeze(self, request: Request) -> dict[str, Any]:
+        frozen = super().freeze(request)
+        if not (upload := Upload.objects.filter(pk=frozen["upload"]).first()):
+            raise Refusal(f"There is no upload {frozen['upload']}.", "upload")
+        return {**frozen, "file": upload.name, "kind": upload.kind}
+
+    def title(self, request: Request, frozen: dict[str, Any]) -> str:
+        return f"Import {frozen['kind']} from {frozen['file']}"
+
+    def next_step(self, run: Run) -> Selection | None:
+        if run.steps.exists():
+            return None
+        return Selection("File", [Keys.of([run.frozen["upload"]])], use_thresholds=False)
+
+    def process(self, step: Step, keys: Keys) -> Result:
+        upload = Upload.objects.get(pk=keys[0])
+        options = Options(**step.run.frozen["options"] or {})
+        with set_actor(step.run.user):
+            outcome = import_file(kind.find(upload.kind), upload.read(), options, progress.report)
+        for note in outcome.notes:
+            step.run.note(note)
+        skipped = {f"Line {row.line}": str(row) for row in outcome.skipped}
+        return Result(outcome.counts, skipped=skipped)
+
+    def describe(self, step: Step, keys: list[Any]) -> dict[Any, str]:
+        return dict.fromkeys(keys, step.run.frozen["file"])
+
+    def finish(self, run: Run) -> None:
+        if run.state == RunState.SUCCEEDED:
+            UploadPart.objects.filter(upload=run.frozen["upload"]).delete()

@@ -1,0 +1,103 @@
+"""Imports one file, whole or not at all."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db import transaction
+
+from console.kit.files.table import BadRow, Batch, Table
+from console.kit.refusal import Refusal, quote, some
+from splitter.imports import columns as matching
+from splitter.imports.conversion import Converter, settle
+from splitter.imports.kind import Kind
+from splitter.imports.options import Options
+from splitter.imports.rows import Rows
+
+Report = Callable[[str, float | None], object]
+
+SHOWN = 20
+MAX_BAD_ROWS = 100_000
+
+
+@dataclass
+class Outcome:
+    created: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    skipped: list[BadRow] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = {"created": self.created, "updated": self.updated, "unchanged": self.unchanged}
+        lines = {row.line for row in self.skipped}
+        return {**counts, "skipped": len(lines)} if lines else counts
+
+
+@transaction.atomic
+def import_file(
+    kind: Kind, data: bytes, options: Options, report: Report = lambda *_: None
+) -> Outcome:
+    table = matching.open_table(data, kind, options)
+    del data
+    columns, left_out = matching.match(kind, table.headings, options)
+    converters = settle(table, kind, columns, _reading(table, report, "Reading", 0), options)
+    outcome = Outcome(notes=_notes(table, converters, left_out))
+    bad = outcome.skipped
+
+    rows = Rows(kind, columns)
+    rows.create()
+    rows.fill(_converted(_reading(table, report, "Checking", 0.2), converters, bad, options))
+    report("Saving", 0.5)
+    bad += rows.remove_repeats()
+    _require_tolerable(bad, options)
+    ruled_out = list(kind.prepare(rows))
+    bad += ruled_out
+    _require_tolerable(bad, options)
+    rows.remove(ruled_out)
+    bad.sort()
+
+    outcome.created, outcome.updated = kind.load(rows)
+    outcome.unchanged = rows.count - outcome.created - outcome.updated
+    return outcome
+
+
+def _reading(table: Table, report: Report, activity: str, start: float) -> Iterator[Batch]:
+    for batch in table.batches():
+        report(activity, start + 0.2 * table.source.share_read)
+        yield batch
+
+
+def _converted(
+    batches: Iterable[Batch], converters: list[Converter], bad: list[BadRow], options: Options
+) -> Iterator[Iterable[tuple[Any, ...]]]:
+    for batch in batches:
+        rows = zip(batch.lines, *[each.convert(batch) for each in converters], strict=True)
+        lines = {row.line for row in batch.bad}
+        bad += batch.bad
+        if len(bad) > MAX_BAD_ROWS:
+            _require_tolerable(bad, options)
+        yield (row for row in rows if row[0] not in lines) if lines else rows
+
+
+def _require_tolerable(bad: list[BadRow], options: Options) -> None:
+    too_many = len(bad) > MAX_BAD_ROWS
+    if bad and (too_many or not options.skip_bad_rows):
+        lines = len({row.line for row in bad})
+        count = f"{'At least ' * too_many}{lines:,} bad row{'s' * (lines != 1)}"
+        advice = (
+            "That is too many to skip." if too_many else "Correct the file, or use --skip-bad-rows."
+        )
+        listed = [str(row) for row in sorted(bad)[:SHOWN]]
+        raise Refusal("\n".join([f"{count}, so nothing was imported. {advice}", *listed]), "file")
+
+
+def _notes(table: Table, converters: list[Converter], left_out: list[str]) -> list[str]:
+    notes = []
+    if table.lines_above:
+        notes.append(f"The header is on line {table.header_line}. The lines above it are left out.")
+    if left_out:
+        notes.append(f"Columns left out: {some([quote(each) for each in left_out], 30)}.")
+    surveys = [each.column.survey for each in converters if not each.parse]
+    return notes + [survey.doubt() for survey in surveys if survey.doubt()]

@@ -1,0 +1,94 @@
+"""A kind of data that files carry. Apps register theirs in `kinds.py`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from django.db.models import QuerySet
+
+from console.kit.files.export import Export
+from console.kit.files.survey import Type
+from console.kit.files.table import BadRow
+from console.kit.refusal import Refusal, unknown
+from splitter.engine.models import Run
+
+if TYPE_CHECKING:
+    from splitter.imports.rows import Rows
+
+K = TypeVar("K", bound="Kind")
+
+registry: dict[str, "Kind"] = {}
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    help: str
+    type: Type = Type.TEXT
+    required: bool = False
+    max_length: int = 255
+
+
+class Kind:
+    name = ""
+    label = ""
+    fields: Sequence[Field] = ()
+    """Empty for a kind that is only exported."""
+    identity: Sequence[str] = ()
+    """The fields that tell one row from another."""
+    others = ""
+    """What the remaining columns become. Empty: they are left out, and named."""
+    typed_by = ""
+    """Where the remaining columns have types, the field on whose values those depend."""
+    import_permission = "imports.add_upload"
+    export_permission = ""
+    filters: Mapping[str, str] = {}
+    """What an export can be narrowed by: each field, with its ORM lookup."""
+
+    def known_types(self, owners: set[str], columns: Iterable[str]) -> dict[str, Type]:
+        """The types that these other columns already have, for these values of `typed_by`."""
+        return {}
+
+    def prepare(self, rows: "Rows") -> Iterable[BadRow]:
+        """Takes the locks that loading needs, and finds the rows that stored data rules out."""
+        return []
+
+    def load(self, rows: "Rows") -> tuple[int, int]:
+        """Saves the rows, and returns how many were created and how many updated."""
+        raise NotImplementedError
+
+    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
+        raise NotImplementedError
+
+    def narrow(self, rows: QuerySet[Any, Any], only: Mapping[str, str]) -> QuerySet[Any, Any]:
+        for name in only.keys() - self.filters.keys():
+            raise unknown("filter", name, self.filters)
+        return rows.filter(**{self.filters[name]: value for name, value in only.items()})
+
+    def refuse_run(self, run: Run | None) -> None:
+        if run:
+            raise Refusal(f"An export of {self.name} takes no --run.", "run")
+
+    def require_run(self, run: Run | None) -> Run:
+        if run is None:
+            raise Refusal(f"An export of {self.name} needs --run ID.", "run")
+        if run.purged:
+            raise Refusal(f"{run} is past its retention period: its details were purged.", "run")
+        return run
+
+
+def register(kind: type[K]) -> type[K]:
+    registry[kind.name] = kind()
+    return kind
+
+
+def importable() -> dict[str, Kind]:
+    return {name: kind for name, kind in registry.items() if kind.fields}
+
+
+def find(name: str, importing: bool = False) -> Kind:
+    if name not in registry:
+        raise unknown("kind", name, importable() if importing else registry, "kind")
+    if importing and name not in importable():
+        raise Refusal(f"{name} can only be exported.", "kind")
+    return registry[name]

@@ -1,0 +1,48 @@
+from argparse import ArgumentParser
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+
+from console.kit import commands
+from console.kit.audit import log_action
+from console.kit.files.table import MAX_FILE
+from console.kit.files.text import read_file
+from splitter.engine.following import progress_bar
+from splitter.imports import kind as kinds
+from splitter.imports.importing import import_file
+from splitter.imports.models import Upload
+from splitter.imports.options import DATE_ORDERS, DECIMALS, Options
+
+
+class Command(commands.Command):
+    help = "Imports a CSV or Excel file, whole or not at all."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_argument
+        pairs: dict[str, Any] = {"action": "append", "default": [], "type": commands.pair}
+        add("kind", help=", ".join(kinds.importable()))
+        add("file", type=Path)
+        add("--map", metavar="FIELD=COLUMN", help="the column that holds a field", **pairs)
+        add("--set", metavar="FIELD=VALUE", help="one value for every row", **pairs)
+        add("--type", metavar="COLUMN=TYPE", help="text, number, date or boolean", **pairs)
+        add("--time-zone", default="", metavar="ZONE", help="of times that name none")
+        add("--date-order", default="", choices=DATE_ORDERS, help="how to read 03/04/2026")
+        add("--decimal", default="", choices=DECIMALS, help="how to read 1,234")
+        add("--sheet", default="", metavar="NAME", help="of a workbook with several")
+        add("--header-line", default=0, type=commands.whole_number(1), metavar="N")
+        add("--skip-bad-rows", action="store_true", help="import the rest, and list them")
+
+    def handle(self, *, file: Path, **options: Any) -> None:
+        kind = kinds.find(options["kind"], importing=True)
+        given = {each.name: options[each.name] for each in fields(Options)}
+        chosen = Options(**given | {name: dict(given[name]) for name in ("map", "set", "type")})
+        with progress_bar() as move, transaction.atomic():
+            outcome = import_file(kind, read_file(file, MAX_FILE), chosen, move)
+            summary = ", ".join(f"{count:,} {name}" for name, count in outcome.counts.items())
+            subject = Upload(pk=0, name=file.name.encode(errors="replace").decode())
+            log_action(subject, f"Import {kind.name}", rows=(None, summary))
+        for message in [*outcome.notes, *(f"Skipped. {row}" for row in outcome.skipped)]:
+            self.say(message)
+        self.result(outcome.counts, f"{summary}.")

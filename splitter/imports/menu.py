@@ -1,0 +1,3 @@
+from console.kit.menu import Item
+
+GROUPS = {"Data": [Item.of("imports.upload", "Imports", "upload_file")]}

@@ -1,0 +1,56 @@
+from typing import IO
+
+from django.conf import settings
+from django.db import models, transaction
+from django.db.models.functions import Now
+
+from console.kit.files.text import MEGABYTE
+from console.kit.refusal import Refusal
+from splitter.engine.models import Run
+
+
+class Upload(models.Model):
+    """A file, kept in PostgreSQL because workers share no disk with the web process."""
+
+    kind = models.CharField(max_length=50)
+    name = models.CharField("file", max_length=255)
+    size = models.BigIntegerField("bytes", default=0)
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, verbose_name="uploaded by"
+    )
+    created_at = models.DateTimeField("uploaded", db_default=Now())
+    run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
+
+    class Meta:
+        verbose_name = "import"
+        ordering = ["-pk"]
+        default_permissions = ["view", "add"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @transaction.atomic
+    def store(self, file: IO[bytes]) -> None:
+        self.save()
+        while content := file.read(MEGABYTE):
+            UploadPart.objects.create(upload=self, content=content)
+            self.size += len(content)
+        self.save(update_fields=["size"])
+
+    def read(self) -> bytes:
+        parts = self.parts.order_by("pk").values_list("content", flat=True)
+        data = b"".join(parts.iterator(chunk_size=8))
+        if len(data) != self.size:
+            raise Refusal(f"{self.name} is no longer stored. Upload it again.")
+        return data
+
+
+class UploadPart(models.Model):
+    upload = models.ForeignKey(Upload, models.CASCADE, related_name="parts")
+    content = models.BinaryField()
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"Part of {self.upload}"

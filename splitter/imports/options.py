@@ -1,0 +1,37 @@
+from dataclasses import dataclass, field
+from zoneinfo import ZoneInfo, available_timezones
+
+from django.conf import settings
+
+from console.kit.files.survey import Spelling, Type
+from console.kit.refusal import unknown
+
+DECIMALS = {"point": ".", "comma": ","}
+DATE_ORDERS = ["dmy", "mdy"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to read one file. The command's options and the upload's form fill the same names."""
+
+    map: dict[str, str] = field(default_factory=dict)
+    set: dict[str, str] = field(default_factory=dict)
+    type: dict[str, str] = field(default_factory=dict)
+    time_zone: str = ""
+    date_order: str = ""
+    decimal: str = ""
+    sheet: str = ""
+    header_line: int = 0
+    skip_bad_rows: bool = False
+
+    def __post_init__(self) -> None:
+        for name in self.type.values():
+            if name not in list(Type):
+                raise unknown("type", name, Type, "type")
+        if self.time_zone and self.time_zone not in available_timezones():
+            raise unknown("time zone", self.time_zone, available_timezones(), "time_zone")
+
+    @property
+    def spelling(self) -> Spelling:
+        zone = ZoneInfo(self.time_zone or settings.TIME_ZONE)
+        return Spelling(DECIMALS.get(self.decimal, ""), self.date_order, zone)

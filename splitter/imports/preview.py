@@ -1,0 +1,71 @@
+"""The first rows of an upload, as the import would read them."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from console.kit.files.table import BadRow
+from console.kit.forms import style
+from console.kit.refusal import Refusal
+from splitter.imports import columns as matching
+from splitter.imports.conversion import settle
+from splitter.imports.forms import MappingForm, ReadingForm
+from splitter.imports.kind import Kind
+from splitter.imports.options import Options
+
+SHOWN = 8
+
+
+@dataclass
+class Preview:
+    reading: ReadingForm
+    mapping: MappingForm | None = None
+    options: Options | None = None
+    headings: list[dict[str, Any]] = field(default_factory=list)
+    rows: list[tuple[Any, ...]] = field(default_factory=list)
+    bad: list[BadRow] = field(default_factory=list)
+    problem: str = ""
+
+
+def preview(kind: Kind, data: bytes, posted: dict[str, str]) -> Preview:
+    """`options` is set once the choices are complete enough to try the whole file."""
+    result = Preview(style(ReadingForm(posted)))
+    try:
+        _fill(result, kind, data, posted)
+    except Refusal as refusal:
+        required = {each.name for each in kind.fields}
+        result.problem = (
+            f"Choose the column that holds “{refusal.field}”, or give one value for every row."
+            if refusal.field in required
+            else str(refusal)
+        )
+    return result
+
+
+def _fill(result: Preview, kind: Kind, data: bytes, posted: dict[str, str]) -> None:
+    typed = {name[4:]: value for name, value in posted.items() if name[:4] == "map-" and value}
+    table = matching.open_table(data, kind, result.reading.options(map=typed))
+    result.mapping = mapping = style(MappingForm(kind, table.headings, posted))
+    batches = list(islice(table.batches(), 1))
+    result.headings = [{"name": heading} for heading in table.headings]
+    for batch in batches:
+        result.rows = list(islice(zip(batch.lines, *batch.columns, strict=True), SHOWN))
+    options = result.reading.options(**mapping.choices())
+    columns, _ = matching.match(kind, table.headings, options)
+    if result.reading.is_valid():
+        result.options = options
+    converters = settle(table, kind, columns, batches, options)
+    result.headings = [
+        {
+            "name": column.field.name if column.field else column.heading,
+            "type": column.type or "empty",
+            "choice": not column.field
+            and f"type-{column.heading}" in mapping.fields
+            and mapping[f"type-{column.heading}"],
+        }
+        for column in columns
+    ]
+    for batch in batches:
+        cells = [each.convert(batch) for each in converters]
+        result.rows = list(islice(zip(batch.lines, *cells, strict=True), SHOWN))
+        result.bad = sorted(batch.bad)[:SHOWN]

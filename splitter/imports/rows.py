@@ -1,0 +1,107 @@
+"""A file's rows in a temporary table, from which a kind loads them set-based."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django.db import connection
+from psycopg.sql import Literal
+
+from console.kit import sql
+from console.kit.files.survey import Type
+from console.kit.files.table import BadRow
+from console.kit.files.text import fold
+from console.kit.refusal import quote
+from splitter.imports.columns import Column
+from splitter.imports.kind import Kind
+
+FIELD_TYPES = {
+    Type.TEXT: "text",
+    Type.NUMBER: "numeric",
+    Type.DATE: "text",
+    Type.BOOLEAN: "boolean",
+}
+PAIRS_A_CALL = 50  # A PostgreSQL function takes 100 arguments.
+
+
+class Rows:
+    """The table `import_rows`: `line`, then a column for each field, then the other columns.
+
+    A field that the file lacks is NULL throughout. Dates are ISO text, in UTC.
+    """
+
+    def __init__(self, kind: Kind, columns: list[Column]) -> None:
+        self.kind = kind
+        self.count = 0
+        self.others = {f"other_{n}": each for n, each in enumerate(columns) if not each.field}
+        self._names = [
+            f'"{each.field.name}"' if each.field else f"other_{n}" for n, each in enumerate(columns)
+        ]
+        self._headings = {each.field.name: each.heading for each in columns if each.field}
+
+    def has(self, field: str) -> bool:
+        return field in self._headings
+
+    @property
+    def others_as_json(self) -> str:
+        """SQL for an object of the other columns, under their folded names. Empty cells are null."""
+        pairs = [
+            f"{Literal(fold(each.heading)).as_string()}, {name}".replace("%", "%%")
+            for name, each in self.others.items()
+        ]
+        parts = [", ".join(pairs[n : n + PAIRS_A_CALL]) for n in range(0, len(pairs), PAIRS_A_CALL)]
+        return " || ".join(f"jsonb_build_object({part})" for part in parts or [""])
+
+    def create(self) -> None:
+        types = {f'"{field.name}"': field.type for field in self.kind.fields}
+        types |= {name: each.type or Type.TEXT for name, each in self.others.items()}
+        columns = ", ".join(f"{name} {FIELD_TYPES[kind]}" for name, kind in types.items())
+        sql.execute("DROP TABLE IF EXISTS pg_temp.import_rows")
+        sql.execute(f"CREATE TEMPORARY TABLE import_rows (line int, {columns}) ON COMMIT DROP")
+
+    def fill(self, blocks: Iterable[Iterable[Sequence[Any]]]) -> None:
+        statement = f"COPY import_rows (line, {', '.join(self._names)}) FROM STDIN (FORMAT csv)"
+        with connection.cursor() as cursor, connection.wrap_database_errors:
+            with cursor.copy(statement) as copy:
+                for block in blocks:
+                    text = io.StringIO()
+                    csv.writer(text).writerows(block)
+                    copy.write(text.getvalue())
+            self.count = cursor.rowcount
+        sql.execute("ANALYZE import_rows")
+
+    def remove_repeats(self) -> list[BadRow]:
+        """An id counts once. Repeated with other content, it is a bad row."""
+        identity = ", ".join(f'"{name}"' for name in self.kind.identity)
+        content = f"ROW({', '.join(self._names)})"
+        repeats = sql.fetch(
+            f"""WITH repeats AS (
+                    SELECT line, first_value(line) OVER same AS first,
+                           {content} = first_value({content}) OVER same AS alike
+                    FROM import_rows WHERE ({identity}) IN (
+                        SELECT {identity} FROM import_rows GROUP BY {identity} HAVING count(*) > 1)
+                    WINDOW same AS (PARTITION BY {identity} ORDER BY line))
+                DELETE FROM import_rows USING repeats
+                WHERE import_rows.line = repeats.line AND repeats.line <> first
+                RETURNING repeats.line, first, alike, "{self.kind.identity[-1]}"::text"""
+        )
+        self.count -= len(repeats)
+        heading = self._headings[self.kind.identity[-1]]
+        return [
+            BadRow(line, heading, f"{quote(key)} is on line {first} too, with other content")
+            for line, first, alike, key in repeats
+            if not alike
+        ]
+
+    def where(self, condition: str, field: str, problem: str) -> list[BadRow]:
+        """The rows, called `r`, that meet the condition, as bad rows of that field."""
+        found = sql.fetch(f'SELECT line, r."{field}"::text FROM import_rows r WHERE {condition}')
+        heading = self._headings.get(field, field)
+        return [BadRow(line, heading, f"{quote(value)} {problem}") for line, value in found]
+
+    def remove(self, bad: Iterable[BadRow]) -> None:
+        if lines := [row.line for row in bad]:
+            self.count -= sql.execute(
+                "DELETE FROM import_rows WHERE line = ANY(%s::int[])", [lines]
+            )

@@ -1,0 +1,78 @@
+from dataclasses import asdict
+from uuid import uuid4
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+
+from console.kit.forms import style
+from console.kit.pages import download, page, render, user_of
+from splitter.engine.models import Run
+from splitter.engine.request import Request
+from splitter.engine.start import distribute_data
+from splitter.imports import kind as kinds
+from splitter.imports.forms import UploadForm
+from splitter.imports.models import Upload
+from splitter.imports.preview import preview
+
+
+@page("imports.add_upload")
+def upload(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    allowed = [
+        each for each in kinds.importable().values() if user.has_perm(each.import_permission)
+    ]
+    form = UploadForm(
+        allowed, request.POST or None, request.FILES or None, initial=request.GET.dict()
+    )
+    if form.is_valid():
+        file = form.cleaned_data["file"]
+        stored = Upload(kind=form.cleaned_data["kind"], name=file.name, user=user)
+        stored.store(file)
+        return redirect("map_columns", stored.pk)
+    return render(request, "imports/upload.html", "Import a file", form=style(form), kinds=allowed)
+
+
+@page("imports.add_upload")
+def map_columns(request: HttpRequest, pk: int) -> HttpResponse:
+    stored = get_object_or_404(Upload, pk=pk)
+    kind = kinds.find(stored.kind)
+    if not request.user.has_perm(kind.import_permission):
+        raise PermissionDenied
+    token = request.POST.get("token", "")[:32]
+    if earlier := Run.objects.filter(idempotency_key=f"import {token}").first():
+        return redirect(earlier)
+    shown = preview(kind, stored.read(), {**_earlier_choices(stored), **request.POST.dict()})
+    if "start" in request.POST and shown.options and token:
+        parameters = {"upload": pk, "options": asdict(shown.options)}
+        with transaction.atomic():
+            work = Request("import", parameters=parameters)
+            stored.run = distribute_data(work, user_of(request), key=f"import {token}")
+            stored.save(update_fields=["run"])
+        return redirect(stored.run)
+    context = {"upload": stored, "kind": kind, "preview": shown, "token": token or uuid4().hex}
+    if "HX-Request" in request.headers:
+        return TemplateResponse(request, "imports/mapping.html", context)
+    return render(request, "imports/map_columns.html", f"Import {stored.name}", **context)
+
+
+@page()
+def export(request: HttpRequest, name: str) -> HttpResponseBase:
+    kind = kinds.find(name)
+    if not request.user.has_perm(kind.export_permission):
+        raise PermissionDenied
+    number = request.GET.get("run", "")
+    run = get_object_or_404(Run, pk=number) if number.isdecimal() else None
+    only = {field: str(request.GET[field]) for field in kind.filters if field in request.GET}
+    return download(request, name, kind.export(run, only))
+
+
+def _earlier_choices(stored: Upload) -> dict[str, str]:
+    """After a refused import, the form starts from what was chosen then."""
+    options = (stored.run and stored.run.frozen["options"]) or {}
+    choices = {name: options.get(name) for name in ("date_order", "decimal", "time_zone", "sheet")}
+    for option in ("map", "set", "type"):
+        choices |= {f"{option}-{name}": value for name, value in options.get(option, {}).items()}
+    return {name: value for name, value in choices.items() if value}

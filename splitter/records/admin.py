@@ -1,0 +1,91 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet, TextField
+from django.http import HttpRequest
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+from django.utils.text import Truncator
+from unfold.admin import TabularInline
+from unfold.widgets import UnfoldAdminTextInputWidget
+
+from console.kit.audit import log_action
+from console.kit.files.export import Export, plain
+from console.kit.screens import LargeScreen
+from splitter.records.kinds import export_records
+from splitter.records.models import Attribute, Record, StagedRow
+
+panels: list[Callable[[HttpRequest, Record], SafeString]] = []
+"""What the areas above this one show on a record's page."""
+
+
+class AttributeInline(TabularInline):
+    model = Attribute
+    fields = ["name", "type"]
+    extra = 0
+    hide_title = True
+
+
+@admin.register(Record)
+class RecordScreen(LargeScreen):
+    list_display = ["key", "object_type", "name", "locked", "summary"]
+    list_filter = ["object_type", "locked"]
+    search_fields = ["key__exact", "name"]
+    search_help_text = "A whole id, or part of a name"
+    ordering = ["pk"]
+    fields = ["object_type", "key", "name", "locked", "values"]
+    readonly_fields = ["object_type", "key", "values"]
+    formfield_overrides = {TextField: {"widget": UnfoldAdminTextInputWidget}}
+    change_form_outer_after_template = "records/panels.html"
+    when_empty = "There are no records. They come from a file: see Imports."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Record]:
+        return Record.objects.prefetch_related("object_type__attributes")
+
+    def export(self, rows: QuerySet[Any]) -> Export:
+        return export_records(rows.prefetch_related(None))
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], **kwargs: Any
+    ) -> Any:
+        context["panels"] = [panel(request, kwargs["obj"]) for panel in panels]
+        return super().render_change_form(request, context, **kwargs)
+
+    def save_model(self, request: HttpRequest, obj: Record, form: Any, change: bool) -> None:
+        # Not the attributes: an import may have changed them since they were read.
+        obj.save(update_fields=form.changed_data)
+        if changes := {
+            name: (form.initial[name], getattr(obj, name)) for name in form.changed_data
+        }:
+            log_action(obj, "Change", **changes)
+
+    @admin.display(description="Attributes")
+    def summary(self, record: Record) -> str:
+        return Truncator(", ".join(f"{name} {value}" for name, value in _values(record))).chars(90)
+
+    @admin.display(description="Attributes")
+    def values(self, record: Record) -> str:
+        pairs = format_html_join("", "<dt>{}</dt><dd>{}</dd>", _values(record))
+        return format_html('<dl class="ls-pairs">{}</dl>', pairs)
+
+
+def _values(record: Record) -> list[tuple[str, str]]:
+    stored = record.attributes
+    attributes = record.object_type.attributes.all()
+    return [(each.name, plain(stored[each.key])) for each in attributes if each.key in stored]
+
+
+@admin.register(StagedRow)
+class StagedRowScreen(LargeScreen):
+    list_display = ["request_id", "object_type", "key", "staged_at"]
+    list_display_links = None
+    list_filter = ["request_id", "object_type"]
+    search_fields = ["request_id__exact", "key__exact"]
+    when_empty = (
+        "Nothing is staged. Import a file of staged rows, or insert into the table staged_row, "
+        "then start Distribute Data in read mode."
+    )
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False

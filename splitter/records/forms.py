@@ -1,0 +1,146 @@
+"""The Distribute Data form: a request, its component's parameters, and a part per object type."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from console.kit.forms import as_initial, style
+from console.kit.refusal import Refusal
+from splitter.engine.component import Component
+from splitter.engine.forms import PaceForm, bounded
+from splitter.engine.models import Configuration
+from splitter.engine.request import MAX_NAME, Request, Target
+from splitter.records.models import ObjectType
+
+BASIC = ["configuration"]
+STAGING = ["mode", "request_id"]
+
+
+class RequestForm(PaceForm):
+    configuration = forms.ChoiceField(
+        required=False, help_text="Says which servers take part. Default: the default one."
+    )
+    mode = forms.ChoiceField(
+        required=False,
+        choices=[
+            ("", "Write, unless the request id has rows"),
+            ("write", "Write: select and stage, replacing the request id's rows"),
+            ("read", "Read: take the rows staged under the request id"),
+        ],
+        help_text="Default: write.",
+    )
+    request_id = forms.CharField(
+        required=False,
+        max_length=MAX_NAME,
+        help_text="The name under which rows are staged. Default: none.",
+    )
+    chunk_size = bounded("chunk_size", "Keys in one commit. Default: the component's own.")
+    failure_limit = bounded(
+        "failure_limit", "The run stops at this many failed rows. Default: RunFailureLimit."
+    )
+    take_over = bounded(
+        "take_over", "The number of a run: do only the keys that it left undone. Default: none."
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        names = dict(Configuration.objects.values_list("name", "is_default"))
+        default = next((f"The default ({name})" for name in names if names[name]), "None")
+        self.fields["configuration"].choices = [("", default), *((each, each) for each in names)]  # type: ignore[attr-defined]
+
+
+class TargetForm(forms.Form):
+    include = forms.BooleanField(required=False)
+    where = forms.CharField(
+        label="WHERE clause",
+        required=False,
+        widget=forms.Textarea({"rows": 2, "spellcheck": "false"}),
+        help_text="Such as: Country = 'France' AND Revenue > 5000. Default: every record.",
+    )
+
+
+@dataclass
+class TargetPart:
+    object_type: ObjectType
+    form: TargetForm
+    parameters: forms.Form
+
+    @property
+    def is_included(self) -> bool:
+        return bool(self.form["include"].value())
+
+
+class RequestEditor:
+    def __init__(self, component: Component, data: QueryDict | None, like: Request) -> None:
+        self.component = component
+        self.form = style(RequestForm(data, initial=like.dump()))
+        if not component.takes_object_types:
+            for name in STAGING:
+                del self.form.fields[name]
+        own = set(getattr(component, "object_type_parameters", ()))
+        shared = {
+            **(like.object_types[0].parameters if like.object_types else {}),
+            **like.parameters,
+        }
+        self.parameters = self._parameters(
+            data, "p", shared, component.form.base_fields.keys() - own
+        )
+        listed = {target.name.lower(): target for target in like.object_types}
+        object_types = list(ObjectType.objects.all()) if component.takes_object_types else []
+        self.targets = []
+        for each in object_types:
+            target = listed.get(each.name.lower())
+            initial = {
+                "include": bool(target) or len(object_types) == 1,
+                "where": target and target.where,
+            }
+            form = style(TargetForm(data, prefix=f"t{each.pk}", initial=initial))
+            values = {**like.parameters, **(target.parameters if target else {})}
+            self.targets.append(
+                TargetPart(each, form, self._parameters(data, f"t{each.pk}p", values, own))
+            )
+
+    @property
+    def more(self) -> list[forms.BoundField]:
+        return [field for field in self.form if field.name not in BASIC]
+
+    @property
+    def shows_more(self) -> bool:
+        return any(each.errors or each.value() not in (None, "", "normal") for each in self.more)
+
+    def request(self) -> Request | None:
+        """None while a field is wrong."""
+        included = [part for part in self.targets if part.is_included]
+        parts = [each for part in included for each in (part.form, part.parameters)]
+        if not all([form.is_valid() for form in (self.form, self.parameters, *parts)]):  # noqa: C419
+            return None
+        targets = [
+            Target(part.object_type.name, part.form.cleaned_data["where"], _posted(part.parameters))
+            for part in included
+        ]
+        return Request(
+            self.component.name,
+            parameters=_posted(self.parameters),
+            object_types=targets,
+            **self.form.cleaned_data,
+        )
+
+    def refuse(self, refusal: Refusal) -> None:
+        self.form.add_error(None, str(refusal))
+
+    def _parameters(
+        self, data: QueryDict | None, prefix: str, values: dict[str, Any], names: Iterable[str]
+    ) -> forms.Form:
+        form = self.component.form(data, prefix=prefix, use_required_attribute=False)
+        form.fields = {name: field for name, field in form.fields.items() if name in names}
+        for name in values.keys() & form.fields.keys():
+            form.initial[name] = as_initial(form.fields[name], values[name])
+        return style(form)
+
+
+def _posted(form: forms.Form) -> dict[str, Any]:
+    """As typed and not as cleaned, since the request is stored as JSON and validated again."""
+    return {name: form[name].data for name in form.fields if form[name].data != ""}

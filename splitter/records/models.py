@@ -1,0 +1,188 @@
+import json
+from decimal import Decimal
+from typing import Any
+
+from auditlog.registry import auditlog
+from django.core.exceptions import ValidationError
+from django.db import models, transaction
+from django.db.models.functions import Lower, Now
+
+from console.kit import sql
+from console.kit.files.cells import PLAIN_NUMBER
+from console.kit.files.survey import Type
+from console.kit.files.table import MAX_HEADING
+from console.kit.files.text import fold
+from console.kit.refusal import quote, unknown
+
+BUILT_IN = {"id": Type.TEXT, "name": Type.TEXT, "locked": Type.BOOLEAN}
+
+# What a stored value must look like to take on a type, and the cast that gives it that type.
+RETYPING = {
+    Type.TEXT: (".*", "text"),
+    Type.NUMBER: (PLAIN_NUMBER.pattern, "numeric"),
+    Type.DATE: (r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])(T[\d:.]{8,15}Z)?", "text"),
+    Type.BOOLEAN: ("true|false", "boolean"),
+}
+
+
+class ObjectTypeManager(models.Manager["ObjectType"]):
+    def find(self, name: str) -> "ObjectType":
+        if found := self.filter(name__iexact=name.strip()).first():
+            return found
+        raise unknown("object type", name, self.values_list("name", flat=True), "object_types")
+
+
+class ObjectType(models.Model):
+    name = models.CharField(max_length=100, help_text="Such as Account. An import creates it too.")
+
+    objects = ObjectTypeManager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                Lower("name"),
+                name="object_type_named_once",
+                violation_error_message="An object type of this name exists.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def fields(self) -> dict[str, "Attribute"]:
+        """The built-in fields and the attributes, by their folded names."""
+        own = {name: Attribute(name=name, key=name, type=kind) for name, kind in BUILT_IN.items()}
+        return own | {attribute.key: attribute for attribute in self.attributes.all()}
+
+    def find_field(self, name: str) -> "Attribute":
+        fields = self.fields()
+        if fold(name) not in fields:
+            raise unknown(f"{self} field", name, [field.name for field in fields.values()], "field")
+        return fields[fold(name)]
+
+
+class Attribute(models.Model):
+    object_type = models.ForeignKey(ObjectType, models.CASCADE, related_name="attributes")
+    name = models.CharField(max_length=MAX_HEADING + 10, help_text="Its heading in files.")
+    key = models.TextField(editable=False, help_text="Its key in each record's attributes.")
+    type = models.CharField(
+        max_length=10,
+        blank=True,
+        choices=[(each.value, each.capitalize()) for each in Type],
+        help_text="Default: as the first imported values show.",
+    )
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [
+            models.UniqueConstraint(fields=["object_type", "key"], name="attribute_named_once")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @transaction.atomic
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.key = fold(self.name)
+        if self._is_retyped():
+            sql.execute(
+                f"""UPDATE records_record SET attributes = jsonb_set(attributes, ARRAY[%(key)s],
+                        to_jsonb((attributes ->> %(key)s)::{RETYPING[Type(self.type)][1]}))
+                    WHERE object_type_id = %(type)s AND attributes ? %(key)s""",
+                {"key": self.key, "type": self.object_type_id},
+            )
+        super().save(*args, **kwargs)
+
+    @transaction.atomic
+    def delete(self, *args: Any, **kwargs: Any) -> Any:
+        sql.execute(
+            """UPDATE records_record SET attributes = attributes - %(key)s
+               WHERE object_type_id = %(type)s AND attributes ? %(key)s""",
+            {"key": self.key, "type": self.object_type_id},
+        )
+        return super().delete(*args, **kwargs)
+
+    def clean(self) -> None:
+        key = fold(self.name)
+        if self.pk and key != self.key:
+            raise ValidationError({"name": "Only its spacing and capitals can be changed."})
+        siblings = Attribute.objects.filter(object_type=self.object_type_id or 0).exclude(
+            pk=self.pk
+        )
+        if not key or key in {*BUILT_IN, "objecttype"} or siblings.filter(key=key).exists():
+            raise ValidationError({"name": "This name is taken."})
+        if self.pk and not self.type:
+            self.type = Attribute.objects.get(pk=self.pk).type
+        if problem := self.retyping_problem():
+            raise ValidationError({"type": problem})
+
+    def retyping_problem(self) -> str:
+        if not self._is_retyped():
+            return ""
+        misfits = sql.fetch(
+            """SELECT key, attributes ->> %(key)s FROM records_record
+               WHERE object_type_id = %(type)s AND attributes ->> %(key)s !~ %(form)s LIMIT 1""",
+            {
+                "key": self.key,
+                "type": self.object_type_id,
+                "form": f"^({RETYPING[Type(self.type)][0]})$",
+            },
+        )
+        return "".join(
+            f"{self} cannot become a {self.type}: record {quote(record)} holds {quote(value)}."
+            for record, value in misfits
+        )
+
+    def _is_retyped(self) -> bool:
+        stored = Attribute.objects.filter(pk=self.pk).exclude(type__in=["", self.type])
+        return bool(self.type and self.pk) and stored.exists()
+
+
+class ExactDecoder(json.JSONDecoder):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(parse_float=Decimal, **options)
+
+
+class Record(models.Model):
+    object_type = models.ForeignKey(
+        ObjectType, models.CASCADE, related_name="records", db_index=False
+    )
+    # Byte order: ids are compared far more often than they are read in order.
+    key = models.CharField("id", max_length=255, db_collation="C")
+    name = models.TextField(blank=True, help_text="Default: none.")
+    locked = models.BooleanField(
+        default=False, help_text="A run leaves a locked record's assignees alone. Default: off."
+    )
+    attributes = models.JSONField(default=dict, decoder=ExactDecoder)
+
+    class Meta:
+        default_permissions = ["view", "change", "delete"]
+        constraints = [
+            models.UniqueConstraint(fields=["object_type", "key"], name="record_id_once")
+        ]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class StagedRow(models.Model):
+    """Users insert into this table by SQL, so its name and columns are an interface."""
+
+    serial = models.BigAutoField(primary_key=True)
+    request_id = models.TextField()
+    object_type = models.TextField()
+    key = models.TextField("id", db_column="id")
+    staged_at = models.DateTimeField("staged", db_default=Now())
+
+    class Meta:
+        db_table = "staged_row"
+        default_permissions = ["view", "delete"]
+        indexes = [models.Index(fields=["request_id"], name="staged_row_request")]
+
+    def __str__(self) -> str:
+        return f"{self.object_type} {self.key}"
+
+
+auditlog.register(ObjectType)
+auditlog.register(Attribute)

@@ -1,0 +1,80 @@
+// Live parts (marked data-live) are swapped whole by htmx. This keeps the reader's place in them,
+// and says when they have lost contact.
+(() => {
+  const SCROLLERS = "[data-keep], .simplebar-content-wrapper";
+  const FOCUSABLE = "a, button, summary, [tabindex]";
+  let pressing = false;
+  let kept = null;
+
+  const isLive = (event) => event.detail.requestConfig?.elt.hasAttribute("data-live");
+
+  function showContact(lost) {
+    document.getElementById("lost-contact")?.remove();
+    if (!lost) return;
+    const notice = Object.assign(document.createElement("p"), {
+      id: "lost-contact",
+      className: "ls-notice ls-bad",
+      role: "alert",
+      textContent: "No contact with the console. This page may be out of date, and keeps trying.",
+    });
+    document.body.append(notice);
+  }
+
+  function isInUse(part) {
+    const selection = getSelection();
+    return pressing || (!selection.isCollapsed && part.contains(selection.anchorNode));
+  }
+
+  // A swap between press and release would swallow the click.
+  addEventListener("pointerdown", () => (pressing = true), true);
+  for (const name of ["pointerup", "pointercancel", "contextmenu"]) {
+    addEventListener(name, () => setTimeout(() => (pressing = false)), true);
+  }
+
+  addEventListener("click", (event) => {
+    const question = event.target.closest?.("[data-confirm]")?.dataset.confirm;
+    if (question && !confirm(question)) event.preventDefault();
+  });
+
+  addEventListener("htmx:beforeRequest", (event) => {
+    if (document.hidden && isLive(event)) event.preventDefault();
+  });
+
+  addEventListener("htmx:afterRequest", (event) => {
+    if (event.detail.xhr.status) showContact(event.detail.xhr.status >= 500);
+  });
+  addEventListener("htmx:sendError", () => showContact(true));
+  addEventListener("htmx:timeout", () => showContact(true));
+
+  addEventListener("htmx:beforeSwap", (event) => {
+    const { target, xhr } = event.detail;
+    const loggedOut = new URL(xhr.responseURL).pathname.endsWith("/login/");
+    if (loggedOut) location.reload();
+    if (loggedOut || (isLive(event) && isInUse(target))) {
+      event.detail.shouldSwap = false;
+      return;
+    }
+    const active = document.activeElement;
+    kept = {
+      id: target.id,
+      scrolls: [...target.querySelectorAll(SCROLLERS)].map((each) => [each.scrollLeft, each.scrollTop]),
+      focus: [...target.querySelectorAll(FOCUSABLE)].indexOf(active),
+      text: active.textContent,
+      typing: target.contains(active) && active.matches("input[type=text]") ? active : null,
+    };
+  });
+
+  addEventListener("htmx:afterSwap", () => {
+    const part = kept && document.getElementById(kept.id);
+    if (!part) return;
+    part.querySelectorAll(SCROLLERS).forEach((each, index) => each.scrollTo(...(kept.scrolls[index] ?? [0, 0])));
+    const focused = part.querySelectorAll(FOCUSABLE)[kept.focus];
+    if (focused?.textContent === kept.text) focused.focus({ preventScroll: true });
+    const input = kept.typing && document.getElementById(kept.typing.id);
+    if (input && input.value !== kept.typing.value) input.value = kept.typing.value;
+    kept = null;
+  });
+
+  htmx.config.timeout = 15000;
+  htmx.config.defaultSettleDelay = 0;
+})();

@@ -59,8 +59,12 @@ def _as_posted(field: forms.Field, value: Any) -> Any:
 def style(form: F) -> F:
     """Gives a plain form the look of the admin's."""
     for field in form.fields.values():
-        box = isinstance(field.widget, forms.CheckboxInput)
-        field.widget.attrs["class"] = " ".join(widgets.CHECKBOX_CLASSES) if box else "ls-input"
+        if isinstance(field, forms.FileField):
+            field.widget = widgets.UnfoldAdminFileFieldWidget()
+        elif isinstance(field.widget, forms.CheckboxInput):
+            field.widget.attrs["class"] = " ".join(widgets.CHECKBOX_CLASSES)
+        else:
+            field.widget.attrs["class"] = "ls-input"
     return form
 
 

@@ -1,6 +1,6 @@
 """The base of every model's list and form."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from html import unescape
 from itertools import islice
 from typing import Any
@@ -11,9 +11,10 @@ from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import label_for_field, lookup_field, model_ngettext
 from django.contrib.contenttypes.models import ContentType
 from django.contrib.humanize.templatetags.humanize import intcomma
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html, strip_tags
@@ -27,7 +28,7 @@ from console.kit.pages import download, page, render
 
 
 class Screen(ModelAdmin):
-    change_list_template = "kit/change_list.html"
+    change_list_template: Any = "kit/change_list.html"
     list_per_page = 50
     show_full_result_count = False
     warn_unsaved_form = True
@@ -35,11 +36,19 @@ class Screen(ModelAdmin):
     """What to do next, shown while the list has no rows."""
     live = False
     """Whether the list refreshes by itself."""
+    page_of: Callable[..., str] | None = None
+    """A method that gives a row's address, where it has a page of its own in place of a form."""
 
     def get_urls(self) -> list[URLPattern]:
         app, model = self.opts.app_label, self.opts.model_name
         view = page(f"{app}.view_{model}")(self.export_view)
         return [path("export/", view, name=f"{app}_{model}_export"), *super().get_urls()]
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        # Counting the unfiltered table is spared, and Unfold would take that for a filter.
+        listing.full_result_count = listing.result_count
+        return listing
 
     def export_view(self, request: HttpRequest) -> HttpResponseBase:
         """The list as it is searched, filtered and sorted, on all its pages."""
@@ -54,8 +63,19 @@ class Screen(ModelAdmin):
         return download(request, slugify(self.opts.verbose_name_plural), self.export(rows))
 
     def export(self, rows: QuerySet[Any]) -> Export:
-        headings = [capfirst(label_for_field(name, self.model, self)) for name in self.list_display]
+        headings = [
+            capfirst(str(label_for_field(name, self.model, self))) for name in self.list_display
+        ]
         return Export(headings, ([*self._cells(row)] for row in rows.iterator(2000)))
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
+        if self.page_of is None:
+            return super().change_view(request, object_id, *args, **kwargs)
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        if (row := self.get_object(request, object_id)) is None:
+            raise Http404
+        return redirect(self.page_of(row))
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
         """The audit log knows more than the admin's own history: commands, and old values."""

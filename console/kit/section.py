@@ -64,6 +64,7 @@ class Section:
     def dump(self) -> list[Entry]:
         return [self._entry(each) for each in _manager(self.form).order_by(self.key)]
 
+    @transaction.atomic
     def apply(self, entry: Entry) -> str:
         """Returns `created`, `updated` or `unchanged`. A key that is left out keeps its value."""
         fields = [name for name in self.form.base_fields if name != self.key]
@@ -83,7 +84,9 @@ class Section:
         if before is None:
             return "created"
         saved.refresh_from_db()
-        return "unchanged" if self._entry(saved) == before else "updated"
+        unchanged = self._entry(saved) == before
+        transaction.set_rollback(unchanged)
+        return "unchanged" if unchanged else "updated"
 
     def _entry(self, instance: models.Model) -> Entry:
         values = _dump(self.form, instance)

@@ -7,9 +7,8 @@ from console.kit.status import Status
 
 
 class Table(tables.Table):
-    class Meta:
-        default = "–"
-        orderable = False
+    def __init__(self, *args: Any, orderable: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, orderable=orderable, default="–", **kwargs)
 
 
 class NumberColumn(tables.Column):

@@ -1,5 +1,6 @@
 """Users, groups and the audit log, in the console's look."""
 
+import re
 from typing import Any
 
 import auditlog.admin  # noqa: F401 (registers the screen that this module replaces)
@@ -16,6 +17,9 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from console.kit.files.export import Export
 from console.kit.screens import ReadOnlyScreen, Screen
+
+# The last is how auditlog writes a reverse relation.
+NOTHING = re.compile(r"|None|null|\[\]|\{\}|\w+\.\w+\.None")
 
 admin.site.unregister([User, Group, LogEntry])
 
@@ -103,7 +107,7 @@ def _changes(entry: LogEntry) -> list[tuple[str, str, str]]:
         if isinstance(change, dict):
             names = ", ".join(change["objects"])
             change = ["None", names] if change["operation"] == "add" else [names, "None"]
-        before, after = ("–" if each in ("None", "null", "") else each for each in change)
+        before, after = ("–" if NOTHING.fullmatch(str(each)) else each for each in change)
         if name != "id" and before != after:
             changes.append((name, before, after))
     return changes

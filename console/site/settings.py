@@ -127,6 +127,8 @@ UNFOLD = {
     "SITE_HEADER": "Loadsplitter",
     "SITE_SYMBOL": "call_split",
     "SITE_URL": None,
+    "SHOW_HISTORY": lambda request: request.user.has_perm("auditlog.view_logentry"),
+    "SHOW_VIEW_ON_SITE": False,
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/icon.svg"}],
     "STYLES": ["/static/console.css"],
     "SCRIPTS": ["/static/console.js"],

@@ -84,7 +84,7 @@ class Assigner:
         if self.caps:
             offered = {id(each.scores): each.scores for case in cases for each in case.offers}
             wanted = {self.rulebook.default_owner}.union(*offered.values())
-            if capped := wanted & self.caps.keys():
+            if capped := self.caps.keys() & wanted:
                 store.lock_people(capped)
         held = store.read_loads(self.run_id if self.reporting else None)
         deleted = dict.fromkeys(self.names.keys() - held.keys(), 0)

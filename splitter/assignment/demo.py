@@ -24,11 +24,12 @@ GENERATE = """
     INSERT INTO records_record (object_type_id, key, name, locked, attributes)
     SELECT %(type)s, %(prefix)s || lpad(n::text, 6, '0'), %(name)s || ' ' || n, n %% 5000 = 0,
            jsonb_build_object(
-               'country', (%(countries)s::text[])[1 + abs(hashint4(n) %% cardinality(%(countries)s::text[]))],
-               'industry', (%(industries)s::text[])[1 + abs(hashint4(-n) %% cardinality(%(industries)s::text[]))],
+               'country', countries[1 + abs(hashint4(n) %% cardinality(countries))],
+               'industry', industries[1 + abs(hashint4(-n) %% cardinality(industries))],
                'revenue', round(exp(9 + abs(hashint4(n * 7) %% 7000) / 1000.0), 2),
                'since', date '2015-01-01' + abs(hashint4(n * 3) %% 4000))
-    FROM generate_series(1, %(count)s) AS n
+    FROM generate_series(1, %(count)s) AS n,
+         CAST(%(countries)s AS text[]) AS countries, CAST(%(industries)s AS text[]) AS industries
     ON CONFLICT DO NOTHING
 """
 

@@ -64,7 +64,7 @@ def doubts(target: dict[str, Any], people: list[dict[str, Any]]) -> list[str]:
         if not (rule["everyone"] or rule["candidates"]):
             found.append(f"The rule {quote(rule['name'])} has no candidates.")
         found += [
-            f"Nobody has the skill {quote(spec['skill'])}, which the rule {quote(rule['name'])} names."
+            f"Nobody has the skill {quote(spec['skill'])} of the rule {quote(rule['name'])}."
             for spec in rule["criteria"]
             if spec["skill"] and fold(spec["skill"]) not in held
         ]

@@ -106,7 +106,8 @@ class Assignments(Kind):
                    SELECT FROM records_record WHERE id IN (SELECT record_id FROM import_rows)
                    ORDER BY id FOR NO KEY UPDATE) AS locked"""
         )
-        earlier = "EXISTS (SELECT FROM import_rows e WHERE e.record_id = r.record_id AND e.line < r.line AND {})"
+        earlier = """EXISTS (SELECT FROM import_rows e
+                             WHERE e.record_id = r.record_id AND e.line < r.line AND {})"""
         return [
             *rows.where("record_id IS NULL", "id", "is not a record of that object type"),
             *rows.where("person_id IS NULL", "person", "is not a known person"),
@@ -133,13 +134,15 @@ class Assignments(Kind):
             f"""WITH saved AS (
                     INSERT INTO assignment_assignment AS a
                         (record_id, person_id, "primary", manual, rule, rule_ids)
-                    SELECT record_id, person_id, coalesce("primary", false), coalesce(manual, false), '', '{{}}'
+                    SELECT record_id, person_id, coalesce("primary", false),
+                           coalesce(manual, false), '', '{{}}'
                     FROM import_rows
                     ON CONFLICT (record_id, person_id) DO UPDATE
                     SET ("primary", manual, score, rule, rule_ids) = ({merged}, NULL, '', '{{}}')
                     WHERE (a.primary, a.manual) <> ({merged})
                     RETURNING xmax = 0 AS created)
-                SELECT count(*) FILTER (WHERE created), count(*) FILTER (WHERE NOT created) FROM saved"""
+                SELECT count(*) FILTER (WHERE created), count(*) FILTER (WHERE NOT created)
+                FROM saved"""
         )[0]
         return created, updated + demoted
 

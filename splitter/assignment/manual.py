@@ -13,7 +13,13 @@ def assign(record: Record, person: Person, primary: bool) -> None:
     before = _lock(record)
     if primary:
         record.assignments.update(primary=False)
-    by_hand = {"manual": True, "primary": primary, "score": None, "rule": "", "rule_ids": []}
+    by_hand: dict[str, object] = {
+        "manual": True,
+        "primary": primary,
+        "score": None,
+        "rule": "",
+        "rule_ids": [],
+    }
     record.assignments.update_or_create(person=person, defaults=by_hand)
     _settle(record, before)
 

@@ -26,8 +26,7 @@ class TallyTable(Table):
     lost = NumberColumn("Loses")
     net = NumberColumn()
 
-    class Meta(Table.Meta):
-        orderable = True
+    class Meta:
         order_by = "-gained"
         empty_text = "Nobody gains or loses a record."
 
@@ -49,7 +48,7 @@ def report(request: HttpRequest, pk: int) -> HttpResponseBase:
         return download(
             request, f"run-{pk}-by-person", Export(["person", "gains", "loses", "net"], rows)
         )
-    table = TallyTable(tallies.select_related("person"))
+    table = TallyTable(tallies.select_related("person"), orderable=True)
     tables.RequestConfig(request, paginate={"per_page": 50}).configure(table)
     title = "What run {} would change" if run.frozen.get("reporting") else "What run {} changed"
     return render(request, "assignment/report.html", title.format(pk), run=run, table=table)

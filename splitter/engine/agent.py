@@ -6,7 +6,7 @@ from datetime import timedelta
 from uuid import uuid4
 
 from console.kit import sql
-from splitter.engine.database import end_connections, tag_connection
+from splitter.engine.database import end_connections, tagged
 from splitter.engine.timing import DEAD_AFTER
 
 Tick = Callable[[str], bool | None]
@@ -43,13 +43,13 @@ class Agent:
         if not self.exclusive:
             return bool(self.tick(server))
         turn = {"agent": self.name, "tag": f"loadsplitter agent {uuid4().hex}"}
-        tag_connection(turn["tag"])
         if not (taken := sql.fetch(TAKE_TURN, {**turn, "time": self.patience})):
             return False
         end_connections([holder for (holder,) in taken if holder])
         again = False
         try:
-            again = bool(self.tick(server))
+            with tagged(turn["tag"]):
+                again = bool(self.tick(server))
         finally:
             rest = timedelta(seconds=0 if again else self.interval() * 0.9)
             sql.execute(END_TURN, {**turn, "time": rest})

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import Min, Q
 from django.utils import timezone
@@ -82,16 +83,18 @@ def throughput(run: Run) -> Throughput:
     # With fewer than a few chunks to a bucket, the chart would show commits and not a rate.
     buckets = max(min(BUCKETS, finished // 3), 1)
     width = max(run.seconds, 0.001) / buckets
-    rows = dict(
-        sql.fetch(
-            """SELECT least(floor(extract(epoch FROM finished_at - %s) / %s), %s)::int,
-                      sum(done + failed)
-               FROM engine_chunk JOIN engine_step step ON step.id = step_id
-               WHERE step.run_id = %s AND finished_at IS NOT NULL GROUP BY 1""",
-            [run.created_at, width, buckets - 1, run.pk],
-        )
-    )
-    return Throughput([round(rows.get(bucket, 0) / width) for bucket in range(buckets)])
+    rates, since = [0] * buckets, _first_work(run)
+    for bucket, rows, until in sql.fetch(
+        """SELECT least(floor(extract(epoch FROM finished_at - %s) / %s), %s)::int,
+                  sum(done + failed), max(finished_at)
+           FROM engine_chunk JOIN engine_step step ON step.id = step_id
+           WHERE step.run_id = %s AND finished_at IS NOT NULL GROUP BY 1 ORDER BY 1""",
+        [run.created_at, width, buckets - 1, run.pk],
+    ):
+        # From commit to commit, so that one chunk more or less in a bucket makes no spike.
+        seconds = min(max((until - since).total_seconds(), width / 2), width * 2)
+        rates[bucket], since = round(rows / seconds), until
+    return Throughput(rates)
 
 
 def pace(run: Run) -> tuple[float | None, float | None]:
@@ -102,7 +105,7 @@ def pace(run: Run) -> tuple[float | None, float | None]:
     if run.state != RunState.RUNNING or not handled:
         return None, None
     chunks = Chunk.objects.filter(step__run=run, finished_at__isnull=False).order_by("-finished_at")
-    recent = list(chunks.values_list("finished_at", "size")[: RECENT_CHUNKS + 1])
+    recent: list[Any] = list(chunks.values_list("finished_at", "size")[: RECENT_CHUNKS + 1])
     since: datetime = recent.pop()[0] if len(recent) > RECENT_CHUNKS else _first_work(run)
     rate = sum(size for _, size in recent) / max((timezone.now() - since).total_seconds(), 0.001)
     return rate, (run.total - handled) / rate

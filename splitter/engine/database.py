@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import psycopg
 from django import db
@@ -17,12 +18,25 @@ TRANSIENT = ("40", "08", "57P", "55P03", "53300", "25P03")
 CAUSED_BY_DATA = ("21", "22", "23", "27", "2F", "38", "39", "44", "54", "P0")
 
 
-def tag_connection(tag: str) -> None:
-    """Names this thread's connection, now and after any reconnect."""
-    options = {**connection.settings_dict["OPTIONS"], "application_name": tag}
-    connection.settings_dict = {**connection.settings_dict, "OPTIONS": options}
+@contextmanager
+def tagged(tag: str) -> Iterator[None]:
+    """Names this thread's connection, also after a reconnect, so that others can end it."""
+    usual = connection.settings_dict
+    try:
+        _use({**usual, "OPTIONS": {**usual["OPTIONS"], "application_name": tag}})
+        yield
+    finally:
+        _use(usual)
+
+
+def _use(settings: dict[str, Any]) -> None:
+    connection.settings_dict = settings
     if connection.connection is not None:
-        sql.execute("SELECT set_config('application_name', %s, false)", [tag])
+        name = settings["OPTIONS"]["application_name"]
+        try:
+            sql.execute("SELECT set_config('application_name', %s, false)", [name])
+        except db.Error:
+            connection.close()  # The next one is opened under the right name.
 
 
 def end_connections(tags: Collection[str]) -> None:

@@ -23,9 +23,8 @@ def just_restarted() -> bool:
 
 
 def dead_attempts(trust_silence: bool = True) -> QuerySet[Attempt]:
-    dead = Q(outcome=Outcome.CRASHED) | ~Exists(
-        Server.objects.filter(instance=OuterRef("instance"))
-    )
+    relieved = ~Q(instance__in=Server.objects.values("instance"))
+    dead = Q(outcome=Outcome.CRASHED) | relieved
     if trust_silence:
         dead |= Q(heartbeat_at__lt=Now() - DEAD_AFTER)
     return Attempt.objects.filter(dead, ended_at=None)

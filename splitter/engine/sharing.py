@@ -33,12 +33,10 @@ def should_give_way(attempt: Attempt, held_for: float, idle: bool) -> bool:
     if server.busy < server.slots:
         return False
     run = attempt.task.run_id
-    rival = (
-        claims.waiting(server).exclude(run=run).values_list("run__priority", "slots_held").first()
-    )
+    rival = claims.waiting(server).exclude(run=run).annotate(priority=F("run__priority")).first()
     if rival is None or idle:
         return rival is not None
-    priority, rivals_slots = rival
+    priority, rivals_slots = rival.priority, rival.slots_held
     own_priority = Run.objects.values_list("priority", flat=True).get(pk=run)
     if priority != own_priority:
         return priority < own_priority

@@ -6,7 +6,6 @@ from itertools import accumulate
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet
-from django.db import connection
 from django.db.models import QuerySet, Sum
 
 from console.kit import sql
@@ -65,11 +64,10 @@ def _store_query(step: Step, keys: QuerySet[Any, Any]) -> None:
 def _store_batches(step: Step, batches: Iterable[Keys]) -> None:
     # Not COPY: whatever yields the batches may be reading from this same connection.
     position = 0
-    with connection.cursor() as cursor:
-        for keys in filter(None, batches):
-            row = [step.pk, position, keys.size, keys.literal]
-            cursor.execute(f"INSERT INTO {COLUMNS} VALUES (%s, %s, %s, %s)", row)
-            position += keys.size
+    for keys in filter(None, batches):
+        row = [step.pk, position, keys.size, keys.literal]
+        sql.execute(f"INSERT INTO {COLUMNS} VALUES (%s, %s, %s, %s)", row)
+        position += keys.size
 
 
 def _keep_undone(step: Step) -> None:

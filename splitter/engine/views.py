@@ -65,6 +65,7 @@ def _live_context(run: Run) -> dict[str, Any]:
     tasks = run.tasks.exclude(step=None).select_related("step").defer("step__context")
     return {
         "run": run,
+        "step": run.steps.defer("context").last(),
         "rate": rate and round(rate),
         "left": left,
         "notes": summary.notes(run),

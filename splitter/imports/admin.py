@@ -3,7 +3,8 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
+from django.urls import reverse
 
 from console.kit.screens import Screen, number
 from console.kit.status import badge
@@ -28,9 +29,12 @@ class UploadScreen(Screen):
     def add_view(self, request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
         return redirect("upload")
 
-    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
-        upload = get_object_or_404(Upload, pk=object_id if object_id.isdecimal() else 0)
-        return redirect(upload.run) if upload.run else redirect("map_columns", upload.pk)
+    def page_of(self, upload: Upload) -> str:
+        return (
+            upload.run.get_absolute_url()
+            if upload.run
+            else reverse("map_columns", args=[upload.pk])
+        )
 
     @admin.display(description="State", ordering="run__state")
     def status(self, upload: Upload) -> str:

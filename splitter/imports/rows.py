@@ -45,7 +45,7 @@ class Rows:
 
     @property
     def others_as_json(self) -> str:
-        """SQL for an object of the other columns, under their folded names. Empty cells are null."""
+        """SQL for an object of the other columns by their folded names. Empty cells are null."""
         pairs = [
             f"{Literal(fold(each.heading)).as_string()}, {name}".replace("%", "%%")
             for name, each in self.others.items()

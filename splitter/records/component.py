@@ -114,7 +114,8 @@ def _stage(
         return records
     query, parameters = records.values("key").query.sql_with_params()
     sql.execute(
-        f"INSERT INTO staged_row (request_id, object_type, id) SELECT %s, %s, * FROM ({query}) AS ids",
+        f"""INSERT INTO staged_row (request_id, object_type, id)
+            SELECT %s, %s, * FROM ({query}) AS ids""",
         [request_id, target["name"], *parameters],
     )
     return Record.objects.filter(
@@ -137,7 +138,7 @@ def _report_unknown(run: Run) -> None:
         known = Record.objects.filter(object_type=object_type, key=OuterRef("key"))
         unknown = rows.filter(~Exists(known), object_type=name).order_by("key")
         keys = unknown.values_list("key", flat=True).distinct().iterator(5000)
-        count, examples = 0, []
+        count, examples = 0, list[str]()
         while batch := list(islice(keys, 5000)):
             ledger.list_skipped(run, dict.fromkeys(batch, f"Unknown id: no {name} has it."))
             count, examples = count + len(batch), examples or batch[:10]

@@ -80,7 +80,8 @@ class Records(Kind):
         keys = [fold(column.heading) for column in rows.others.values()]
         return sql.fetch(
             f"""WITH saved AS (
-                    INSERT INTO records_record AS record (object_type_id, key, name, locked, attributes)
+                    INSERT INTO records_record AS record
+                        (object_type_id, key, name, locked, attributes)
                     SELECT %(type)s, id, coalesce(name, ''), coalesce(locked, false),
                            jsonb_strip_nulls({rows.others_as_json})
                     FROM import_rows WHERE object_type = %(name)s
@@ -88,7 +89,8 @@ class Records(Kind):
                     SET (name, locked, attributes) = ({merged})
                     WHERE (record.name, record.locked, record.attributes) <> ({merged})
                     RETURNING xmax = 0 AS created)
-                SELECT count(*) FILTER (WHERE created), count(*) FILTER (WHERE NOT created) FROM saved""",
+                SELECT count(*) FILTER (WHERE created), count(*) FILTER (WHERE NOT created)
+                FROM saved""",
             {"type": object_type.pk, "name": name, "keys": keys},
         )[0]
 
@@ -143,7 +145,8 @@ class StagedRows(Kind):
             """INSERT INTO staged_row (request_id, object_type, id)
                SELECT request_id, object_type, id FROM import_rows r WHERE NOT EXISTS (
                    SELECT FROM staged_row s
-                   WHERE (s.request_id, s.object_type, s.id) = (r.request_id, r.object_type, r.id))"""
+                   WHERE s.request_id = r.request_id AND s.object_type = r.object_type
+                     AND s.id = r.id)"""
         )
         sql.execute("ANALYZE staged_row")
         return created, 0

@@ -165,7 +165,7 @@ class Translator:
         if field := self.fields.get(fold(node.name)):
             return field
         hint = suggest(node.name, [each.name for each in self.fields.values()])
-        if not hint.startswith("Did"):
+        if node.this.args.get("quoted") or not hint.startswith("Did"):
             hint += " Text goes in single quotes."
         raise Refusal(f"{self.object_type} has no field {quote(node.name)}. {hint}", "where")
 
@@ -183,7 +183,8 @@ def _column(field: Attribute, as_text: bool) -> Term:
     text = Term("attributes ->> %s", (field.key,))
     if kind == Type.DATE:
         # A day begins at midnight where the installation is. A time carries its own Z.
-        template = "CASE WHEN length({}) = 10 THEN ({})::timestamp AT TIME ZONE {} ELSE ({})::timestamptz END"
+        template = """CASE WHEN length({}) = 10 THEN ({})::timestamp AT TIME ZONE {}
+                      ELSE ({})::timestamptz END"""
         return join(template, text, text, Term("%s", (settings.TIME_ZONE,)), text, type=kind)
     cast = {Type.NUMBER: "::numeric", Type.BOOLEAN: "::boolean"}.get(kind, "")
     return join(f"({{}}){cast}", text, type=kind)

@@ -50,7 +50,8 @@ class Delimited:
                 line = reader.line_num + 1
         except csv.Error as error:
             cause = (
-                f"a cell is longer than the limit of {MAX_CELL:,} characters, or a quote is left open"
+                f"a cell is longer than the limit of {MAX_CELL:,} characters, "
+                "or a quote is left open"
                 if "field limit" in str(error)
                 else "a quote is left open, or text follows a closing quote"
             )

@@ -8,7 +8,13 @@ from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum, WorksheetNotFound
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetVisibleEnum,
+    WorksheetNotFound,
+)
 
 from console.kit.files.text import MEGABYTE, tidy
 from console.kit.refusal import Refusal, quote, some, unknown
@@ -28,7 +34,7 @@ class Workbook:
             if data.startswith(SIGNATURES[0]):
                 _require_bounds(data)
             book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-            self._sheet = book.get_sheet_by_name(sheet or _only_sheet(book))
+            self._sheet = _load(book, sheet or _only_sheet(book))
         except WorksheetNotFound as error:
             raise unknown("sheet", sheet, book.sheet_names, "sheet") from error
         except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
@@ -43,10 +49,14 @@ class Workbook:
             yield line, [_text(cell) for cell in row]
 
 
+def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _only_sheet(book: CalamineWorkbook) -> str:
     names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
     if len(names) > 1:
-        names = [name for name in names if book.get_sheet_by_name(name).end] or names[:1]
+        names = [name for name in names if _load(book, name).end] or names[:1]
     if len(names) != 1:
         listed = some([quote(name) for name in names])
         raise Refusal(f"The workbook has the sheets {listed}. Choose one with --sheet.", "sheet")

@@ -4,24 +4,27 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
-    dependencies = [
-    ]
+    dependencies = []
 
     operations = [
         migrations.CreateModel(
-            name='PreferenceValue',
+            name="PreferenceValue",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=100, unique=True)),
-                ('application', models.JSONField(null=True)),
-                ('override', models.JSONField(null=True)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("application", models.JSONField(null=True)),
+                ("override", models.JSONField(null=True)),
             ],
             options={
-                'verbose_name': 'system preference',
-                'default_permissions': ['view', 'change'],
+                "verbose_name": "system preference",
+                "default_permissions": ["view", "change"],
             },
         ),
     ]

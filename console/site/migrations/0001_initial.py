@@ -4,20 +4,18 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
-    dependencies = [
-    ]
+    dependencies = []
 
     operations = [
         migrations.CreateModel(
-            name='LoadedDemo',
+            name="LoadedDemo",
             fields=[
-                ('module', models.CharField(max_length=100, primary_key=True, serialize=False)),
+                ("module", models.CharField(max_length=100, primary_key=True, serialize=False)),
             ],
             options={
-                'default_permissions': [],
+                "default_permissions": [],
             },
         ),
     ]

@@ -2,15 +2,16 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import Q, QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.http import HttpRequest
 from django.template.loader import render_to_string
+from django.urls import reverse
 from django.utils.safestring import SafeString
 
 from console.kit.files.export import Export
 from console.kit.forms import style
 from console.kit.screens import ReadOnlyScreen
 from splitter.assignment import store
+from splitter.assignment.decision import Seat
 from splitter.assignment.explanation import explain
 from splitter.assignment.forms import ManualForm
 from splitter.assignment.kinds import export_assignments, export_changes
@@ -29,13 +30,17 @@ def _why(request: HttpRequest, record: Record) -> SafeString:
 panels.append(_why)
 
 
-def _record_page(model: type[Assignment | Change], object_id: str) -> HttpResponse:
-    row = get_object_or_404(model, pk=object_id if object_id.isdecimal() else 0)
-    return redirect("admin:records_record_change", row.record_id)  # type: ignore[attr-defined]
+class RecordRowScreen(ReadOnlyScreen):
+    def page_of(self, row: Assignment | Change) -> str:
+        return reverse("admin:records_record_change", args=[row.record_id])
+
+    @admin.display(ordering="record__object_type__name")
+    def object_type(self, row: Assignment | Change) -> str:
+        return row.record.object_type.name
 
 
 @admin.register(Assignment)
-class AssignmentScreen(ReadOnlyScreen):
+class AssignmentScreen(RecordRowScreen):
     """Assignments are changed on the record's page, which takes the record's lock."""
 
     list_display = ["record", "object_type", "person", "primary", "manual", "score", "rule"]
@@ -57,13 +62,6 @@ class AssignmentScreen(ReadOnlyScreen):
     def export(self, rows: QuerySet[Any]) -> Export:
         return export_assignments(rows.prefetch_related(None))
 
-    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
-        return _record_page(Assignment, object_id)
-
-    @admin.display(ordering="record__object_type__name")
-    def object_type(self, assignment: Assignment) -> str:
-        return assignment.record.object_type.name
-
 
 def _records_called(key: str) -> list[int]:
     types = list(ObjectType.objects.values_list("pk", flat=True))
@@ -84,7 +82,7 @@ class PersonFilter(admin.SimpleListFilter):
 
 
 @admin.register(Change)
-class ChangeScreen(ReadOnlyScreen):
+class ChangeScreen(RecordRowScreen):
     list_display = ["record", "object_type", "run_id", "was", "becomes"]
     list_filter = [PersonFilter, "record__object_type"]
     search_fields = ["record__key__exact"]
@@ -105,13 +103,6 @@ class ChangeScreen(ReadOnlyScreen):
     def export(self, rows: QuerySet[Any]) -> Export:
         return export_changes(rows)
 
-    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
-        return _record_page(Change, object_id)
-
-    @admin.display(ordering="record__object_type__name")
-    def object_type(self, change: Change) -> str:
-        return change.record.object_type.name
-
     @admin.display(description="Before")
     def was(self, change: Any) -> str:
         return _describe(change.before, change.names)
@@ -123,8 +114,11 @@ class ChangeScreen(ReadOnlyScreen):
 
 def _describe(seats: str, names: dict[int, str]) -> str:
     ordered = sorted(store.decode(seats), key=lambda seat: not seat.primary)
-    described = [
-        f"{names.get(seat.person, '(deleted)')} ({'manual' if seat.manual else seat.rule.strip('()') or 'imported'})"
-        for seat in ordered
-    ]
+    described = [f"{names.get(seat.person, '(deleted)')} ({_origin(seat)})" for seat in ordered]
     return ", ".join(described) or "nobody"
+
+
+def _origin(seat: Seat) -> str:
+    if seat.manual:
+        return "manual"
+    return seat.rule if seat.rule_ids else "default owner" if seat.rule else "imported"

@@ -19,7 +19,8 @@ class CriterionInline(StackedInline):
     fields = [
         ("field", "skill"),
         ("any_of", "none_of"),
-        ("min", "max", "pattern"),
+        ("min", "max"),
+        "pattern",
         ("required", "score"),
     ]
 

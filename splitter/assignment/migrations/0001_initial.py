@@ -7,160 +7,527 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
-        ('engine', '0001_initial'),
-        ('records', '0001_initial'),
+        ("engine", "0001_initial"),
+        ("records", "0001_initial"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Person',
+            name="Person",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('key', models.CharField(help_text='Rules and files use it.', max_length=255, unique=True, verbose_name='id')),
-                ('name', models.CharField(blank=True, help_text='Default: none.', max_length=255)),
-                ('max_load', models.PositiveIntegerField(blank=True, help_text='The most records, of all types, that runs give this person. Default: no limit.', null=True, verbose_name='maximum load')),
-                ('skills', models.JSONField(blank=True, default=dict, help_text='One to a line, such as “Language: German; French”. Default: none.')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "key",
+                    models.CharField(
+                        help_text="Rules and files use it.",
+                        max_length=255,
+                        unique=True,
+                        verbose_name="id",
+                    ),
+                ),
+                ("name", models.CharField(blank=True, help_text="Default: none.", max_length=255)),
+                (
+                    "max_load",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="The most records, of all types, that runs give this person. Default: no limit.",
+                        null=True,
+                        verbose_name="maximum load",
+                    ),
+                ),
+                (
+                    "skills",
+                    models.JSONField(
+                        blank=True,
+                        default=dict,
+                        help_text="One to a line, such as “Language: German; French”. Default: none.",
+                    ),
+                ),
             ],
             options={
-                'verbose_name_plural': 'people',
-                'ordering': ['key'],
+                "verbose_name_plural": "people",
+                "ordering": ["key"],
             },
         ),
         migrations.CreateModel(
-            name='Load',
+            name="Load",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('amount', models.BigIntegerField()),
-                ('person', models.ForeignKey(db_constraint=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='loads', to='assignment.person')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("amount", models.BigIntegerField()),
+                (
+                    "person",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="loads",
+                        to="assignment.person",
+                    ),
+                ),
             ],
             options={
-                'default_permissions': [],
+                "default_permissions": [],
             },
         ),
         migrations.CreateModel(
-            name='DefaultOwner',
+            name="DefaultOwner",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('object_type', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='default_owner', to='records.objecttype')),
-                ('person', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, to='assignment.person')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "object_type",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="default_owner",
+                        to="records.objecttype",
+                    ),
+                ),
+                (
+                    "person",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, to="assignment.person"
+                    ),
+                ),
             ],
             options={
-                'default_permissions': [],
+                "default_permissions": [],
             },
         ),
         migrations.CreateModel(
-            name='Rule',
+            name="Rule",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(help_text='Shown with what it assigns.', max_length=200, unique=True)),
-                ('group', models.CharField(blank=True, help_text='A run can use one group alone. Default: none.', max_length=100)),
-                ('sequence', models.IntegerField(default=100, help_text='Lowest first. Default: 100.')),
-                ('active_from', models.DateField(blank=True, help_text='Its first day. Default: always.', null=True)),
-                ('active_to', models.DateField(blank=True, help_text='Its last day. Default: always.', null=True)),
-                ('exclusive', models.BooleanField(default=False, help_text='The first exclusive rule to pass counts alone. Default: off.')),
-                ('score', models.IntegerField(default=0, help_text='Every candidate starts from it. Default: 0.', validators=[django.core.validators.MinValueValidator(-1000000), django.core.validators.MaxValueValidator(1000000)])),
-                ('minimum_score', models.IntegerField(default=0, help_text='A candidate must reach it. Default: 0.', validators=[django.core.validators.MinValueValidator(-1000000), django.core.validators.MaxValueValidator(1000000)])),
-                ('assignee_filter', models.CharField(choices=[('all_above_minimum', 'All who reach the minimum'), ('at_least_best', 'All who reach the minimum, or else the best'), ('one_best', 'One: the best'), ('one_random', 'One: at random')], default='all_above_minimum', help_text='Which candidates get the record. Default: all who reach the minimum.', max_length=20)),
-                ('everyone', models.BooleanField(default=False, help_text='Default: off, so that only the people listed below are.', verbose_name='everyone is a candidate')),
-                ('workload_weight', models.DecimalField(decimal_places=4, default=0, help_text='When the best is chosen, each record that a candidate already holds costs this many points. An assignee who still qualifies stays. Default: 0.', max_digits=10, validators=[django.core.validators.MinValueValidator(0)])),
-                ('object_type', models.ForeignKey(help_text='The records that it looks at.', on_delete=django.db.models.deletion.CASCADE, related_name='rules', to='records.objecttype')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "name",
+                    models.CharField(
+                        help_text="Shown with what it assigns.", max_length=200, unique=True
+                    ),
+                ),
+                (
+                    "group",
+                    models.CharField(
+                        blank=True,
+                        help_text="A run can use one group alone. Default: none.",
+                        max_length=100,
+                    ),
+                ),
+                (
+                    "sequence",
+                    models.IntegerField(default=100, help_text="Lowest first. Default: 100."),
+                ),
+                (
+                    "active_from",
+                    models.DateField(
+                        blank=True, help_text="Its first day. Default: always.", null=True
+                    ),
+                ),
+                (
+                    "active_to",
+                    models.DateField(
+                        blank=True, help_text="Its last day. Default: always.", null=True
+                    ),
+                ),
+                (
+                    "exclusive",
+                    models.BooleanField(
+                        default=False,
+                        help_text="The first exclusive rule to pass counts alone. Default: off.",
+                    ),
+                ),
+                (
+                    "score",
+                    models.IntegerField(
+                        default=0,
+                        help_text="Every candidate starts from it. Default: 0.",
+                        validators=[
+                            django.core.validators.MinValueValidator(-1000000),
+                            django.core.validators.MaxValueValidator(1000000),
+                        ],
+                    ),
+                ),
+                (
+                    "minimum_score",
+                    models.IntegerField(
+                        default=0,
+                        help_text="A candidate must reach it. Default: 0.",
+                        validators=[
+                            django.core.validators.MinValueValidator(-1000000),
+                            django.core.validators.MaxValueValidator(1000000),
+                        ],
+                    ),
+                ),
+                (
+                    "assignee_filter",
+                    models.CharField(
+                        choices=[
+                            ("all_above_minimum", "All who reach the minimum"),
+                            ("at_least_best", "All who reach the minimum, or else the best"),
+                            ("one_best", "One: the best"),
+                            ("one_random", "One: at random"),
+                        ],
+                        default="all_above_minimum",
+                        help_text="Which candidates get the record. Default: all who reach the minimum.",
+                        max_length=20,
+                    ),
+                ),
+                (
+                    "everyone",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Default: off, so that only the people listed below are.",
+                        verbose_name="everyone is a candidate",
+                    ),
+                ),
+                (
+                    "workload_weight",
+                    models.DecimalField(
+                        decimal_places=4,
+                        default=0,
+                        help_text="When the best is chosen, each record that a candidate already holds costs this many points. An assignee who still qualifies stays. Default: 0.",
+                        max_digits=10,
+                        validators=[django.core.validators.MinValueValidator(0)],
+                    ),
+                ),
+                (
+                    "object_type",
+                    models.ForeignKey(
+                        help_text="The records that it looks at.",
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="rules",
+                        to="records.objecttype",
+                    ),
+                ),
             ],
             options={
-                'verbose_name': 'assignment rule',
-                'ordering': ['sequence', 'name'],
+                "verbose_name": "assignment rule",
+                "ordering": ["sequence", "name"],
             },
         ),
         migrations.CreateModel(
-            name='Criterion',
+            name="Criterion",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('field', models.CharField(blank=True, help_text='A field of the record.', max_length=210)),
-                ('skill', models.CharField(blank=True, help_text="A skill of the person. With a field too, the record's value must be among theirs.", max_length=210)),
-                ('any_of', django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), blank=True, default=list, help_text='One to a line.', size=None)),
-                ('none_of', django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), blank=True, default=list, help_text='One to a line.', size=None)),
-                ('min', models.CharField(blank=True, help_text='Inclusive.', max_length=100, verbose_name='at least')),
-                ('max', models.CharField(blank=True, help_text='Inclusive.', max_length=100, verbose_name='at most')),
-                ('pattern', models.CharField(blank=True, help_text='* is any text, and ? any one character.', max_length=200)),
-                ('required', models.BooleanField(default=True, help_text='Off: it only adds score. Default: on.')),
-                ('score', models.IntegerField(default=0, help_text='Added when it is met. Default: 0.', validators=[django.core.validators.MinValueValidator(-1000000), django.core.validators.MaxValueValidator(1000000)])),
-                ('rule', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='criteria', to='assignment.rule')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "field",
+                    models.CharField(
+                        blank=True, help_text="A field of the record.", max_length=210
+                    ),
+                ),
+                (
+                    "skill",
+                    models.CharField(
+                        blank=True,
+                        help_text="A skill of the person. With a field, the record's value must be among theirs.",
+                        max_length=210,
+                    ),
+                ),
+                (
+                    "any_of",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(),
+                        blank=True,
+                        default=list,
+                        help_text="One to a line.",
+                        size=None,
+                    ),
+                ),
+                (
+                    "none_of",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(),
+                        blank=True,
+                        default=list,
+                        help_text="One to a line.",
+                        size=None,
+                    ),
+                ),
+                (
+                    "min",
+                    models.CharField(
+                        blank=True, help_text="Inclusive.", max_length=100, verbose_name="at least"
+                    ),
+                ),
+                (
+                    "max",
+                    models.CharField(
+                        blank=True, help_text="Inclusive.", max_length=100, verbose_name="at most"
+                    ),
+                ),
+                (
+                    "pattern",
+                    models.CharField(
+                        blank=True,
+                        help_text="* is any text, and ? any one character.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "required",
+                    models.BooleanField(
+                        default=True, help_text="Off: it only adds score. Default: on."
+                    ),
+                ),
+                (
+                    "score",
+                    models.IntegerField(
+                        default=0,
+                        help_text="Added when it is met. Default: 0.",
+                        validators=[
+                            django.core.validators.MinValueValidator(-1000000),
+                            django.core.validators.MaxValueValidator(1000000),
+                        ],
+                    ),
+                ),
+                (
+                    "rule",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="criteria",
+                        to="assignment.rule",
+                    ),
+                ),
             ],
             options={
-                'verbose_name_plural': 'criteria',
-                'ordering': ['pk'],
+                "verbose_name_plural": "criteria",
+                "ordering": ["pk"],
             },
         ),
         migrations.CreateModel(
-            name='Candidate',
+            name="Candidate",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('score', models.IntegerField(default=0, help_text="Added to this person's score. Default: 0.", validators=[django.core.validators.MinValueValidator(-1000000), django.core.validators.MaxValueValidator(1000000)])),
-                ('person', models.ForeignKey(help_text='Who may get the records.', on_delete=django.db.models.deletion.PROTECT, to='assignment.person')),
-                ('rule', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='candidates', to='assignment.rule')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "score",
+                    models.IntegerField(
+                        default=0,
+                        help_text="Added to this person's score. Default: 0.",
+                        validators=[
+                            django.core.validators.MinValueValidator(-1000000),
+                            django.core.validators.MaxValueValidator(1000000),
+                        ],
+                    ),
+                ),
+                (
+                    "person",
+                    models.ForeignKey(
+                        help_text="Who may get the records.",
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="assignment.person",
+                    ),
+                ),
+                (
+                    "rule",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="candidates",
+                        to="assignment.rule",
+                    ),
+                ),
             ],
             options={
-                'ordering': ['pk'],
+                "ordering": ["pk"],
             },
         ),
         migrations.CreateModel(
-            name='Tally',
+            name="Tally",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('gained', models.BigIntegerField()),
-                ('lost', models.BigIntegerField()),
-                ('person', models.ForeignKey(db_constraint=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='assignment.person')),
-                ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='engine.run')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("gained", models.BigIntegerField()),
+                ("lost", models.BigIntegerField()),
+                (
+                    "person",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="assignment.person",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="engine.run",
+                    ),
+                ),
             ],
             options={
-                'default_permissions': [],
+                "default_permissions": [],
             },
         ),
         migrations.CreateModel(
-            name='Change',
+            name="Change",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('before', models.TextField()),
-                ('after', models.TextField()),
-                ('gained', django.contrib.postgres.fields.ArrayField(base_field=models.BigIntegerField(), size=None)),
-                ('lost', django.contrib.postgres.fields.ArrayField(base_field=models.BigIntegerField(), size=None)),
-                ('record', models.ForeignKey(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='records.record')),
-                ('run', models.ForeignKey(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='engine.run')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("before", models.TextField()),
+                ("after", models.TextField()),
+                (
+                    "gained",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.BigIntegerField(), size=None
+                    ),
+                ),
+                (
+                    "lost",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.BigIntegerField(), size=None
+                    ),
+                ),
+                (
+                    "record",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="records.record",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="engine.run",
+                    ),
+                ),
             ],
             options={
-                'default_permissions': ['view'],
-                'constraints': [models.UniqueConstraint(fields=('run', 'record'), name='changed_once')],
+                "default_permissions": ["view"],
+                "constraints": [
+                    models.UniqueConstraint(fields=("run", "record"), name="changed_once")
+                ],
             },
         ),
         migrations.CreateModel(
-            name='Assignment',
+            name="Assignment",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('primary', models.BooleanField(default=False, help_text='A manual primary stays the primary. Default: off.')),
-                ('manual', models.BooleanField(default=False, help_text='Runs keep a manual assignment.')),
-                ('score', models.IntegerField(blank=True, null=True)),
-                ('rule', models.TextField(blank=True)),
-                ('rule_ids', django.contrib.postgres.fields.ArrayField(base_field=models.BigIntegerField(), blank=True, default=list, size=None)),
-                ('record', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='assignments', to='records.record')),
-                ('person', models.ForeignKey(help_text='Who gets the record.', on_delete=django.db.models.deletion.CASCADE, related_name='assignments', to='assignment.person')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "primary",
+                    models.BooleanField(
+                        default=False, help_text="A manual primary stays the primary. Default: off."
+                    ),
+                ),
+                (
+                    "manual",
+                    models.BooleanField(default=False, help_text="Runs keep a manual assignment."),
+                ),
+                ("score", models.IntegerField(blank=True, null=True)),
+                ("rule", models.TextField(blank=True)),
+                (
+                    "rule_ids",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.BigIntegerField(), blank=True, default=list, size=None
+                    ),
+                ),
+                (
+                    "record",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="assignments",
+                        to="records.record",
+                    ),
+                ),
+                (
+                    "person",
+                    models.ForeignKey(
+                        help_text="Who gets the record.",
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="assignments",
+                        to="assignment.person",
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(fields=('record', 'person'), name='assigned_once', violation_error_message='This person already has the record.'), models.UniqueConstraint(condition=models.Q(('primary', True)), fields=('record',), name='one_primary')],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("record", "person"),
+                        name="assigned_once",
+                        violation_error_message="This person already has the record.",
+                    ),
+                    models.UniqueConstraint(
+                        condition=models.Q(("primary", True)),
+                        fields=("record",),
+                        name="one_primary",
+                    ),
+                ],
             },
         ),
         migrations.AddConstraint(
-            model_name='rule',
-            constraint=models.CheckConstraint(condition=models.Q(('active_to__gte', models.F('active_from')), ('active_to', None), ('active_from', None), _connector='OR'), name='rule_ends_after_it_starts', violation_error_message="The rule's last day is before its first."),
+            model_name="rule",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    ("active_to__gte", models.F("active_from")),
+                    ("active_to", None),
+                    ("active_from", None),
+                    _connector="OR",
+                ),
+                name="rule_ends_after_it_starts",
+                violation_error_message="The rule's last day is before its first.",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='candidate',
-            constraint=models.UniqueConstraint(fields=('rule', 'person'), name='candidate_listed_once', violation_error_message='This person is listed twice.'),
+            model_name="candidate",
+            constraint=models.UniqueConstraint(
+                fields=("rule", "person"),
+                name="candidate_listed_once",
+                violation_error_message="This person is listed twice.",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='tally',
-            constraint=models.UniqueConstraint(fields=('run', 'person'), name='tallied_once'),
+            model_name="tally",
+            constraint=models.UniqueConstraint(fields=("run", "person"), name="tallied_once"),
         ),
     ]

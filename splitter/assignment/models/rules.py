@@ -87,7 +87,7 @@ class Criterion(models.Model):
     skill = models.CharField(
         max_length=210,
         blank=True,
-        help_text="A skill of the person. With a field too, the record's value must be among theirs.",
+        help_text="A skill of the person. With a field, the record's value must be among theirs.",
     )
     any_of = ArrayField(models.TextField(), default=list, blank=True, help_text="One to a line.")
     none_of = ArrayField(models.TextField(), default=list, blank=True, help_text="One to a line.")

@@ -88,7 +88,8 @@ def _typed_layout(data: QueryDict) -> Layout:
         name.removesuffix("-server") for name in data if name.endswith("-server") and data[name]
     ]
     rows = [PlaceForm(data, prefix=each) for each in prefixes if f"{each}-DELETE" not in data]
-    for each in [form, *rows]:
+    everything: list[forms.BaseForm] = [form, *rows]
+    for each in everything:
         for name, errors in each.errors.items():
             raise forms.ValidationError(f"{each[name].label}: {errors[0]}")
     servers = sorted((row.instance for row in rows), key=lambda each: (each.priority, each.server))

@@ -1,10 +1,7 @@
-from typing import Any
-
 from django.contrib import admin
 from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce, Now
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.http import HttpRequest
 
 from console.kit.screens import ReadOnlyScreen, number
 from console.kit.templatetags.kit import duration
@@ -28,8 +25,8 @@ class RunScreen(ReadOnlyScreen):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
         return Run.objects.with_progress().select_related("user")
 
-    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
-        return redirect(get_object_or_404(Run, pk=object_id if object_id.isdecimal() else 0))
+    def page_of(self, run: Run) -> str:
+        return run.get_absolute_url()
 
     @admin.display(description="State", ordering="state")
     def status(self, run: Run) -> str:

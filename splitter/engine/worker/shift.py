@@ -5,6 +5,7 @@ import os
 import random
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
 from uuid import UUID
 
 from django.db import connection
@@ -12,7 +13,7 @@ from django.db import connection
 from console.kit.refusal import Refusal
 from splitter.engine import claims, draining, halting, planning, progress, sharing
 from splitter.engine.component import Hold, Retry
-from splitter.engine.database import brief_transaction, explain, is_transient, tag_connection
+from splitter.engine.database import brief_transaction, explain, is_transient, tagged
 from splitter.engine.models import Attempt, Chunk, Event, Run, Step
 from splitter.engine.models.log import storable
 from splitter.engine.states import RunState
@@ -33,14 +34,15 @@ class Shift:
         return self.told_to_stop or os.getppid() != self.parent
 
 
-current: Shift
+current = Shift(UUID(int=0))
+"""The slot replaces it just before it forks."""
 
 
 def work(server: str) -> None:
     """The RQ job."""
     try:
         while not current.is_over and (attempt := claims.claim(current.instance)):
-            with progress.reporting(attempt):
+            with tagged(attempt.tag), progress.reporting(attempt):
                 Performance(attempt, current).run()
     except Exception as error:
         if not is_transient(error):
@@ -57,8 +59,13 @@ class Performance:
         self.attempt = attempt
         self.shift = shift
         self.began = self.looked_around = time.monotonic()
-        self.step: Step | None = None
-        self.tagged = False
+
+    @cached_property
+    def step(self) -> Step:
+        step = Step.objects.select_related("run").get(tasks=self.attempt.task)
+        if step.run.state == RunState.QUEUED:
+            step.run.move(RunState.RUNNING)
+        return step
 
     def run(self) -> None:
         outages = 0
@@ -97,20 +104,13 @@ class Performance:
             return True
 
     def _advance(self) -> bool:
-        task = self.attempt.task
-        if not self.tagged:
-            tag_connection(self.attempt.tag)
-            self.step = Step.objects.select_related("run").filter(pk=task.step_id or 0).first()
-            if self.step and self.step.run.state == RunState.QUEUED:
-                self.step.run.move(RunState.RUNNING)
-            self.tagged = True
-        if self.step is None:
+        if self.attempt.task.step_id is None:
             planning.plan(self.attempt)
             return True
-        throttled = self._is_throttled()
+        step, throttled = self.step, self._is_throttled()
         if throttled:
             time.sleep(TICK / 10)
-        elif not draining.process_chunk(self.attempt, self.step):
+        elif not draining.process_chunk(self.attempt, step):
             return draining.finish(self.attempt)
         if self.shift.is_over or self._should_give_way(throttled):
             claims.hand_back(self.attempt, seconds=TICK if throttled else 0)

@@ -117,7 +117,7 @@ class Supervisor:
             self._register()
 
     def _vouch(self) -> set[int]:
-        """Renews the attempts whose process runs, reports the dead, and returns their process ids."""
+        """Renews the attempts whose process runs, and reports the dead. Returns the process ids."""
         attempts = Attempt.objects.filter(instance=self.instance, ended_at=None, outcome="")
         states = {pid: _state(pid) for pid in attempts.values_list("pid", flat=True)}
         if states:

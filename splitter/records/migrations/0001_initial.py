@@ -3,71 +3,149 @@
 import django.db.models.deletion
 import django.db.models.functions.datetime
 import django.db.models.functions.text
-import splitter.records.models
 from django.db import migrations, models
+
+import splitter.records.models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
-    dependencies = [
-    ]
+    dependencies = []
 
     operations = [
         migrations.CreateModel(
-            name='ObjectType',
+            name="ObjectType",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(help_text='Such as Account. An import creates it too.', max_length=100)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "name",
+                    models.CharField(
+                        help_text="Such as Account. An import creates it too.", max_length=100
+                    ),
+                ),
             ],
             options={
-                'ordering': ['name'],
-                'constraints': [models.UniqueConstraint(django.db.models.functions.text.Lower('name'), name='object_type_named_once', violation_error_message='An object type of this name exists.')],
+                "ordering": ["name"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        django.db.models.functions.text.Lower("name"),
+                        name="object_type_named_once",
+                        violation_error_message="An object type of this name exists.",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
-            name='StagedRow',
+            name="StagedRow",
             fields=[
-                ('serial', models.BigAutoField(primary_key=True, serialize=False)),
-                ('request_id', models.TextField()),
-                ('object_type', models.TextField()),
-                ('key', models.TextField(db_column='id', verbose_name='id')),
-                ('staged_at', models.DateTimeField(db_default=django.db.models.functions.datetime.Now(), verbose_name='staged')),
+                ("serial", models.BigAutoField(primary_key=True, serialize=False)),
+                ("request_id", models.TextField()),
+                ("object_type", models.TextField()),
+                ("key", models.TextField(db_column="id", verbose_name="id")),
+                (
+                    "staged_at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(), verbose_name="staged"
+                    ),
+                ),
             ],
             options={
-                'db_table': 'staged_row',
-                'default_permissions': ['view', 'delete'],
-                'indexes': [models.Index(fields=['request_id'], name='staged_row_request')],
+                "db_table": "staged_row",
+                "default_permissions": ["view", "delete"],
+                "indexes": [models.Index(fields=["request_id"], name="staged_row_request")],
             },
         ),
         migrations.CreateModel(
-            name='Attribute',
+            name="Attribute",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(help_text='Its heading in files.', max_length=210)),
-                ('key', models.TextField(editable=False, help_text="Its key in each record's attributes.")),
-                ('type', models.CharField(blank=True, choices=[('text', 'Text'), ('number', 'Number'), ('date', 'Date'), ('boolean', 'Boolean')], help_text='Default: as the first imported values show.', max_length=10)),
-                ('object_type', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='attributes', to='records.objecttype')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(help_text="Its heading in files.", max_length=210)),
+                (
+                    "key",
+                    models.TextField(
+                        editable=False, help_text="Its key in each record's attributes."
+                    ),
+                ),
+                (
+                    "type",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("text", "Text"),
+                            ("number", "Number"),
+                            ("date", "Date"),
+                            ("boolean", "Boolean"),
+                        ],
+                        help_text="Default: as the first imported values show.",
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "object_type",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="attributes",
+                        to="records.objecttype",
+                    ),
+                ),
             ],
             options={
-                'ordering': ['pk'],
-                'constraints': [models.UniqueConstraint(fields=('object_type', 'key'), name='attribute_named_once')],
+                "ordering": ["pk"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("object_type", "key"), name="attribute_named_once"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
-            name='Record',
+            name="Record",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('key', models.CharField(db_collation='C', max_length=255, verbose_name='id')),
-                ('name', models.TextField(blank=True, help_text='Default: none.')),
-                ('locked', models.BooleanField(default=False, help_text="A run leaves a locked record's assignees alone. Default: off.")),
-                ('attributes', models.JSONField(decoder=splitter.records.models.ExactDecoder, default=dict)),
-                ('object_type', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='records', to='records.objecttype')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(db_collation="C", max_length=255, verbose_name="id")),
+                ("name", models.TextField(blank=True, help_text="Default: none.")),
+                (
+                    "locked",
+                    models.BooleanField(
+                        default=False,
+                        help_text="A run leaves a locked record's assignees alone. Default: off.",
+                    ),
+                ),
+                (
+                    "attributes",
+                    models.JSONField(decoder=splitter.records.models.ExactDecoder, default=dict),
+                ),
+                (
+                    "object_type",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="records",
+                        to="records.objecttype",
+                    ),
+                ),
             ],
             options={
-                'default_permissions': ['view', 'change', 'delete'],
-                'constraints': [models.UniqueConstraint(fields=('object_type', 'key'), name='record_id_once')],
+                "default_permissions": ["view", "change", "delete"],
+                "constraints": [
+                    models.UniqueConstraint(fields=("object_type", "key"), name="record_id_once")
+                ],
             },
         ),
     ]

@@ -28,7 +28,7 @@ class Command(commands.Command):
         extension = output.suffix[1:].lower() if output else "json" * self.as_json
         chosen = options["format"] or (extension if extension in WRITERS else "csv")
         if not output and (
-            self.as_json and chosen != "json" or chosen == "xlsx" and sys.stdout.isatty()
+            (self.as_json and chosen != "json") or (chosen == "xlsx" and sys.stdout.isatty())
         ):
             raise CommandError(f"Name a file for the {chosen} with --output.", returncode=2)
         export = kinds.find(kind).export(

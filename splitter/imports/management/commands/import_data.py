@@ -37,7 +37,8 @@ class Command(commands.Command):
     def handle(self, *, file: Path, **options: Any) -> None:
         kind = kinds.find(options["kind"], importing=True)
         given = {each.name: options[each.name] for each in fields(Options)}
-        chosen = Options(**given | {name: dict(given[name]) for name in ("map", "set", "type")})
+        given.update({name: dict(given[name]) for name in ("map", "set", "type")})
+        chosen = Options(**given)
         with progress_bar() as move, transaction.atomic():
             outcome = import_file(kind, read_file(file, MAX_FILE), chosen, move)
             summary = ", ".join(f"{count:,} {name}" for name, count in outcome.counts.items())

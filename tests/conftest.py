@@ -1,0 +1,102 @@
+import os
+import shutil
+
+import pytest
+from django.conf import settings
+from django.contrib.auth.models import Group, User
+from django.core.management import call_command
+from django.db import connection
+from django.test import Client
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis
+
+from console.site.stack import postgres
+from console.site.stack.embedded import embedded_servers
+from splitter.engine import queues
+from tests.support.cluster import Cluster
+
+hypothesis.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+hypothesis.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def services():
+    # Writes still reach the system at each commit, which is all that a killed server needs.
+    postgres.SETTINGS["fsync"] = "off"
+    with embedded_servers(settings.HOME) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(services, django_db_blocker):
+    with django_db_blocker.unblock():
+        call_command("migrate", verbosity=0)
+    yield
+    with django_db_blocker.unblock():
+        connection.close()
+
+
+@pytest.fixture
+def cluster(transactional_db, services):
+    """Starts real workers, and ends them after the test."""
+    started = Cluster()
+    yield started
+    started.close()
+    if services.revive():
+        pytest.fail("The test left PostgreSQL or Redis down.")
+    queues.redis().flushall()
+
+
+@pytest.fixture
+def user_in(db):
+    def make(group):
+        user = User.objects.create_user(group.lower(), password="a password for tests")
+        user.groups.add(Group.objects.get(name=group))
+        return user
+
+    return make
+
+
+@pytest.fixture
+def client_in(user_in):
+    def log_in(group):
+        client = Client()
+        client.force_login(user_in(group), "django.contrib.auth.backends.ModelBackend")
+        return client
+
+    return log_in
+
+
+@pytest.fixture
+def administrator(client_in):
+    return client_in("Administrator")
+
+
+@pytest.fixture
+def page(transactional_db, live_server, user_in, monkeypatch):
+    """Chromium, logged in as an administrator. An error in its console fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH.")
+    user_in("Administrator")
+    # Playwright runs an event loop in this thread, though the tests stay synchronous.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        tab = browser.new_page(base_url=live_server.url, viewport={"width": 1440, "height": 1000})
+        tab.errors = []
+        tab.on("pageerror", lambda error: tab.errors.append(str(error)))
+        tab.on("console", lambda line: line.type == "error" and tab.errors.append(line.text))
+        tab.goto("/")
+        tab.get_by_label("Username").fill("administrator")
+        tab.locator("[name=password]").fill("a password for tests")
+        tab.keyboard.press("Enter")
+        tab.wait_for_selector("#dashboard")
+        yield tab
+        browser.close()
+        connection.close()
+    assert tab.errors == []

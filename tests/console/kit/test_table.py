@@ -1,0 +1,173 @@
+import csv
+import io
+import json
+import re
+import zipfile
+from datetime import datetime
+from itertools import count
+
+import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
+
+from console.kit.files import table as module
+from console.kit.files.export import Export, write_csv, write_xlsx
+from console.kit.files.table import Table
+from console.kit.refusal import Refusal
+from tests.support.work import SHARED, needs_shared
+
+CLEAN = 'id,name,zip\nA1,Müller,01730\nA2,"Smith, J",1730\n'
+ROWS = [
+    {"id": "A1", "name": "Müller", "zip": "01730"},
+    {"id": "A2", "name": "Smith, J", "zip": "1730"},
+]
+
+
+def read(data, **options):
+    table = Table(data.encode() if isinstance(data, str) else data, ["id"], **options)
+    batches = list(table.batches())
+    rows = [
+        dict(zip(table.headings, row, strict=True))
+        for b in batches
+        for row in zip(*b.columns, strict=True)
+    ]
+    return rows, [str(row) for batch in batches for row in batch.bad]
+
+
+def workbook(**sheets):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"default_date_format": "yyyy-mm-dd"}) as book:
+        for name, cells in sheets.items():
+            sheet = book.add_worksheet(name)
+            for corner, row in cells.items():
+                sheet.write_row(corner, row)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN,
+        *(CLEAN.encode(encoding) for encoding in ["utf-8-sig", "utf-16", "cp1252"]),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("ü", "u\u0308"),
+        *(f"id{s}name{s}zip\nA1{s}Müller{s}01730\nA2{s}Smith, J{s}1730" for s in ";\t|"),
+        "sep=;\nid;name;zip\nA1;Müller;01730\nA2;Smith, J;1730",
+        f"```csv\n{CLEAN}```\n",
+        f"Customers, by region\n\n{CLEAN}\n,,\n   \n",
+        f"Customers,,\nExported,today,\n,,\n{CLEAN}",
+        f"Who,,Where\n{CLEAN}",
+        ' id , name , zip ,\nA1, Müller , 01730,\n,,,\nA2, "Smith, J", 1730,\n',
+        CLEAN.replace("A2", "id,name,zip\nA2"),
+        workbook(
+            Empty={},
+            Data={
+                "B1": ["Customers"],
+                "B3": [*ROWS[0]],
+                "B4": [*ROWS[0].values()],
+                "B6": ["A2", "Smith, J", 1730],
+            },
+        ),
+    ],
+    ids=count(),
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(data):
+    assert read(data) == (ROWS, [])
+
+
+def test_excel_cells_become_what_the_sheet_shows():
+    cells = {
+        "A1": ["id", "n", "at", "ok"],
+        "A2": [536365, 0.1 + 0.2, datetime(2026, 3, 4, 8, 26), True],
+    }
+    assert read(workbook(S=cells))[0] == [
+        {"id": "536365", "n": "0.3", "at": "2026-03-04 08:26:00", "ok": "true"}
+    ]
+
+
+def test_a_bad_row_is_named_by_the_line_on_which_it_begins():
+    _, bad = read('id,name\n1,"two\nlines"\n\n2,a,b\n3\nTotal,6\n')
+    assert sorted(bad) == [
+        "Line 5: the row has 3 cells, and the header 2.",
+        "Line 6: the row has 1 cells, and the header 2.",
+        "Line 7: this looks like a row of totals.",
+    ]
+    assert read(workbook(S={"A4": ["id", "n"], "A6": ["Total", 1]}))[1][0].startswith("Line 6")
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("", "empty"),
+        ("id,Name,name\n1,2,3", "“name” is repeated"),
+        ('id,name\n1,ok\n2,"open\n3,x', "Line 3: a quote is left open"),
+        (f"id,name\n1,{'x' * 200_000}", "Line 2: a cell is longer than the limit"),
+        (",".join(f"c{n}" for n in range(501)), "limit of 500 columns"),
+        (b"PK\x03\x04 and no more", "cannot be read as a workbook"),
+        (workbook(A={"A1": ["id"]}, B={"A1": ["id"]}), "“A”, “B”. Choose one with --sheet"),
+        (workbook(S={"A1": ["id"], "XFD1048576": ["far"]}), "limit of 20,000,000 cells"),
+    ],
+    ids=count(),
+)
+def test_a_file_that_cannot_be_read_says_why(data, message):
+    with pytest.raises(Refusal, match=message):
+        read(data)
+
+
+def test_a_file_past_the_size_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(module, "MAX_FILE", 10)
+    with pytest.raises(Refusal, match="larger than the limit"):
+        read(CLEAN)
+
+
+def test_a_sheet_and_a_header_line_can_be_named():
+    data = workbook(A={"A1": ["id"]}, B={"A1": ["id", "x"], "A2": ["key", "y"], "A3": ["k", "v"]})
+    assert read(data, sheet="B", header_line=2)[0] == [{"key": "k", "y": "v"}]
+
+
+@needs_shared
+def test_every_csv_spectrum_file():
+    files = sorted((SHARED / "data/csv-spectrum").glob("*.csv"))
+    assert len(files) == 11
+    for file in files:
+        data = file.read_bytes()
+        if file.stem.endswith("_crlf"):  # A copy of these may have lost its carriage returns.
+            data = data.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+        assert read(data) == (json.loads(file.with_suffix(".json").read_text()), [])
+
+
+@needs_shared
+def test_northwind_saved_on_windows():
+    text = (SHARED / "data/northwind/customers.csv").read_text()
+    assert read(text.encode("cp1252")) == read(text)
+
+
+FORMULAS = [
+    "=1+1",
+    "+49 30",
+    "-x",
+    "@SUM(A1)",
+    "'=kept",
+    "{=A1}",
+    "<r>x</r>",
+    "http://example.test",
+]
+
+
+def test_no_exported_cell_becomes_a_formula():
+    export = Export(["=id"], [[text] for text in FORMULAS])
+    lines = csv.reader(io.StringIO(b"".join(write_csv(export)).decode()))
+    assert not [cell for (cell,) in lines if cell[0] in "=+-@"]
+    data = b"".join(write_xlsx(export))
+    sheet = zipfile.ZipFile(io.BytesIO(data)).read("xl/worksheets/sheet1.xml")
+    assert not re.search(rb"<f[ >]|hyperlink", sheet)
+    assert read(data)[0] == [{"=id": text} for text in FORMULAS]
+
+
+@given(st.lists(st.text("ab=+-@'\",;\n é", min_size=1).map(str.strip), min_size=1, max_size=5))
+def test_an_export_reads_back_as_it_was(texts):
+    rows = [[str(number), text] for number, text in enumerate(texts)]
+    data = b"".join(write_csv(Export(["id", "text"], rows)))
+    assert read(data) == ([{"id": number, "text": text} for number, text in rows], [])

@@ -1,0 +1,114 @@
+import pytest
+from django.db import transaction
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from console.kit import config_file
+from splitter.assignment.decision import Filter
+from tests.splitter.assignment.support import assign, owners, rule, set_up, start, totals
+from tests.support.cluster import wait_for
+from tests.support.work import assert_invariants, configure, exported
+
+TERRITORIES = "id,side\n" + "\n".join(f"{n},{'east' if n < 6 else 'west'}" for n in range(12))
+
+
+def side(name):
+    return [{"field": "side", "any_of": [name]}]
+
+
+def test_a_cap_of_three_four_records_and_three_workers_give_three(cluster):
+    cluster.start(a=1, b=1, c=1)
+    configure(threshold=0, minimum=1, a=1, b=1, c=1)
+    set_up("id\n1\n2\n3\n4", rule("R", "p"), people={"p": {"max_load": 3}})
+    run = wait_for(start())
+    assert (run.counters()["unassigned"], totals()) == (1, {"p": 3})
+
+
+def test_caps_hold_when_many_small_chunks_race(cluster):
+    cluster.start(a=4)
+    configure(threshold=0, minimum=1, a=4)
+    people = {name: {"max_load": 37} for name in "pqr"}
+    records = "id\n" + "\n".join(map(str, range(200)))
+    set_up(
+        records,
+        rule("R", *people, assignee_filter="one_random"),
+        people=people,
+        default_owner="desk",
+    )
+    report = wait_for(start(chunk_size=3, reporting_mode=True))
+    run = wait_for(start(chunk_size=3))
+    assert totals() == totals(report) == {"p": 37, "q": 37, "r": 37, "desk": 89}
+    assert not run.events.filter(message__contains="deadlock").exists()
+    assert_invariants()
+
+
+@pytest.mark.parametrize("both_still_qualify", [False, True])
+def test_two_people_at_their_caps_are_swapped_by_one_run(db, both_still_qualify):
+    def territories(east, west):
+        return [
+            rule(
+                name,
+                {"person": first, "score": 1},
+                *[second] * both_still_qualify,
+                criteria=side(name),
+                assignee_filter="one_best",
+            )
+            for name, first, second in [("east", east, west), ("west", west, east)]
+        ]
+
+    set_up(TERRITORIES, *territories("p", "q"), people={"p": {"max_load": 6}, "q": {"max_load": 6}})
+    assign()
+    config_file.apply({"assignment_rules": territories("q", "p")})
+    swapped = {str(n): "q" if n < 6 else "p" for n in range(12)}
+    assert owners(assign(chunk_size=2, reporting_mode=True)) == swapped
+    run = assign(chunk_size=2)
+    assert (owners(), run.total, run.counters()["changed"]) == (swapped, 12, 12)
+
+
+def test_a_lowered_cap_sheds_records(db):
+    set_up(TERRITORIES, rule("R", "p"), default_owner="desk")
+    assign()
+    config_file.apply({"people": [{"id": "p", "max_load": 5}]})
+    assign(chunk_size=2)
+    assert totals() == {"p": 5, "desk": 7}
+
+
+PEOPLE = st.sampled_from("pqrs")
+RULES = st.lists(
+    st.fixed_dictionaries(
+        {
+            "candidates": st.lists(
+                st.fixed_dictionaries({"person": PEOPLE, "score": st.integers(0, 2)}),
+                min_size=1,
+                unique_by=lambda each: each["person"],
+            ),
+            "criteria": st.sampled_from([[], side("east"), side("west")]),
+            "assignee_filter": st.sampled_from([each.value for each in Filter]),
+            "minimum_score": st.integers(0, 2),
+            "exclusive": st.booleans(),
+            "workload_weight": st.sampled_from([0, 0, 1]),
+        }
+    ),
+    min_size=3,
+    max_size=3,
+).map(lambda rules: [rule(f"R{n}") | each for n, each in enumerate(rules)])
+
+
+@given(before=RULES, after=RULES, caps=st.dictionaries(PEOPLE, st.integers(0, 8)), owner=PEOPLE)
+@settings(max_examples=30)
+def test_after_any_change_of_rules_caps_hold_and_a_repeat_changes_nothing(
+    db, before, after, caps, owner
+):
+    with transaction.atomic():
+        people = {name: {"max_load": caps.get(name, "")} for name in "pqrs"}
+        set_up(TERRITORIES, *before, people=people, default_owner=owner)
+        assign()
+        config_file.apply({"assignment_rules": after})
+        assign(chunk_size=5)
+        rows = exported("assignments")
+        assert all(totals()[name] <= cap for name, cap in caps.items())
+        assert sorted(row["id"] for row in rows if row["primary"]) == sorted(owners())
+        assert assign(chunk_size=3).counters()["changed"] == 0
+        assert exported("assignments") == rows
+        assert_invariants()
+        transaction.set_rollback(True)

@@ -1,3 +1,4 @@
+import io
 import os
 import sys
 
@@ -9,6 +10,9 @@ from console.kit.refusal import Refusal
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.site.settings")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # Even under cron.
     try:
         execute_from_command_line(sys.argv)
     except Refusal as refusal:

@@ -18,7 +18,7 @@ class Replaced(Exception):
     """The attempt no longer holds its task, so it must commit nothing."""
 
 
-def waiting(server: Server) -> QuerySet[Task]:
+def waiting(server: Server) -> QuerySet[Any]:
     """The tasks that the server could start, best first. Runs with fewer slots go before."""
     running = Task.objects.filter(run=OuterRef("run"), state=TaskState.RUNNING).order_by()
     return (

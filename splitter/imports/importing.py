@@ -99,5 +99,5 @@ def _notes(table: Table, converters: list[Converter], left_out: list[str]) -> li
         notes.append(f"The header is on line {table.header_line}. The lines above it are left out.")
     if left_out:
         notes.append(f"Columns left out: {some([quote(each) for each in left_out], 30)}.")
-    surveys = [each.column.survey for each in converters if not each.parse]
-    return notes + [survey.doubt() for survey in surveys if survey.doubt()]
+    doubts = (each.column.survey.doubt(each.column.type) for each in converters)
+    return notes + list(filter(None, doubts))

@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 MANAGE = [sys.executable, str(ROOT / "manage.py")]
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=60, every=0.02):
     """Returns the condition's first true value. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
     while True:
@@ -29,11 +29,11 @@ def eventually(condition, seconds=60):
         except Error:
             connection.close()
         assert time.monotonic() < deadline, "The condition never came true."
-        time.sleep(0.02)
+        time.sleep(every)
 
 
-def wait_for(run, seconds=60):
-    return eventually(lambda: (now := find_run(run.pk)).is_at_rest and now, seconds)
+def wait_for(run, seconds=60, every=0.02):
+    return eventually(lambda: (now := find_run(run.pk)).is_at_rest and now, seconds, every)
 
 
 def caught_in(marker, server=None):

@@ -98,8 +98,4 @@ def _write_cell(sheet: Any, line: int, place: int, value: object) -> int:
         return sheet.write_boolean(line, place, value)
     if isinstance(value, int | float | Decimal) and len(plain(value).strip("-")) <= 15:
         return sheet.write_number(line, place, value)
-    text = plain(value)
-    if text.startswith("<r>") and text.endswith("</r>"):
-        # XlsxWriter would pass this into the file as rich-text markup.
-        return sheet.write_rich_string(line, place, text[0], text[1], text[2:])
-    return sheet.write_string(line, place, text)
+    return sheet.write_string(line, place, plain(value))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, time, tzinfo
+from datetime import UTC, datetime, time, timedelta, tzinfo
 from enum import StrEnum
 from itertools import filterfalse
 
@@ -14,6 +14,7 @@ from console.kit.refusal import Refusal, quote
 
 # Spelled like numbers, but nobody adds them up: card numbers, phone numbers, network addresses.
 CODE = re.compile(r"[0-9]{16,}|[0-9]{3}(?:[ .][0-9]{3}){2,}")
+DAY_NUMBER = re.compile(r"[1-7][0-9]{4}(?:\.[0-9]+)?")  # A spreadsheet's date, unformatted.
 SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 WITH_UNIT = re.compile(r"-?[0-9.,]+(?:\s[^\W\d]{1,4}|\s?%)")
 
@@ -68,11 +69,14 @@ class Survey:
             return Type.NUMBER
         return Type.TEXT
 
-    def doubt(self) -> str:
-        """Why a column that looks numeric was taken as text."""
-        if "other" in self.examples and (self._numbers + self.fits["unit"]) * 2 > self.seen:
-            example = quote(self.examples["other"])
-            return f"Column {quote(self.heading)} is stored as text: {example} is not a number."
+    def doubt(self, kind: Type | None) -> str:
+        """Why the type that it was given may not be the one that was meant."""
+        column = f"Column {quote(self.heading)} is stored as"
+        if kind == Type.NUMBER and not self.expected and self.fits["day number"] == self.seen:
+            return f"{column} numbers. If they are dates, use --type {self.heading}=date."
+        numeric = (self._numbers + self.fits["unit"]) * 2 > self.seen
+        if kind == Type.TEXT and numeric and "other" in self.examples:
+            return f"{column} text: {quote(self.examples['other'])} is not a number."
         return ""
 
     def leaning(self, one: str, other: str) -> str:
@@ -117,6 +121,10 @@ class Survey:
         self.fits["."] += len(plain)
         self.fits[","] += len(plain) - len(fractions) + len(grouped)
         self.fits["code"] += sum(len(value) > 15 for value in plain.difference(fractions))
+        if self.expected == Type.DATE:
+            self.has_times = self.has_times or any(float(value) % 1 for value in fractions)
+        if "date" in self.heading.lower():
+            self.fits["day number"] += len(list(filter(DAY_NUMBER.fullmatch, plain)))
         if fractions:
             self.examples["fraction"] = fractions[0]
         if grouped:
@@ -154,6 +162,8 @@ class Survey:
         if cells.PLAIN_DATE.fullmatch(text):
             with suppress(ValueError):
                 moment = datetime.fromisoformat(text)
+        if DAY_NUMBER.fullmatch(text):
+            moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86400))
         moment = moment or cells.parse_moment(text, order)
         return cells.in_utc(moment, zone) if self.has_times else moment.date().isoformat()
 

@@ -33,8 +33,8 @@ def decode(data: bytes) -> str:
 
 
 def tidy(text: str) -> str:
-    """macOS stores accents apart from their letters, and PostgreSQL cannot store NUL."""
-    return unicodedata.normalize("NFC", text.replace("\0", ""))
+    """macOS stores accents apart, web pages bring no-break spaces, and PostgreSQL refuses NUL."""
+    return unicodedata.normalize("NFC", text.replace("\0", "").replace("\xa0", " "))
 
 
 def fold(name: str) -> str:

@@ -43,8 +43,6 @@ class Task(models.Model):
     failed = models.BigIntegerField(default=0)
     counters = models.JSONField(default=dict)
 
-    slots_held: int
-
     class Meta:
         ordering = ["pk"]
         default_permissions = []

@@ -52,6 +52,7 @@ def workbook(**sheets):
         *(CLEAN.encode(encoding) for encoding in ["utf-8-sig", "utf-16", "cp1252"]),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace(" ", "\xa0"),
         CLEAN.replace("ü", "u\u0308"),
         *(f"id{s}name{s}zip\nA1{s}Müller{s}01730\nA2{s}Smith, J{s}1730" for s in ";\t|"),
         "sep=;\nid;name;zip\nA1;Müller;01730\nA2;Smith, J;1730",

@@ -151,6 +151,12 @@ def test_a_later_leading_zero_is_never_dropped():
         records("id,zip\n3,5", type={"zip": "number"})
 
 
+def test_a_spreadsheets_day_numbers_are_pointed_out_and_can_be_read_as_dates():
+    assert "--type Date=date" in records("id,Date\n1,46095").notes[0]
+    records("id,Date\n1,46095", type={"Date": "date"})
+    assert exported("records")[0]["Date"] == "2026-03-14"
+
+
 def test_numbers_stored_as_text_are_pointed_out():
     (note,) = records("id,n\n1,5\n2,6\n3,about 7").notes
     assert note == "Column “n” is stored as text: “about 7” is not a number."

@@ -1,0 +1,166 @@
+"""Importing and assigning 1M records, beside bare SQL and a per-record ORM loop."""
+
+import random
+import subprocess
+from datetime import date, timedelta
+from decimal import Decimal
+
+import psutil
+from django.conf import settings
+from django.db import connection, transaction
+
+from console.kit import config_file, sql
+from splitter.assignment.models import Assignment, Rule
+from splitter.engine.request import Request, Target
+from splitter.engine.start import distribute_data
+from splitter.records.models import ObjectType, Record
+from tests.benchmarks.measure import peak_memory, report, settle, timed
+from tests.support.cluster import MANAGE, wait_for
+
+SAMPLE = 3000
+BARE_UPSERT = """
+    INSERT INTO records_record AS record (object_type_id, key, name, locked, attributes)
+    SELECT %s, id, name, false, jsonb_strip_nulls(jsonb_build_object(
+               'region', region, 'industry', industry, 'revenue', revenue, 'since', since))
+    FROM bare
+    ON CONFLICT (object_type_id, key) DO UPDATE
+    SET (name, attributes) = (excluded.name, record.attributes || excluded.attributes)
+    WHERE (record.name, record.attributes)
+       <> (excluded.name, record.attributes || excluded.attributes)
+"""
+
+
+def main(cluster, services):
+    config_file.apply(configuration())
+    worker = cluster.start(local=2)
+    per_record = {}
+    for count in (100_000, 1_000_000):
+        file = write_records(count)
+        bare = bare_import(file)
+        seconds, memory = product_import(file)
+        settle()
+        loop, expected = orm_loop()
+        with peak_memory(lambda: worker.family) as peak:
+            request = Request("assignment", object_types=[Target("Account")])
+            run = wait_for(distribute_data(request), 3600, every=0.5)
+        assert (run.state, run.done) == ("succeeded", count)
+        assert assigned(expected) == expected, "The loop and the product disagree."
+        per_record[count] = run.seconds / count
+        report(f"assignment, {count:,} records and 100 rules", f"{run.seconds:.1f} s")
+    speed, growth = loop / per_record[count], per_record[count] / per_record[100_000]
+    report(f"per-record ORM loop, on {SAMPLE:,} records", f"{1 / loop:,.0f} a second")
+    report("assignment against the loop", f"{speed:.1f}× as fast", "10×", speed >= 10)
+    report("time per record, 1M against 100,000", f"{growth:.2f}×", "flat", growth < 1.25)
+    report("largest worker process", f"{peak.mb:.0f} MB", "300 MB", peak.mb < 300)
+    report("import of 1M rows; bare COPY and upsert", f"{seconds:.1f} s; {bare:.1f} s")
+    report("import against the bare SQL", f"{seconds / bare:.2f}×", "2.5×", seconds <= 2.5 * bare)
+    report("importing process", f"{memory:.0f} MB", "300 MB", memory < 300)
+
+
+def configuration():
+    """Fifty territories of two rules each: an exclusive one for large accounts, and the rest."""
+    rules = []
+    for region in range(50):
+        here = {"field": "region", "any_of": [f"Region {region}"]}
+        bonus = {"field": "industry", "any_of": ["Industry 1"], "required": False, "score": 3}
+        rules += [
+            {
+                "name": f"Large in {region}",
+                "sequence": 1,
+                "exclusive": True,
+                "criteria": [here, {"field": "revenue", "min": 800_000 + region * 1000}],
+                "candidates": [{"person": f"key-{region % 10}"}],
+            },
+            {
+                "name": f"Territory {region}",
+                "assignee_filter": "one_best",
+                "criteria": [here, bonus],
+                "candidates": [{"person": f"rep-{region}", "score": 5}, {"person": "desk"}],
+            },
+        ]
+    people = {each["person"] for rule in rules for each in rule["candidates"]}
+    return {
+        "people": [{"id": name} for name in sorted(people)],
+        "object_types": [{"name": "Account"}],
+        "assignment_rules": [{**rule, "object_type": "Account"} for rule in rules],
+    }
+
+
+def write_records(count):
+    chance, file = random.Random(count), settings.HOME.path / "records.csv"
+    with file.open("w") as lines:
+        lines.write("id,name,region,industry,revenue,since\n")
+        for n in range(count):
+            region, industry = chance.randrange(50), chance.randrange(20)
+            since = date(2010, 1, 1) + timedelta(chance.randrange(6000))
+            lines.write(
+                f"A{n:07},Account {n},Region {region},Industry {industry},"
+                f"{chance.uniform(0, 10**6):.2f},{since}\n"
+            )
+    return file
+
+
+def empty():
+    sql.execute("TRUNCATE records_record, assignment_load, assignment_change CASCADE")
+    settle()
+
+
+def bare_import(file):
+    empty()
+    columns = "id text, name text, region text, industry text, revenue numeric, since text"
+    with timed() as clock, transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute(f"CREATE TEMPORARY TABLE bare ({columns}) ON COMMIT DROP")
+        with cursor.copy("COPY bare FROM STDIN (FORMAT csv, HEADER)") as copy:
+            copy.write(file.read_bytes())
+        cursor.execute(BARE_UPSERT, [ObjectType.objects.get().pk])
+    return clock.seconds
+
+
+def product_import(file):
+    empty()
+    command = [*MANAGE, "import_data", "records", file, "--set", "object_type=Account"]
+    with timed() as clock:
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+        with peak_memory(lambda: [process]) as peak:
+            assert process.wait() == 0
+    return clock.seconds, peak.mb
+
+
+def orm_loop():
+    """What one would write by hand, with the rules loaded once. Returns seconds a record."""
+    rules = [
+        (rule, list(rule.criteria.all()), list(rule.candidates.order_by("-score")))
+        for rule in Rule.objects.all()
+    ]
+    with timed() as clock:
+        for record in Record.objects.order_by("pk")[:SAMPLE]:
+            rule, score, best = next(
+                (rule, score, candidates[0])
+                for rule, criteria, candidates in rules
+                if (score := score_of(record, criteria)) is not None
+            )
+            with transaction.atomic():
+                record.assignments.exclude(person=best.person_id).delete()
+                record.assignments.update_or_create(
+                    person_id=best.person_id,
+                    defaults={"primary": True, "score": score + best.score, "rule": rule.name},
+                )
+    expected = assigned(Record.objects.order_by("pk").values_list("pk", flat=True)[:SAMPLE])
+    Assignment.objects.all().delete()
+    return clock.seconds / SAMPLE, expected
+
+
+def score_of(record, criteria):
+    score = 0
+    for each in criteria:
+        value = record.attributes[each.field]
+        if value in each.any_of or (each.min and value >= Decimal(each.min)):
+            score += each.score
+        elif each.required:
+            return None
+    return score
+
+
+def assigned(records):
+    rows = Assignment.objects.filter(record__in=list(records))
+    return {row[0]: row[1:] for row in rows.values_list("record", "person", "score", "rule")}

@@ -5,13 +5,16 @@ import os
 import shutil
 import tempfile
 
-if "LOADSPLITTER_TEST_HOME" not in os.environ:
+# Each process of a parallel test run has servers of its own.
+OWNER = os.environ.get("PYTEST_XDIST_WORKER", "main")
+
+if os.environ.get("LOADSPLITTER_TEST_OWNER") != OWNER:
     for name in [*os.environ]:
         if name.startswith("LOADSPLITTER_") or name in ("DATABASE_URL", "REDIS_URL"):
             del os.environ[name]
     home = tempfile.mkdtemp(prefix="loadsplitter test ", dir="/tmp")
     atexit.register(shutil.rmtree, home, ignore_errors=True)
-    os.environ["LOADSPLITTER_TEST_HOME"] = os.environ["LOADSPLITTER_HOME"] = home
+    os.environ.update(LOADSPLITTER_TEST_OWNER=OWNER, LOADSPLITTER_HOME=home)
     os.environ["LOADSPLITTER_HEARTBEAT_SECONDS"] = os.environ.get("TEST_HEARTBEAT_SECONDS", "0.4")
     os.environ["DJANGO_SETTINGS_MODULE"] = __name__
 

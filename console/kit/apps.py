@@ -6,6 +6,7 @@ from django.utils.module_loading import autodiscover_modules
 class KitConfig(AppConfig):
     name = "console.kit"
     verbose_name = "System"
+    operator_permissions = ["kit.test_channel"]
 
     def ready(self) -> None:
         from console.kit.roles import maintain_groups

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from auditlog.context import auditlog_value
 from auditlog.middleware import AuditlogMiddleware
 from auditlog.models import LogEntry
+from django.contrib.auth.models import User
 from django.db.models import Model
 from django.http import HttpRequest
 
@@ -26,3 +28,8 @@ class ActorMiddleware(AuditlogMiddleware):
     def get_extra_data(self, request: HttpRequest) -> dict[str, Any]:
         data = super().get_extra_data(request)
         return {**data, "additional_data": {"user": str(data["actor"] or "anonymous")}}
+
+
+def act_as(user: User) -> None:
+    """For a request whose user is known only after the middleware has run."""
+    auditlog_value.get({}).update(actor=user, additional_data={"user": str(user)})

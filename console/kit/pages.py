@@ -66,3 +66,9 @@ def user_of(request: HttpRequest) -> User:
     """Behind `page`, the user is never anonymous."""
     assert isinstance(request.user, User)
     return request.user
+
+
+def posted_key(request: HttpRequest) -> str:
+    """The idempotency key of a form that holds `{% once %}`, so that two clicks start one run."""
+    token = request.POST.get("token", "")
+    return f"form {request.path[:200]} {token[:32]}" if token.isalnum() else ""

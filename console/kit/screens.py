@@ -36,6 +36,8 @@ class Screen(ModelAdmin):
     """What to do next, shown while the list has no rows."""
     live = False
     """Whether the list refreshes by itself."""
+    button_permission = ""
+    """Whoever has it gets the column `button`, a method that returns a `row_button`."""
     page_of: Callable[..., str] | None = None
     """A method that gives a row's address, where it has a page of its own in place of a form."""
 
@@ -43,6 +45,10 @@ class Screen(ModelAdmin):
         app, model = self.opts.app_label, self.opts.model_name
         view = page(f"{app}.view_{model}")(self.export_view)
         return [path("export/", view, name=f"{app}_{model}_export"), *super().get_urls()]
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        allowed = bool(self.button_permission) and request.user.has_perm(self.button_permission)
+        return [*self.list_display, *["button"] * allowed]
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         listing = super().get_changelist_instance(request)
@@ -136,6 +142,12 @@ def delete_in_batches(rows: QuerySet[Any]) -> None:
     keys = rows.order_by().values_list("pk", flat=True).iterator(5000)
     while batch := list(islice(keys, 5000)):
         rows.model._default_manager.filter(pk__in=batch).only("pk").delete()
+
+
+def row_button(label: str, url: str, action: str = "") -> SafeString:
+    """Posts the list's own form, which holds the CSRF token, to another address."""
+    button = '<button class="ls-button" formaction="{}" name="action" value="{}">{}</button>'
+    return format_html(button, url, action, label)
 
 
 def number(field: str, heading: str) -> Any:

@@ -1,6 +1,6 @@
 """The sections of a configuration file. An app declares its own in `sections.py`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -24,6 +24,8 @@ class Rows:
     form: type[forms.ModelForm[Any]]
     parent: str
     key: str = ""
+    check: Callable[[list[Any]], object] = lambda rows: None
+    """Refuses rows that are wrong only together."""
 
     def stored(self, owner: models.Model) -> models.QuerySet[Any]:
         return _manager(self.form).filter(**{self.parent: owner}).order_by("pk")
@@ -43,6 +45,7 @@ class Rows:
                     row = self.stored(owner).filter(**match).first() or row
                 with within(f"entry {number}"):
                     _save(self.form, entry, row)
+            self.check(list(self.stored(owner)))
             # Rows that were written again as they were must not fill the audit log.
             transaction.set_rollback(self.dump(owner) == before)
 

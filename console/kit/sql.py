@@ -20,6 +20,11 @@ def fetch(statement: str, parameters: Parameters = None) -> list[tuple[Any, ...]
         return cursor.fetchall()
 
 
+def lock(name: str) -> None:
+    """Waits for, then holds until the transaction ends, a lock that no row stands for."""
+    execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+
+
 def copy(target: str, lines: Iterable[str]) -> None:
     """Inserts CSV lines, each with its line end, into `table (columns)`."""
     if text := "".join(lines):

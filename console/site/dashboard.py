@@ -1,9 +1,11 @@
 from typing import Any
 
+from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
-from console.kit.pages import render
+from console.kit.discovery import app_modules
+from console.kit.pages import render, user_of
 from console.kit.status import badge
 from splitter.assignment.models import Person, Rule
 from splitter.engine import queues
@@ -16,13 +18,17 @@ RECENT = 8
 
 
 def dashboard(request: HttpRequest) -> HttpResponse:
-    context = _state() if request.user.has_perms(["engine.view_run", "engine.view_server"]) else {}
+    context = (
+        _state(user_of(request))
+        if request.user.has_perms(["engine.view_run", "engine.view_server"])
+        else {}
+    )
     if "HX-Request" in request.headers:
         return TemplateResponse(request, "site/dashboard_live.html", context)
     return render(request, "site/dashboard.html", "Dashboard", **context)
 
 
-def _state() -> dict[str, Any]:
+def _state(user: User) -> dict[str, Any]:
     servers = list(Server.objects.with_status())
     online = [server for server in servers if server.state == ServerState.ONLINE]
     runs = Run.objects.with_progress()
@@ -61,6 +67,7 @@ def _state() -> dict[str, Any]:
             ("Redis", badge("Up", "good") if redis_up else badge("Down", "bad")),
             ("Servers", badge(f"{len(online)} of {len(servers)} online", tone)),
         ],
+        "cards": [card for module in app_modules("cards") for card in module.cards(user)],
         "redis_up": redis_up,
         "online": online,
         "busy": sum(server.busy for server in servers),

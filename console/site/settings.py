@@ -32,6 +32,9 @@ INSTALLED_APPS = [
     "splitter.imports",
     "splitter.records",
     "splitter.assignment",
+    "splitter.statement",
+    "loyalty",
+    "sla",
     "unfold.apps.BasicAppConfig",
     "console.site.apps.ConsoleAdminConfig",
     "django.contrib.auth",
@@ -44,6 +47,7 @@ INSTALLED_APPS = [
     "django_tables2",
     "auditlog",
     "axes",
+    "ninja",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -91,6 +95,9 @@ DATABASES["default"]["OPTIONS"] = {
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 RQ_QUEUES = {"default": {"URL": env.str("REDIS_URL", "") or redis.url(HOME)}}
+
+# The user's own modules, which register components and actions.
+USER_MODULES = env.list("LOADSPLITTER_MODULES", default=[])
 
 # The engine's other intervals are multiples of this one: see splitter/engine/timing.py.
 HEARTBEAT_SECONDS = env.float("LOADSPLITTER_HEARTBEAT_SECONDS", 2.0)

@@ -3,9 +3,13 @@ from django.urls import include, path
 
 from console.kit.discovery import app_modules
 from console.site.health import healthz
+from console.site.metrics import metrics
+from console.site.rest import api
 
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
+    path("metrics", metrics, name="metrics"),
+    path("api/", api.urls),
     *(path("", include(each)) for each in app_modules("urls") if each.__name__ != __name__),
     path("", admin.site.urls),
 ]

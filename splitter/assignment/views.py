@@ -1,5 +1,3 @@
-from uuid import uuid4
-
 import django_tables2 as tables
 from django.contrib import messages
 from django.db.models import F
@@ -9,7 +7,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from console.kit.files.export import Export
-from console.kit.pages import download, page, render, user_of
+from console.kit.pages import download, page, posted_key, render, user_of
 from console.kit.refusal import Refusal
 from console.kit.tables import NumberColumn, Table
 from splitter.assignment import manual, undo
@@ -60,9 +58,10 @@ def revert(request: HttpRequest, pk: int) -> HttpResponse:
     if problem := undo.revert_obstacle(run):
         raise Refusal(problem)
     if request.method == "POST":
-        key = f"undo {pk} {request.POST.get('token', '')[:32]}"
-        return redirect(distribute_data(undo.request_for(run), user_of(request), key))
-    context = {"run": run, "count": Change.objects.filter(run=run).count(), "token": uuid4().hex}
+        return redirect(
+            distribute_data(undo.request_for(run), user_of(request), posted_key(request))
+        )
+    context = {"run": run, "count": Change.objects.filter(run=run).count()}
     return render(request, "assignment/revert.html", f"Undo run {pk}?", **context)
 
 

@@ -4,8 +4,10 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from splitter.engine import claims, halting, queues, rescue, retention
-from splitter.engine.agent import agent
+from console.kit import environment, outbox
+from console.kit.models import Channel
+from splitter.engine import chains, claims, halting, queues, rescue, retention, schedules
+from splitter.engine.agent import Tick, agent
 from splitter.engine.database import end_connections, explain
 from splitter.engine.models import Run, Server
 from splitter.engine.timing import TICK
@@ -41,12 +43,36 @@ def rescue_work(server: str) -> None:
     end_connections([attempt.tag for attempt in dead])
     for_each(dead, rescue.rescue)
     if settled:
+        rescue.report_lost_servers()
         for_each(rescue.misplaced_runs().values_list("pk", flat=True), rescue.rehome)
+
+
+@agent(every=TICK, exclusive=True)
+def start_what_is_due(server: str) -> None:
+    for_each(schedules.due(), schedules.fire)
+    # A run's end advances its chain at once. This makes up for a process that died just then.
+    for_each(chains.behind(), chains.catch_up)
+
+
+def _deliver(channel: str, url: str) -> Tick:
+    def tick(server: str) -> None:
+        if not Channel.objects.filter(name=channel, offered=True).exists():
+            outbox.offer(channel)
+        outbox.deliver(channel, url)
+
+    tick.__name__ = f"deliver to {channel}"
+    return tick
+
+
+# An agent, and so a thread, for each channel: a dead one delays nothing else.
+for channel, url in environment.named("channel").items():
+    agent(every=TICK)(_deliver(channel, url))
 
 
 @agent(every=3600)
 def purge_old_runs(server: str) -> None:
     for_each(retention.expired().values_list("pk", flat=True), retention.purge)
+    retention.purge_notifications()
 
 
 def for_each(items: Iterable[T], handle: Callable[[T], object]) -> None:

@@ -1,6 +1,9 @@
+from importlib import import_module
+from importlib.metadata import entry_points
 from typing import Any
 
 from django.apps import AppConfig
+from django.conf import settings
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules
 
@@ -11,7 +14,13 @@ class EngineConfig(AppConfig):
     operator_permissions = ["engine.start_run", "engine.control_run", "engine.drain_server"]
 
     def ready(self) -> None:
+        import splitter.engine.endings  # noqa: F401
+
         autodiscover_modules("components")
+        for name in settings.USER_MODULES:
+            import_module(name.strip())
+        for entry_point in entry_points(group="loadsplitter"):
+            entry_point.load()
         post_migrate.connect(_ship_configuration, sender=self)
 
 

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from django import forms
+from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 
 from console.kit.forms import bind
@@ -14,6 +15,8 @@ from splitter.engine.keys import Keys
 from splitter.engine.request import Request
 
 if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
     from splitter.engine.models import Chunk, Run, Step
 
 C = TypeVar("C", bound="Component")
@@ -34,8 +37,8 @@ class Selection:
     key_type: str = "bigint"
     chunk_size: int | None = None
     """Set it where a chunk's size has a meaning that neither a job nor a rate limit may change."""
-    use_thresholds: bool = True
-    """False where each key is worth a task of its own."""
+    split: Literal["by rows", "by keys", "in order"] = "by rows"
+    """By keys, each is worth a task whatever the threshold. In order, there is one task."""
 
 
 @dataclass
@@ -79,6 +82,17 @@ class Component:
     has_failure_limit = True
     panel = ""
     """A template that the run's page includes."""
+    form_panel = ""
+    """A template that the request's form includes."""
+
+    def authorize(self, request: Request, user: "User", saved: bool) -> None:
+        """Raises PermissionDenied. Whoever may start runs may start a `saved` job as it is."""
+        if not user.has_perm("engine.start_run" if saved else self.permission):
+            raise PermissionDenied
+
+    def check(self, request: Request) -> None:
+        """Refuses a job that can never be right. What it works on need not exist yet."""
+        self.parameters(request.parameters)
 
     def freeze(self, request: Request) -> dict[str, Any]:
         """Refuses a wrong request, or returns the JSON that becomes `run.frozen`."""
@@ -109,6 +123,10 @@ class Component:
     def describe(self, step: "Step", keys: list[Any]) -> Mapping[Any, str]:
         """The ids by which the user knows these keys."""
         return {}
+
+    def repeats(self, run: "Run") -> int | None:
+        """How many of the keys that the run did would be selected again now, if it can tell."""
+        return None
 
     def halt(self, run: "Run") -> Iterable[tuple["Chunk", Result]]:
         """Not atomic: makes sure that nothing more commits in this epoch of the run.

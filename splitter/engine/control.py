@@ -14,7 +14,7 @@ from splitter.engine import halting, planning, queues
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Failure, Run, Server
 from splitter.engine.request import PRIORITIES
-from splitter.engine.states import ENDED, RETRIABLE, TRANSITIONS, RunState, TaskState
+from splitter.engine.states import ENDED, RETRIABLE, TRANSITIONS, Priority, RunState, TaskState
 
 logger = logging.getLogger(__name__)
 
@@ -79,10 +79,13 @@ def allowed_actions(run: Run) -> list[str]:
 
 
 @transaction.atomic
-def tune(run_id: int, rate_limit: int | None, priority: str) -> None:
+def tune(run_id: int, rate_limit: int | None = None, priority: str | None = None) -> None:
+    """None keeps a setting as it is. A rate limit of 0 lifts the limit."""
     run = Run.objects.lock(run_id)
     if run.state in ENDED - RETRIABLE:
         raise Refusal(f"{run} has ended.")
+    rate_limit = run.rate_limit if rate_limit is None else rate_limit or None
+    priority = priority or Priority(run.priority).name.lower()
     new = {"rate_limit": rate_limit, "priority": PRIORITIES[priority].value}
     Run.objects.filter(pk=run_id).update(paced_until=Now(), **new)
     log_action(run, "Tune", **{name: (getattr(run, name), value) for name, value in new.items()})

@@ -1,5 +1,10 @@
-from django import forms
+from typing import Any
 
+from django import forms
+from django.contrib.auth.models import User
+
+from console.kit.forms import ListField
+from splitter.engine.models import Chain, Job, Process
 from splitter.engine.request import PRIORITIES, RANGES
 
 
@@ -15,3 +20,55 @@ class PaceForm(forms.Form):
         help_text="Others give up their slots to a run of higher priority. Default: normal.",
     )
     rate_limit = bounded("rate_limit", "Rows a second, over all servers. Default: no limit.")
+
+
+ROUTINE_FIELDS = [
+    "name",
+    "schedule",
+    "time_zone",
+    "run_as",
+    "schedule_paused",
+    "notify",
+    "channels",
+]
+
+
+class RoutineForm(forms.ModelForm[Any]):
+    user: User | None = None
+    """Who is editing, on a screen. A configuration file may name users that do not exist yet."""
+
+    class Meta:
+        fields = ROUTINE_FIELDS
+        field_classes = {"channels": ListField}
+
+    def __init__(self, *args: Any, user: User | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.user = user or self.user
+        if self.user and not self.instance.pk:
+            self.initial["run_as"] = self.user.username
+
+    def clean_run_as(self) -> str:
+        name = self.cleaned_data["run_as"]
+        if self.user and name != self.user.username:
+            if not self.user.has_perm("auth.change_user"):
+                raise forms.ValidationError("You may schedule work only under your own name.")
+            if name and not User.objects.filter(username=name, is_active=True).exists():
+                raise forms.ValidationError("There is no active user of this name.")
+        return name
+
+
+class JobForm(RoutineForm):
+    class Meta(RoutineForm.Meta):
+        model = Job
+
+
+class ChainForm(RoutineForm):
+    class Meta(RoutineForm.Meta):
+        model = Chain
+
+
+class ProcessForm(forms.ModelForm[Process]):
+    class Meta:
+        model = Process
+        fields = ["job", "name", "on_success", "on_error", "always", "wait_for"]
+        field_classes = dict.fromkeys(["on_success", "on_error", "always"], ListField)

@@ -3,12 +3,16 @@
 from django.db import transaction
 from django.db.models import F, Sum
 from django.db.models.functions import Now
+from django.dispatch import Signal
 
 from splitter.engine import claims, queues
 from splitter.engine.models import Attempt, Event, Run
 from splitter.engine.split import ANY_SERVER
 from splitter.engine.staging import stage
 from splitter.engine.states import OPEN, RETRIABLE, Outcome, RunState, TaskState
+
+run_ended = Signal()
+"""Sent in the transaction that ends a run, with `run`, `done` and `failed`."""
 
 
 @transaction.atomic
@@ -61,3 +65,4 @@ def end(run: Run) -> None:
         run.component.finish(run)
         level = Event.Level.WARNING if state in RETRIABLE else Event.Level.INFO
         run.log(f"{state.label}: {totals['done']:,} done, {totals['failed']:,} failed.", level)
+        run_ended.send(Run, run=run, **totals)

@@ -17,3 +17,10 @@ RETENTION_DAYS = Preference(
     help="Days for which an ended run keeps its keys, log and undo data. A run that can still be "
     "resumed or retried keeps them regardless.",
 )
+NOTIFY = Preference(
+    "NotifyWhenRunsEnd",
+    "Notifications",
+    forms.ChoiceField(choices=[(each, each) for each in ("badly", "always", "never")]),
+    default="badly",
+    help="For runs that belong to no job. A job or chain has a setting of its own.",
+)

@@ -32,6 +32,13 @@ class Reporter:
 _current: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
 
 
+def current_attempt() -> Attempt:
+    """For a component that commits by itself, and so must prove its attempt by itself."""
+    reporter = _current.get()
+    assert reporter, "Only within a task."
+    return reporter.attempt
+
+
 def report(activity: str, share: float | None = None) -> None:
     if reporter := _current.get():
         reporter.report(activity, share)

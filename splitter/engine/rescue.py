@@ -4,8 +4,10 @@ from collections import Counter
 
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
+from django.urls import reverse
 
-from console.kit import sql
+from console.kit import outbox, sql
+from console.kit.models import Notification
 from splitter.engine import claims, ledger, queues
 from splitter.engine.component import Result
 from splitter.engine.database import brief_transaction
@@ -45,6 +47,21 @@ def rescue(attempt: Attempt) -> None:
         if outcome == Outcome.CRASHED:
             _count_crash(run, task)
         queues.wake_on_commit([task.server])
+
+
+def report_lost_servers() -> None:
+    """Once each: a lost server counts as stopped until its next heartbeat."""
+    silent = Server.objects.filter(stopped=False, heartbeat_at__lt=Now() - DEAD_AFTER)
+    for server in silent:
+        with brief_transaction():
+            if silent.filter(pk=server.pk).update(stopped=True):
+                notification = Notification(
+                    level=Notification.Level.FAILURE,
+                    subject=f"Server {server} is lost",
+                    body=f"Its worker on {server.host} has stopped sending heartbeats.",
+                    path=reverse("admin:engine_server_changelist"),
+                )
+                outbox.notify(notification)
 
 
 def misplaced_runs() -> QuerySet[Run]:

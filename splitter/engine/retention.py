@@ -37,3 +37,12 @@ def purge(run_id: int) -> None:
     Attempt.objects.filter(task__run=run).delete()
     run.events.exclude(level=Event.Level.NOTE).delete()
     Run.objects.filter(pk=run_id).update(purged=True)
+
+
+def purge_notifications() -> None:
+    sql.execute(
+        """DELETE FROM kit_notification notification
+           WHERE created_at < now() - make_interval(days => %s)
+             AND NOT EXISTS (SELECT FROM kit_delivery WHERE notification_id = notification.id)""",
+        [RETENTION_DAYS.get()],
+    )

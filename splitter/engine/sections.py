@@ -1,7 +1,10 @@
 from django.forms import modelform_factory
 
 from console.kit.section import Rows, Section
-from splitter.engine.models import Configuration, ServerConfiguration
+from splitter.engine import graph
+from splitter.engine.forms import ROUTINE_FIELDS, ChainForm, JobForm, ProcessForm
+from splitter.engine.models import Configuration, Job, ServerConfiguration
+from splitter.engine.models.job import REQUEST_FIELDS
 
 Section(
     "configurations",
@@ -11,6 +14,21 @@ Section(
         "servers": Rows(
             modelform_factory(ServerConfiguration, fields=["server", "priority", "tasks"]),
             parent="configuration",
+        )
+    },
+)
+Section(
+    "jobs",
+    modelform_factory(Job, JobForm, fields=[*ROUTINE_FIELDS, "configuration", *REQUEST_FIELDS]),
+    order=90,
+)
+Section(
+    "chains",
+    ChainForm,
+    order=95,
+    lists={
+        "processes": Rows(
+            ProcessForm, "chain", check=lambda rows: graph.ordered([row.node for row in rows])
         )
     },
 )

@@ -42,9 +42,11 @@ def stage(run: Run, selection: Selection) -> list[Task]:
     _keep_undone(step)
     step.total = step.chunks.aggregate(total=Sum("size", default=0))["total"]
     step.save(update_fields=["total"])
-    layout = run.layout
-    if not selection.use_thresholds:
-        layout = replace(layout, threshold=0, minimum_batch_size=1)
+    layout = {
+        "by rows": run.layout,
+        "by keys": replace(run.layout, threshold=0, minimum_batch_size=1),
+        "in order": replace(run.layout, threshold=step.total),
+    }[selection.split]
     placement = place(layout, Server.objects.candidates(run.needs))
     shares = split(step.total, layout, placement.places)
     for note in placement.notes if shares else []:

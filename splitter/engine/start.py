@@ -1,36 +1,38 @@
 from dataclasses import asdict
 
 from django.contrib.auth.models import User
-from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
 from console.kit import sql
 from console.kit.audit import log_action
 from splitter.engine import component, queues, takeover
-from splitter.engine.models import Configuration, Run, Task
+from splitter.engine.models import Configuration, Job, Run, Task
 from splitter.engine.preferences import FAILURE_LIMIT
 from splitter.engine.request import PRIORITIES, Request
 from splitter.engine.split import ANY_SERVER
 
 
 @transaction.atomic
-def distribute_data(request: Request, user: User | None = None, key: str = "") -> Run:
+def distribute_data(
+    request: Request, user: User | None = None, key: str = "", job: Job | None = None
+) -> Run:
     """Starts a run. Every screen, command and schedule does so through this function.
 
     Within a caller's transaction, the run exists only if that commits. A repeated `key`
     returns the run that it started the first time.
     """
     work = component.find(request.component)
-    if user and not user.has_perm(work.permission):
-        raise PermissionDenied
+    if user:
+        work.authorize(request, user, saved=job is not None)
     if key:
-        sql.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [key])
+        sql.lock(key)
         if earlier := Run.objects.filter(idempotency_key=key).first():
             return earlier
     frozen = work.freeze(request)
     failure_limit = FAILURE_LIMIT.get() if work.has_failure_limit else None
     run = Run.objects.create(
-        title=work.title(request, frozen)[:200],
+        title=(job.name if job else work.title(request, frozen))[:200],
+        job=job,
         component_name=work.name,
         request_data=request.dump(),
         layout_data=asdict(Configuration.objects.layout(request.configuration)),
@@ -48,3 +50,7 @@ def distribute_data(request: Request, user: User | None = None, key: str = "") -
     log_action(run, "Start", request=(None, run.title))
     queues.wake_on_commit([ANY_SERVER])
     return run
+
+
+def run_job(job: Job, user: User | None = None, key: str = "") -> Run:
+    return distribute_data(job.request, user, key, job)

@@ -77,3 +77,14 @@ class Priority(models.IntegerChoices):
     HIGH = 2
     NORMAL = 3
     LOW = 4
+
+
+class ProcessState(Status):
+    """Of a process in a chain and, but for the first and last, of the chain's run."""
+
+    WAITING = "waiting", "idle", "Waiting"
+    RUNNING = "running", "busy", "Running"
+    SUCCEEDED = "succeeded", "good", "Succeeded"
+    FAILED = "failed", "bad", "Failed"
+    CANCELLED = "cancelled", "off", "Cancelled"
+    SKIPPED = "skipped", "off", "Skipped"

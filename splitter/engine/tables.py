@@ -61,3 +61,20 @@ class FailureTable(Table):
     label = tables.Column("Id")
     status = StatusColumn("Outcome")
     error = tables.Column("Reason")
+
+
+class OutcomeTable(Table):
+    id = tables.Column("Run", linkify=True)
+    status = StatusColumn("State")
+    created_at = tables.DateTimeColumn(verbose_name="Started")
+    seconds = NumberColumn("Took")
+
+    def render_seconds(self, value: float) -> str:
+        return duration(value)
+
+
+class ProcessTable(Table):
+    name = tables.Column("Process")
+    status = StatusColumn("State")
+    run_id = tables.Column("Run", linkify=("run", [tables.A("run_id")]))
+    error = tables.Column()

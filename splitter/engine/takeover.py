@@ -16,6 +16,12 @@ UNDONE = """
 """
 
 
+def done_by(step: Step) -> RawSQL:
+    """The keys that the step did."""
+    staged = f"SELECT unnest(literal::{step.key_type}[]) FROM engine_chunk WHERE step_id = %s"
+    return RawSQL(f"{staged} EXCEPT ({UNDONE.format(type=step.key_type)})", [step.pk] * 3)
+
+
 def obstacle(run: Run) -> str:
     if run.state not in RETRIABLE | {RunState.CANCELLED}:
         return f"{run} is {run.state}. Only a cancelled, partial or failed run can be taken over."

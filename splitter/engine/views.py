@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from typing import Any
 
 from django.contrib import messages
@@ -8,11 +9,12 @@ from django.template.response import TemplateResponse
 from django.views.decorators.http import require_POST
 
 from console.kit.forms import style
-from console.kit.pages import page, render
+from console.kit.pages import page, posted_key, render, user_of
 from console.kit.refusal import Refusal
 from splitter.engine import charts, control, summary, takeover
 from splitter.engine.forms import PaceForm
 from splitter.engine.models import Attempt, Run, Server
+from splitter.engine.start import distribute_data
 from splitter.engine.states import Priority
 from splitter.engine.tables import EventTable, FailureTable, TaskTable
 
@@ -23,6 +25,7 @@ SHOWN = 12
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run.objects.with_progress(), pk=pk)
     context = _live_context(run)
+    context["can_edit"] = run.component.listed and request.user.has_perm(run.component.permission)
     if "HX-Request" in request.headers:
         return TemplateResponse(request, "engine/run_live.html", context)
     pace = {"priority": Priority(run.priority).name.lower(), "rate_limit": run.rate_limit}
@@ -45,12 +48,27 @@ def control_run(request: HttpRequest, pk: int) -> HttpResponse:
         if action in control.ACTIONS:
             control.ACTIONS[action](pk)
         elif (form := PaceForm(request.POST)).is_valid():
-            control.tune(pk, **form.cleaned_data)
+            control.tune(pk, form.cleaned_data["rate_limit"] or 0, form.cleaned_data["priority"])
         else:
             raise Refusal(" ".join(str(errors[0]) for errors in form.errors.values()))
     except Refusal as refusal:
         messages.warning(request, str(refusal))
     return redirect(run)
+
+
+@page("engine.start_run")
+def run_again(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(Run.objects.with_progress(), pk=pk)
+    wanted = replace(run.request, take_over=None)
+    if wanted.request_id and not wanted.mode:
+        wanted = replace(wanted, mode="write")
+    job = run.job if run.job and run.job.request.dump() == wanted.dump() else None
+    run.component.authorize(wanted, user_of(request), saved=job is not None)
+    if request.method == "POST":
+        return redirect(distribute_data(wanted, user_of(request), posted_key(request), job))
+    exact = not (run.purged or run.takes_over_id)
+    repeats = run.component.repeats(run) if exact else None
+    return render(request, "engine/run_again.html", f"Run {pk} again?", run=run, repeats=repeats)
 
 
 @page("engine.drain_server")

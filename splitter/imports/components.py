@@ -2,6 +2,8 @@ from typing import Any
 
 from auditlog.context import set_actor
 from django import forms
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
 
 from console.kit.refusal import Refusal
 from splitter.engine import progress
@@ -11,6 +13,7 @@ from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
 from splitter.engine.states import RunState
 from splitter.imports import kind
+from splitter.imports.folder import ImportFolder
 from splitter.imports.importing import import_file
 from splitter.imports.models import Upload, UploadPart
 from splitter.imports.options import Options
@@ -19,6 +22,9 @@ from splitter.imports.options import Options
 class ImportParameters(forms.Form):
     upload = forms.IntegerField(min_value=1)
     options = forms.JSONField(required=False)
+
+
+register(ImportFolder)
 
 
 @register
@@ -31,10 +37,18 @@ class Import(Component):
     listed = False
     panel = "imports/panel.html"
 
+    def authorize(self, request: Request, user: User, saved: bool) -> None:
+        super().authorize(request, user, saved)
+        upload = Upload.objects.filter(pk=self.parameters(request.parameters)["upload"]).first()
+        if upload and not user.has_perm(kind.find(upload.kind).import_permission):
+            raise PermissionDenied
+
     def freeze(self, request: Request) -> dict[str, Any]:
         frozen = super().freeze(request)
         if not (upload := Upload.objects.filter(pk=frozen["upload"]).first()):
             raise Refusal(f"There is no upload {frozen['upload']}.", "upload")
+        if upload.size and not upload.parts.exists():
+            raise Refusal(f"{upload} is no longer stored. Upload it again.", "upload")
         return {**frozen, "file": upload.name, "kind": upload.kind}
 
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
@@ -43,7 +57,7 @@ class Import(Component):
     def next_step(self, run: Run) -> Selection | None:
         if run.steps.exists():
             return None
-        return Selection("File", [Keys.of([run.frozen["upload"]])], use_thresholds=False)
+        return Selection("File", [Keys.of([run.frozen["upload"]])], split="in order")
 
     def process(self, step: Step, keys: Keys) -> Result:
         upload = Upload.objects.get(pk=keys[0])

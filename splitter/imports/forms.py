@@ -6,6 +6,7 @@ from django.conf import settings
 from console.kit.files.survey import Type
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import MEGABYTE, fold, require_size
+from console.kit.forms import PairsField
 from console.kit.refusal import Refusal
 from splitter.imports.kind import Kind
 from splitter.imports.options import Options
@@ -60,6 +61,14 @@ class ReadingForm(forms.Form):
         self.is_valid()
         given = getattr(self, "cleaned_data", {})
         return Options(**{name: value for name, value in given.items() if value}, **more)
+
+
+class OptionsForm(ReadingForm):
+    """All the options, for where there is no file yet to choose columns from."""
+
+    map = PairsField(required=False, help_text="“field: column”, one to a line. Default: by name.")
+    set = PairsField(required=False, help_text="“field: value” for every row. Default: none.")
+    type = PairsField(required=False, help_text="“column: text”. Default: as the values show.")
 
 
 class MappingForm(forms.Form):

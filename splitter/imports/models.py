@@ -54,3 +54,20 @@ class UploadPart(models.Model):
 
     def __str__(self) -> str:
         return f"Part of {self.upload}"
+
+
+class SeenFile(models.Model):
+    """A file that a folder's import has dealt with. Never purged, so none is imported twice."""
+
+    folder = models.CharField(max_length=100)
+    kind = models.CharField(max_length=50)
+    name = models.TextField()
+    stamp = models.TextField(help_text="Its size and time, which spare reading it again.")
+    digest = models.CharField(max_length=64, db_index=True)
+
+    class Meta:
+        ordering = ["pk"]
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return self.name

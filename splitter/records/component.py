@@ -13,7 +13,7 @@ from splitter.engine import ledger, takeover
 from splitter.engine.component import Component, Selection
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request, Target
-from splitter.records import where
+from splitter.records import clause, where
 from splitter.records.models import ObjectType, Record, StagedRow
 
 
@@ -25,6 +25,22 @@ class RecordComponent(Component):
     def freeze_target(self, object_type: ObjectType, parameters: dict[str, Any]) -> dict[str, Any]:
         """Whatever else the step for this object type must keep from the run's start."""
         return {}
+
+    def check(self, request: Request) -> None:
+        if not (request.object_types or request.mode == "read"):
+            raise Refusal("Choose at least one object type.", "object_types")
+        if request.request_id and not request.mode:
+            raise Refusal("A job with a request id needs an explicit mode.", "mode")
+        self.parameters(request.parameters)
+        for target in request.object_types:
+            self.parameters({**request.parameters, **target.parameters})
+            clause.parse(target.where, target.name)
+
+    def repeats(self, run: Run) -> int:
+        return sum(
+            self.selected(run, self.target(step)).filter(pk__in=takeover.done_by(step)).count()
+            for step in run.steps.all()
+        )
 
     def freeze(self, request: Request) -> dict[str, Any]:
         staged = StagedRow.objects.filter(request_id=request.request_id)
@@ -108,7 +124,7 @@ def _stage(
 ) -> QuerySet[Record]:
     """Keeps the selection under the request id, where a later request can read it."""
     request_id = run.request.request_id
-    sql.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 1))", [request_id])
+    sql.lock(f"staging {request_id}")
     (StagedRow.objects.filter(request_id=request_id) if first else _staged(run, target)).delete()
     if records.query.is_empty():
         return records

@@ -90,8 +90,11 @@ class RequestEditor:
         )
         listed = {target.name.lower(): target for target in like.object_types}
         object_types = list(ObjectType.objects.all()) if component.takes_object_types else []
+        # A job may name a type that its first import has yet to create.
+        known = {each.name.lower() for each in object_types}
+        self.unseen = [target for name, target in listed.items() if name not in known]
         self.targets = []
-        for each in object_types:
+        for each in sorted(object_types, key=lambda each: _place(each, listed)):
             target = listed.get(each.name.lower())
             initial = {
                 "include": bool(target) or len(object_types) == 1,
@@ -124,7 +127,7 @@ class RequestEditor:
         return Request(
             self.component.name,
             parameters=_posted(self.parameters),
-            object_types=targets,
+            object_types=targets + self.unseen,
             **self.form.cleaned_data,
         )
 
@@ -139,6 +142,11 @@ class RequestEditor:
         for name in values.keys() & form.fields.keys():
             form.initial[name] = as_initial(form.fields[name], values[name])
         return style(form)
+
+
+def _place(object_type: ObjectType, listed: dict[str, Target]) -> int:
+    """A request keeps the order of its steps."""
+    return [*listed, object_type.name.lower()].index(object_type.name.lower())
 
 
 def _posted(form: forms.Form) -> dict[str, Any]:

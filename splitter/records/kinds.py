@@ -55,7 +55,7 @@ class Records(Kind):
 
     def load(self, rows: Rows) -> tuple[int, int]:
         # One import at a time: two would lock the same records in different orders.
-        sql.execute("SELECT pg_advisory_xact_lock(hashtext('import records'))")
+        sql.lock("import records")
         filled = ", ".join(["0", *(f"count({name})" for name in rows.others)])
         found = sql.fetch(f"SELECT object_type, {filled} FROM import_rows GROUP BY 1 ORDER BY 1")
         created = updated = 0

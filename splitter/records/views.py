@@ -1,14 +1,16 @@
 from dataclasses import replace
-from uuid import uuid4
 
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 
-from console.kit.pages import page, render, user_of
+from console.kit.forms import style
+from console.kit.pages import page, posted_key, render, user_of
 from console.kit.refusal import Refusal
 from splitter.engine import component
-from splitter.engine.models import Run
+from splitter.engine.forms import JobForm
+from splitter.engine.models import Job, Run
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 from splitter.records import where
@@ -21,25 +23,56 @@ FIRST_MATCHES = 5
 
 @page("engine.start_run")
 def distribute(request: HttpRequest) -> HttpResponse:
-    user = user_of(request)
-    offered = [
-        each
-        for each in component.registry.values()
-        if each.listed and user.has_perm(each.permission)
-    ]
-    like = _template(request, offered[0].name)
-    chosen = next((each for each in offered if each.name == like.component), None)
-    if chosen is None:
-        raise Refusal(f"You cannot start the component {like.component} from this form.")
-    editor = RequestEditor(chosen, request.POST or None, like)
-    token = request.POST.get("token", "")[:32] or uuid4().hex
+    editor = _editor(request, _template(request))
     if request.method == "POST" and (wanted := editor.request()):
         try:
-            return redirect(distribute_data(wanted, user, key=f"form {token}"))
+            return redirect(distribute_data(wanted, user_of(request), posted_key(request)))
         except Refusal as refusal:
             editor.refuse(refusal)
-    context = {"editor": editor, "offered": offered, "token": token}
+    context = {"editor": editor, "offered": _offered(request)}
     return render(request, "records/distribute.html", "Distribute Data", **context)
+
+
+@page("engine.add_job")
+def new_job(request: HttpRequest) -> HttpResponse:
+    return _edit(request, Job(), _template(request))
+
+
+@page("engine.change_job")
+def edit_job(request: HttpRequest, pk: int) -> HttpResponse:
+    job = get_object_or_404(Job, pk=pk)
+    return _edit(request, job, job.request)
+
+
+def _edit(request: HttpRequest, job: Job, like: Request) -> HttpResponse:
+    editor = _editor(request, like)
+    del editor.form.fields["take_over"]
+    saving = "save" in request.POST
+    form = JobForm(request.POST if saving else None, instance=job, user=user_of(request))
+    if saving and (wanted := editor.request()):
+        editor.component.authorize(wanted, user_of(request), saved=False)
+        job.request = wanted
+        if form.is_valid():
+            return redirect(form.save())
+    context = {
+        "editor": editor,
+        "form": style(form),
+        "offered": [] if job.pk else _offered(request),
+    }
+    return render(request, "records/job.html", f"Job: {job}" if job.pk else "New job", **context)
+
+
+def _offered(request: HttpRequest) -> list[component.Component]:
+    listed = (each for each in component.registry.values() if each.listed)
+    allowed = [each for each in listed if request.user.has_perm(each.permission)]
+    return sorted(allowed, key=lambda each: (not each.takes_object_types, each.label))
+
+
+def _editor(request: HttpRequest, like: Request) -> RequestEditor:
+    chosen = component.find(like.component)
+    if not request.user.has_perm(chosen.permission):
+        raise PermissionDenied
+    return RequestEditor(chosen, request.POST or None, like)
 
 
 @page("records.view_record")
@@ -55,10 +88,11 @@ def matches(request: HttpRequest, pk: int) -> HttpResponse:
     return TemplateResponse(request, "records/matches.html", context)
 
 
-def _template(request: HttpRequest, default: str) -> Request:
+def _template(request: HttpRequest) -> Request:
     """The request that the form starts from: an earlier run's, or a blank one."""
     for name in ("like", "take_over"):
         if (number := request.GET.get(name, "")).isdecimal():
             earlier = get_object_or_404(Run, pk=number)
             return replace(earlier.request, take_over=earlier.pk if name == "take_over" else None)
+    default = next((each.name for each in _offered(request)), "")
     return Request(request.GET.get("component", default))

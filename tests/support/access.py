@@ -4,7 +4,7 @@ ANYONE, USER, VIEWER, OPERATOR, ADMINISTRATOR, NOBODY = range(6)
 
 
 def screen(model, view=VIEWER, add=NOBODY, change=NOBODY, delete=NOBODY):
-    """A pair is the least role for GET, then for POST."""
+    """A pair is the least role for GET, then for whatever writes."""
     name = "admin:" + model.replace(".", "_")
     return {
         f"{name}_changelist": view,

@@ -19,7 +19,7 @@ from splitter.engine.models import Configuration, Server
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 from splitter.engine.summary import find_run
-from splitter.engine.worker.shift import Performance, Shift
+from splitter.engine.worker.shift import Shift, perform
 from splitter.imports import kind
 from splitter.imports.importing import import_file
 from splitter.imports.options import Options
@@ -38,7 +38,7 @@ def add_server(name, slots=2, **fields):
 def work_once(server):
     """Performs one task in this process. False when none is waiting."""
     if attempt := claims.claim(server.instance):
-        Performance(attempt, Shift(server.instance)).run()
+        perform(attempt, Shift(server.instance))
     return bool(attempt)
 
 

@@ -1,6 +1,10 @@
 from datetime import timedelta
+from uuid import uuid4
 
 from django import template
+from django.template.backends.utils import csrf_input
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
 register = template.Library()
 
@@ -19,3 +23,11 @@ def duration(value: float | timedelta | None) -> str:
 @register.filter
 def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
+
+
+@register.simple_tag(takes_context=True)
+def once(context: template.RequestContext) -> SafeString:
+    """The CSRF token, and one that `posted_key` reads."""
+    return csrf_input(context.request) + format_html(
+        '<input type="hidden" name="token" value="{}">', uuid4().hex
+    )

@@ -1,1 +1,1 @@
-from splitter.engine.admin import configurations, runs, servers  # noqa: F401
+from splitter.engine.admin import configurations, routines, runs, servers  # noqa: F401

@@ -4,9 +4,8 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
-from django.utils.html import format_html
 
-from console.kit.screens import Screen
+from console.kit.screens import Screen, row_button
 from splitter.engine.models import Server
 
 COLUMNS = ["name", "status", "busy", "slots", "host", "heartbeat_at"]
@@ -20,13 +19,11 @@ class ServerScreen(Screen):
     fields = readonly_fields = [*COLUMNS, "started_at", "drained", "offers"]
     actions = None
     live = True
+    button_permission = "engine.drain_server"
     when_empty = "No server has registered. Start one with the command: worker --server NAME"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Server]:
         return Server.objects.with_status()
-
-    def get_list_display(self, request: HttpRequest) -> list[str]:
-        return COLUMNS + ["switch"] * request.user.has_perm("engine.drain_server")
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -46,13 +43,6 @@ class ServerScreen(Screen):
         return server.busy
 
     @admin.display(description="Action")
-    def switch(self, server: Server) -> str:
+    def button(self, server: Server) -> str:
         action = "enable" if server.drained else "drain"
-        return format_html(
-            '<button class="ls-button" id="switch-{}" formaction="{}" name="action" value="{}">{}'
-            "</button>",
-            server.pk,
-            reverse("drain_server", args=[server.pk]),
-            action,
-            action.capitalize(),
-        )
+        return row_button(action.capitalize(), reverse("drain_server", args=[server.pk]), action)

@@ -1,4 +1,6 @@
+from splitter.engine.models.chain import Chain, ChainRun, Process, ProcessRun
 from splitter.engine.models.configuration import Configuration, ServerConfiguration
+from splitter.engine.models.job import Job
 from splitter.engine.models.log import Event, Failure
 from splitter.engine.models.run import Run
 from splitter.engine.models.server import Server, Turn
@@ -6,10 +8,15 @@ from splitter.engine.models.work import Attempt, Chunk, Step, Task
 
 __all__ = [
     "Attempt",
+    "Chain",
+    "ChainRun",
     "Chunk",
     "Configuration",
     "Event",
     "Failure",
+    "Job",
+    "Process",
+    "ProcessRun",
     "Run",
     "Server",
     "ServerConfiguration",

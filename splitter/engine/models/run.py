@@ -65,6 +65,7 @@ class Run(models.Model):
     paced_until = models.DateTimeField(db_default=Now())
     takes_over = models.OneToOneField("self", models.PROTECT, null=True, related_name="successor")
 
+    job = models.ForeignKey("Job", models.SET_NULL, null=True, related_name="runs")
     idempotency_key = models.CharField(max_length=255, blank=True)
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, verbose_name="started by"

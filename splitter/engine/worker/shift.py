@@ -42,14 +42,18 @@ def work(server: str) -> None:
     """The RQ job."""
     try:
         while not current.is_over and (attempt := claims.claim(current.instance)):
-            with tagged(attempt.tag), progress.reporting(attempt):
-                Performance(attempt, current).run()
+            perform(attempt, current)
     except Exception as error:
         if not is_transient(error):
             raise
         logger.warning("Server %s cannot take a task now: %s", server, explain(error))
     finally:
         connection.close()
+
+
+def perform(attempt: Attempt, shift: Shift) -> None:
+    with tagged(attempt.tag), progress.reporting(attempt):
+        Performance(attempt, shift).run()
 
 
 class Performance:

@@ -21,6 +21,7 @@ from uuid import uuid4
 import psutil
 from django.db import Error, connection
 from django.db.models.functions import Now
+from django.urls import reverse
 from django.utils.module_loading import autodiscover_modules
 
 from console.kit import sql
@@ -57,6 +58,7 @@ class Supervisor:
 
     def run(self) -> None:
         autodiscover_modules("agents")
+        reverse("admin:index")  # Loads the URLs once, and not again in each task that links to one.
         signal.signal(signal.SIGTERM, self._stop)
         signal.signal(signal.SIGINT, self._stop)
         gc.freeze()  # The children then share this memory instead of copying it.

@@ -16,4 +16,8 @@ ACCESS = {
     **configuration("auth.user", view=ADMINISTRATOR),
     **configuration("auth.group", view=ADMINISTRATOR),
     **screen("auditlog.logentry", view=ADMINISTRATOR),
+    "metrics": VIEWER,
+    "api:api-root": ANYONE,  # Always “not found”.
+    "api:openapi-json": USER,
+    "api:openapi-view": USER,
 }

@@ -8,6 +8,7 @@ from django.contrib.auth.models import User
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
+from console.kit.models import Token
 from tests.support import access
 from tests.support.cluster import ROOT
 
@@ -43,13 +44,15 @@ def test_each_role_reaches_just_what_is_stated(role, user_in, caplog):
         user = User.objects.create_user("in no group")
     else:
         user = role != "ANYONE" and user_in(role.capitalize())
+    token = {"Authorization": f"Bearer {Token.objects.issue(user, role)}"} if user else {}
     wrong = []
     for name, pattern in patterns(get_resolver()):
         arguments = {each: ARGUMENTS.get(each, 987654) for each in pattern.pattern.regex.groupindex}
         url = reverse(name, kwargs=arguments) + QUERY * (name == "admin:autocomplete")
         stated = ACCESS[name] if isinstance(ACCESS[name], tuple) else [ACCESS[name]] * 2
-        for method, least in zip(["get", "post"], stated, strict=True):
-            client = Client()
+        for method in ["get", "post", *["put", "patch", "delete"] * name.startswith("api:")]:
+            least = stated[method != "get"]
+            client = Client(headers=token if name.startswith(("api:", "metrics")) else {})
             if user:
                 client.force_login(user, "django.contrib.auth.backends.ModelBackend")
             response = getattr(client, method)(url, follow=True)

@@ -6,6 +6,7 @@ from django.contrib import admin
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
+from django.utils.html import escape
 
 from splitter.assignment.models import Person
 from splitter.engine.models import Configuration, Run, Server
@@ -45,7 +46,7 @@ def test_a_list_searches_sorts_exports_and_keeps_text_as_text(screen, administra
         return len(captured)
 
     if not screen.model.objects.exists():
-        assert screen.when_empty in show(url(screen, "changelist")).text.replace("&#x27;", "'")
+        assert escape(screen.when_empty) in show(url(screen, "changelist")).text
     fill(2)
     few = queries()
     fill(5)

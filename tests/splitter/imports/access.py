@@ -5,4 +5,6 @@ ACCESS = {
     "map_columns": OPERATOR,
     "export": VIEWER,
     **screen("imports.upload", add=OPERATOR, change=VIEWER),  # Both only redirect.
+    "api:start_import": OPERATOR,
+    "api:export": VIEWER,
 }

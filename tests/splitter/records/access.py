@@ -6,4 +6,6 @@ ACCESS = {
     **configuration("records.objecttype"),
     **screen("records.record", change=OPERATOR, delete=ADMINISTRATOR),
     **screen("records.stagedrow", delete=ADMINISTRATOR),
+    "new_job": ADMINISTRATOR,
+    "edit_job": ADMINISTRATOR,
 }

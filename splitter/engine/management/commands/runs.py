@@ -8,7 +8,7 @@ from splitter.engine import control
 from splitter.engine.following import RunCommand
 from splitter.engine.models import Run
 from splitter.engine.request import PRIORITIES
-from splitter.engine.states import Priority, RunState
+from splitter.engine.states import RunState
 from splitter.engine.summary import find_run, summarise
 
 COLUMNS = ["id", "title", "state", "total", "done", "failed", "seconds"]
@@ -37,9 +37,7 @@ class Command(RunCommand):
         if action in control.ACTIONS:
             control.ACTIONS[action](run.pk)
         elif action == "tune":
-            limit = run.rate_limit if options["rate_limit"] is None else options["rate_limit"]
-            priority = options["priority"] or Priority(run.priority).name.lower()
-            control.tune(run.pk, limit or None, priority)
+            control.tune(run.pk, options["rate_limit"], options["priority"])
         if action in ("wait", "resume", "retry"):
             self.follow(run.pk, no_wait)
         else:

@@ -1,0 +1,11 @@
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Card:
+    """An area's state on the dashboard. An app gives its own in `cards.py`, as `cards(user)`."""
+
+    title: str
+    url: str
+    figures: dict[str, object] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)

@@ -1,0 +1,31 @@
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+
+from console.kit.refusal import Refusal, quote, unknown
+
+
+def check(expression: str, zone: str) -> None:
+    if zone not in available_timezones():
+        raise unknown("time zone", zone, available_timezones(), "time_zone")
+    try:
+        if len(expression.split()) != 5:
+            raise CronSimError("It needs five fields: minute, hour, day, month and weekday")
+        next(times(expression, zone, datetime.now(UTC)))
+    except (CronSimError, StopIteration) as error:
+        problem = str(error) or "It never comes round"
+        raise Refusal(f"{quote(expression)} is no schedule. {problem}.", "schedule") from error
+
+
+def times(expression: str, zone: str, after: datetime) -> Iterator[datetime]:
+    """In UTC. A time of day that the clocks skip or repeat comes once on that day."""
+    for local in CronSim(expression, after.astimezone(ZoneInfo(zone))):
+        # Asked during the repeated hour, cronsim offers a time of the hour's first pass.
+        if (moment := local.astimezone(UTC)) > after:
+            yield (after := moment)
+
+
+def explain(expression: str) -> str:
+    return CronSim(expression, datetime.now(UTC)).explain()

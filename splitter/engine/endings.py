@@ -1,0 +1,30 @@
+"""What follows the end of a run."""
+
+from typing import Any
+
+from django.db import transaction
+from django.dispatch import receiver
+
+from console.kit.models import Notification
+from splitter.engine import chains
+from splitter.engine.announcing import announce
+from splitter.engine.models import Run
+from splitter.engine.planning import run_ended
+from splitter.engine.states import RETRIABLE, ProcessState
+
+
+@receiver(run_ended)
+def notify(run: Run, done: int, failed: int, **_: Any) -> None:
+    notification = Notification(
+        subject=f"{run} ({run.title}): {run.state}",
+        body=f"{done:,} of {run.total:,} done, {failed:,} failed. {run.error}".strip(),
+        path=run.get_absolute_url(),
+    )
+    announce(run.job, notification, badly=run.state in RETRIABLE)
+
+
+@receiver(run_ended)
+def advance_chain(run: Run, **_: Any) -> None:
+    # After the commit, because a chain's lock comes before a run's.
+    for pk in run.processes.filter(state=ProcessState.RUNNING).values_list("chain_run", flat=True):
+        transaction.on_commit(lambda pk=pk: chains.advance(pk), robust=True)  # type: ignore[misc]

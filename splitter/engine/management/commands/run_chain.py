@@ -1,0 +1,53 @@
+import time
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+from django.db import InterfaceError, OperationalError, connection
+
+from console.kit.commands import as_table, whole_number
+from splitter.engine import chains
+from splitter.engine.following import RunCommand, progress_bar
+from splitter.engine.models import Chain
+from splitter.engine.states import ProcessState
+
+
+class Command(RunCommand):
+    help = "Starts a process chain, and waits for it. Or restarts or cancels one of its runs."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        which = parser.add_mutually_exclusive_group(required=True)
+        which.add_argument("name", nargs="?")
+        for action in chains.ACTIONS:
+            which.add_argument(f"--{action}", type=whole_number(1, 2**63 - 1), metavar="ID")
+        super().add_arguments(parser)
+
+    def handle(self, *, name: str | None, no_wait: bool, **options: Any) -> None:
+        if name is None:
+            action = "cancel" if options["cancel"] else "restart"
+            chains.ACTIONS[action](pk := chains.summarise(options[action])["id"])
+        else:
+            pk = chains.start(Chain.find(name)).pk
+        summary = chains.summarise(pk) if no_wait else self._wait(pk)
+        rows = [[*process.values()] for process in summary["processes"]]
+        heading = f"Chain run {pk} ({summary['chain']}): {summary['state']}."
+        self.result(summary, f"{heading}\n\n{as_table(['Process', 'State', 'Run', 'Error'], rows)}")
+        if not (no_wait or options["cancel"] or summary["state"] == ProcessState.SUCCEEDED):
+            raise CommandError(heading)
+
+    def _wait(self, pk: int) -> dict[str, Any]:
+        summary = chains.summarise(pk)
+        with progress_bar() as move:
+            while summary["state"] == ProcessState.RUNNING:
+                states = {each["name"]: each["state"] for each in summary["processes"]}
+                running = ", ".join(name for name in states if states[name] == ProcessState.RUNNING)
+                move(
+                    running,
+                    sum(each not in chains.UNFINISHED for each in states.values()) / len(states),
+                )
+                time.sleep(0.2)
+                try:
+                    summary = chains.summarise(pk)
+                except (OperationalError, InterfaceError):
+                    connection.close()
+        return summary

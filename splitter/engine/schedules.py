@@ -1,0 +1,75 @@
+"""Starts the jobs and chains whose time has come."""
+
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models.functions import Now
+
+from console.kit.models import Notification
+from console.kit.refusal import Refusal, quote
+from splitter.engine import chains
+from splitter.engine.announcing import announce
+from splitter.engine.database import brief_transaction
+from splitter.engine.models import Chain, ChainRun, Job, Run
+from splitter.engine.start import run_job
+from splitter.engine.states import RunState
+
+
+def due() -> list[Job | Chain]:
+    return [*Job.objects.filter(next_at__lte=Now()), *Chain.objects.filter(next_at__lte=Now())]
+
+
+def launch(routine: Job | Chain, user: User | None, key: str = "") -> Run | ChainRun:
+    if isinstance(routine, Job):
+        return run_job(routine, user, key)
+    return chains.start(routine, user, key)
+
+
+def fire(routine: Job | Chain) -> None:
+    """The next time counts from now, so however many were missed, they are made up once."""
+    row = type(routine).objects.filter(pk=routine.pk, next_at=routine.next_at)
+    with brief_transaction():
+        if not row.select_for_update(no_key=True, skip_locked=True).exists():
+            return
+        if busy := routine.runs.filter(ended_at=None).first():
+            # It stays due, and starts when that run has ended. A paused one needs a person.
+            if _is_paused(busy):
+                _complain(routine, f"It waits for {str(busy).lower()}, which is paused.")
+            return
+        try:
+            with transaction.atomic():
+                launch(routine, _user(routine))
+                row.update(schedule_error="")
+        except Refusal as refusal:
+            _complain(routine, str(refusal))
+        except PermissionDenied:
+            _complain(routine, f"The user {quote(routine.run_as)} may not run it.")
+        row.update(next_at=routine.following())
+
+
+def set_paused(routine: Job | Chain, paused: bool) -> Job | Chain:
+    routine.schedule_paused = paused
+    routine.save(update_fields=["schedule_paused", "next_at"])
+    return routine
+
+
+def _is_paused(busy: Run | ChainRun) -> bool:
+    if isinstance(busy, Run):
+        return busy.state == RunState.PAUSED
+    return busy.processes.filter(run__state=RunState.PAUSED).exists()
+
+
+def _user(routine: Job | Chain) -> User | None:
+    user = User.objects.filter(username=routine.run_as, is_active=True).first()
+    if routine.run_as and not user:
+        raise Refusal(f"It runs as {quote(routine.run_as)}, who is no active user.")
+    return user
+
+
+def _complain(routine: Job | Chain, problem: str) -> None:
+    """Once for each problem, not at every tick."""
+    row = type(routine).objects.filter(pk=routine.pk).exclude(schedule_error=problem)
+    if row.update(schedule_error=problem):
+        subject = f"The schedule of {routine} did not start it"
+        notification = Notification(subject=subject, body=problem, path=routine.get_absolute_url())
+        announce(routine, notification, badly=True)

@@ -1,0 +1,75 @@
+import json
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import File, Form, Router, Status, UploadedFile
+
+from console.kit import sql
+from console.kit.endpoints import Bearer, IdempotencyKey, scoped
+from console.kit.files.table import MAX_FILE
+from console.kit.files.text import require_size
+from console.kit.forms import bind
+from console.kit.pages import download, user_of
+from console.kit.refusal import Refusal
+from splitter.engine.models import Run
+from splitter.engine.request import Request
+from splitter.engine.schemas import RunOut
+from splitter.engine.start import distribute_data
+from splitter.engine.summary import find_run, summarise
+from splitter.imports import kind as kinds
+from splitter.imports.forms import OptionsForm
+from splitter.imports.models import Upload
+
+router = Router(tags=["Files"])
+
+OptionsJson = Annotated[
+    str, Form(description='The options of import_data as JSON: {"map": {"id": "InvoiceNo"}}')
+]
+
+
+@router.post("imports/{kind}", auth=Bearer("imports.add_upload"), response={201: RunOut})
+def start_import(
+    request: HttpRequest,
+    kind: str,
+    file: File[UploadedFile],
+    options: OptionsJson = "{}",
+    key: IdempotencyKey = "",
+) -> Any:
+    """The run's counters give the rows created, updated and unchanged."""
+    kinds.find(kind, importing=True)
+    require_size(file.size or 0, MAX_FILE)
+    try:
+        given = dict(json.loads(options))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise Refusal("The options are not a JSON object.", "options") from error
+    chosen = bind(OptionsForm, given, "option").options()
+    with transaction.atomic():
+        if key := scoped(request, key):
+            sql.lock(key)
+        if not (run := Run.objects.filter(idempotency_key=key or None).first()):
+            upload = Upload(kind=kind, name=(file.name or "")[:255], user=user_of(request))
+            upload.store(file)
+            wanted = Request("import", parameters={"upload": upload.pk, "options": asdict(chosen)})
+            run = upload.run = distribute_data(wanted, user_of(request), key)
+            upload.save(update_fields=["run"])
+    return Status(201, summarise(find_run(run.pk)))
+
+
+@router.get("exports/{kind}", auth=Bearer("engine.view_run"))
+def export(
+    request: HttpRequest,
+    kind: str,
+    format: Literal["csv", "json", "xlsx"] = "csv",
+    run: int | None = None,
+) -> Any:
+    chosen = kinds.find(kind)
+    if not request.user.has_perm(chosen.export_permission):
+        raise PermissionDenied
+    only = {field: str(request.GET[field]) for field in chosen.filters if field in request.GET}
+    return download(
+        request, kind, chosen.export(get_object_or_404(Run, pk=run) if run else None, only)
+    )

@@ -1,0 +1,193 @@
+"""Imports the files that arrive in a folder, oldest first, and none twice."""
+
+import hashlib
+import os
+import time
+from contextlib import suppress
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import psutil
+from django import forms
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+
+from console.kit import environment, sql
+from console.kit.files.table import MAX_FILE
+from console.kit.files.text import read_file
+from console.kit.refusal import Refusal, quote, some, unknown
+from splitter.engine import progress
+from splitter.engine.component import Component, Result, Selection
+from splitter.engine.keys import Keys
+from splitter.engine.models import Run, Server, Step
+from splitter.engine.request import Request
+from splitter.imports import kind
+from splitter.imports.forms import OptionsForm
+from splitter.imports.importing import import_file
+from splitter.imports.models import SeenFile
+from splitter.imports.options import Options
+
+UNFINISHED = [".*", "~*", "*.part", "*.partial", "*.tmp", "*.crdownload", "*.filepart"]
+OWN = ["folder", "kind", "pattern", "quiet_seconds"]
+
+
+class FolderParameters(OptionsForm):
+    folder = forms.CharField(help_text="NAME, as in LOADSPLITTER_FOLDER_<NAME> on the servers.")
+    kind = forms.ChoiceField(
+        choices=lambda: [(name, each.label) for name, each in kind.importable().items()],
+        help_text="What the files hold.",
+    )
+    pattern = forms.CharField(initial="*", help_text="Such as *.csv. Default: every file.")
+    quiet_seconds = forms.IntegerField(
+        initial=5,
+        min_value=0,
+        max_value=600,
+        help_text="A file counts as whole once it has not changed for this long. Default: 5.",
+    )
+
+    field_order = [*OWN, "map", "set", "type"]
+
+
+class ImportFolder(Component):
+    name = "import_folder"
+    label = "Import a folder"
+    form = FolderParameters
+    permission = "imports.add_upload"
+
+    def authorize(self, request: Request, user: User, saved: bool) -> None:
+        super().authorize(request, user, saved)
+        chosen = kind.find(self.parameters(request.parameters)["kind"])
+        if not (saved or user.has_perm(chosen.import_permission)):
+            raise PermissionDenied
+
+    def parameters(self, given: Any) -> dict[str, Any]:
+        parameters = super().parameters(given)
+        _options(parameters)
+        return {**parameters, "folder": parameters["folder"].lower()}
+
+    def freeze(self, request: Request) -> dict[str, Any]:
+        frozen = super().freeze(request)
+        offers = {offer for each in Server.objects.all() for offer in each.offers} | {
+            *self.offers()
+        }
+        if self.needs(frozen)[0] not in offers:
+            known = [each.removeprefix("folder ") for each in offers if each.startswith("folder ")]
+            raise unknown("folder", frozen["folder"], known, "folder")
+        return frozen
+
+    def title(self, request: Request, frozen: dict[str, Any]) -> str:
+        return f"Import {frozen['kind']} from the folder {frozen['folder']}"
+
+    def needs(self, frozen: dict[str, Any]) -> list[str]:
+        return [f"folder {frozen['folder']}"]
+
+    def offers(self) -> list[str]:
+        return [f"folder {name}" for name in environment.named("folder")]
+
+    def repeats(self, run: Run) -> int:
+        return 0
+
+    def next_step(self, run: Run) -> Selection | None:
+        if run.steps.exists():
+            return None
+        first = _new_files(run.frozen)
+        newest = max((status.st_ctime for status in first.values()), default=0)
+        quiet = run.frozen["quiet_seconds"]
+        if (wait := min(newest + quiet - time.time(), quiet)) > 0:
+            progress.report("Waiting for the newest file to settle")
+            time.sleep(wait)
+        second, written = _new_files(run.frozen), _open_for_writing() if first else set()
+        whole = [
+            path
+            for path, status in sorted(second.items(), key=lambda each: (each[1].st_mtime, each[0]))
+            if path in first and _stamp(first[path]) == _stamp(status) and status.st_size
+            if str(path.resolve()) not in written
+        ]
+        if left := [quote(path.name) for path in second if path not in whole]:
+            run.note(f"Left for a later run, as empty or still being written: {some(left)}.")
+        stamps = {path.name: _stamp(second[path]) for path in whole}
+        return Selection("Files", Keys.cut(stamps, 1, "text"), stamps, "text", 1, "in order")
+
+    def process(self, step: Step, keys: Keys) -> Result:
+        return sum((self._import(step, name) for name in keys), Result())
+
+    def _import(self, step: Step, name: str) -> Result:
+        frozen = step.run.frozen
+        path, origin = _folder(frozen) / name, {"folder": frozen["folder"], "kind": frozen["kind"]}
+        try:
+            with transaction.atomic():
+                # Two runs may have selected the same file.
+                sql.lock(f"folder {frozen['folder']}")
+                if not (settled := _read_settled(path, step)):
+                    return Result(
+                        skipped={name: "It is gone, or has changed. A later run looks again."}
+                    )
+                data, stamp = settled
+                digest = hashlib.sha256(data).hexdigest()
+                twin = SeenFile.objects.filter(**origin, digest=digest).first()
+                SeenFile.objects.create(**origin, name=name, stamp=stamp, digest=digest)
+                if twin:
+                    return Result(skipped={name: f"Its content was imported before, as {twin}."})
+                outcome = import_file(
+                    kind.find(frozen["kind"]), data, _options(frozen), progress.report
+                )
+        except Refusal as refusal:
+            return Result(failed={name: str(refusal)})
+        for note in outcome.notes:
+            step.run.note(f"{name}: {note}")
+        skipped = {f"{name}, line {row.line}": str(row) for row in outcome.skipped}
+        return Result({"files": 1, **outcome.counts}, skipped=skipped)
+
+
+def _options(parameters: dict[str, Any]) -> Options:
+    return Options(**{name: each for name, each in parameters.items() if each and name not in OWN})
+
+
+def _folder(frozen: dict[str, Any]) -> Path:
+    return Path(environment.named("folder")[frozen["folder"]])
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def _new_files(frozen: dict[str, Any]) -> dict[Path, os.stat_result]:
+    seen = SeenFile.objects.filter(folder=frozen["folder"], kind=frozen["kind"])
+    known = set(seen.values_list("name", "stamp"))
+    try:
+        paths = list(_folder(frozen).iterdir())
+    except OSError as error:
+        raise Refusal(f"The folder {frozen['folder']} cannot be read: {error.strerror}.") from error
+    found = {}
+    for path in paths:
+        name = path.name.lower()
+        wanted = fnmatch(name, frozen["pattern"].lower()) and name.isprintable()
+        with suppress(FileNotFoundError):
+            if wanted and path.is_file() and not any(fnmatch(name, each) for each in UNFINISHED):
+                found[path] = path.stat()
+    return {
+        path: status for path, status in found.items() if (path.name, _stamp(status)) not in known
+    }
+
+
+def _open_for_writing() -> set[str]:
+    """Catches a writer on this host that has stalled for longer than the quiet time."""
+    opened = (each.info["open_files"] or [] for each in psutil.process_iter(["open_files"]))
+    return {file.path for files in opened for file in files if getattr(file, "mode", "r") != "r"}
+
+
+def _read_settled(path: Path, step: Step) -> tuple[bytes, str] | None:
+    """A retry also takes a file that has been corrected since, once that too has settled."""
+    try:
+        before = path.stat()
+        if _stamp(before) != step.context[path.name]:
+            quiet = step.run.frozen["quiet_seconds"]
+            time.sleep(min(max(before.st_ctime + quiet - time.time(), 0), quiet))
+            if str(path.resolve()) in _open_for_writing():
+                return None
+        data = read_file(path, MAX_FILE)
+        return (data, _stamp(before)) if _stamp(path.stat()) == _stamp(before) else None
+    except FileNotFoundError:
+        return None

@@ -16,7 +16,6 @@ SAMPLE_ROWS = 100
 MAX_CELL = csv.field_size_limit()
 EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)
 CODE_FENCE = re.compile(r"\A\s*```\w*(?=[\r\n])(.*)```\s*\Z", re.DOTALL)
-FORMULA_GUARD = re.compile(r"'+[-=+@]")
 
 
 class Delimited:
@@ -26,7 +25,7 @@ class Delimited:
             text = fenced[1]
         if hint := EXCEL_HINT.match(text):
             text = text[hint.end() :]
-        self.has_guards = bool(FORMULA_GUARD.search(text))
+        self.has_guards = any(f"'{sign}" in text for sign in "-=+@")
         # StringIO would keep four bytes for every character.
         self._data = text.encode()
         self.separator = hint[1] if hint else max(SEPARATORS, key=self._fitness)

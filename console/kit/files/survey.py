@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from enum import StrEnum
+from functools import lru_cache
 from itertools import filterfalse
 
 from console.kit.files import cells
@@ -100,7 +101,7 @@ class Survey:
             days = (cells.parse_moment(example, each) for each in ("dmy", "mdy"))
             readings = " or ".join(f"{day.day} {day:%B}" for day in days)
             raise self._ambiguous(example, readings, "date_order", "dmy", "mdy")
-        return lambda text: self._parse_date(text, order or "dmy", told.zone)
+        return lru_cache(20_000)(lambda text: self._parse_date(text, order or "dmy", told.zone))
 
     @property
     def _numbers(self) -> int:
@@ -117,7 +118,8 @@ class Survey:
         """Nearly all numbers are plain, and are counted without a Python call for each."""
         plain = set(filter(cells.PLAIN_NUMBER.fullmatch, values))
         fractions = [value for value in plain if "." in value]
-        grouped = list(filter(cells.NUMBERS[","].fullmatch, fractions))
+        thousands = [value for value in fractions if value[-4:-3] == "."]
+        grouped = list(filter(cells.NUMBERS[","].fullmatch, thousands))
         self.fits["."] += len(plain)
         self.fits[","] += len(plain) - len(fractions) + len(grouped)
         self.fits["code"] += sum(len(value) > 15 for value in plain.difference(fractions))

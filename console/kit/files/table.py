@@ -1,11 +1,13 @@
 """One reader for every kind of file: finds the header, then yields the rows column by column."""
 
+import gc
 import re
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import dropwhile, islice
 
-from console.kit.files.delimited import FORMULA_GUARD, SAMPLE_ROWS, Delimited
+from console.kit.files.delimited import SAMPLE_ROWS, Delimited
 from console.kit.files.text import MEGABYTE, fold, require_size
 from console.kit.files.workbook import SIGNATURES, Workbook
 from console.kit.refusal import Refusal, quote
@@ -14,6 +16,7 @@ MAX_FILE = 250 * MEGABYTE
 MAX_COLUMNS = 500
 MAX_HEADING = 200
 BATCH_CELLS = 100_000
+FORMULA_GUARD = re.compile(r"'+[-=+@]")
 TOTALS = re.compile(r"((grand|sub) ?)?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -42,8 +45,8 @@ class Table:
         """`wanted` holds headings that the header should have, which tell it from title rows."""
         require_size(len(data), MAX_FILE)
         self.source = Workbook(data, sheet) if data.startswith(SIGNATURES) else Delimited(data)
-        filled = ((line, row) for line, row in self.source.rows() if "".join(row).strip())
-        sample = list(islice((each for each in filled if each[0] >= header_line), SAMPLE_ROWS))
+        rows = dropwhile(lambda each: each[0] < header_line, self._filled_rows())
+        sample = list(islice(rows, SAMPLE_ROWS))
         if not sample:
             raise Refusal("The file is empty.", "file")
         index = 0 if header_line else _find_header([row for _, row in sample], wanted)
@@ -52,13 +55,19 @@ class Table:
         self._read_header(header, [row for _, row in sample[index + 1 :]])
 
     def batches(self) -> Iterator[Batch]:
-        rows = (each for each in self.source.rows() if each[0] > self.header_line)
-        rows = (each for each in rows if "".join(each[1]).strip())
-        size = BATCH_CELLS // self._width + 1
-        following = list(islice(rows, size))
-        while current := following:
-            following = list(islice(rows, size))
-            yield self._batch(current, is_last=not following)
+        rows = dropwhile(lambda each: each[0] <= self.header_line, self._filled_rows())
+        size = BATCH_CELLS // self._width
+        following = list(islice(rows, 1))
+        while following:
+            with _collector_paused():
+                current = [*following, *islice(rows, size)]
+                following = list(islice(rows, 1))
+                batch = self._batch(current, is_last=not following)
+                del current
+            yield batch
+
+    def _filled_rows(self) -> Iterator[tuple[int, list[str]]]:
+        return (each for each in self.source.rows() if "".join(each[1]).strip())
 
     def _read_header(self, header: list[str], below: list[list[str]]) -> None:
         self._header = header
@@ -108,6 +117,16 @@ class Table:
     def _unguard(self, cell: str) -> str:
         """Undoes the apostrophe with which a CSV export keeps text from becoming a formula."""
         return cell[1:] if self.source.has_guards and FORMULA_GUARD.match(cell) else cell
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A batch's rows hold no cycles, and searching them for some would double the reading time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _find_header(rows: list[list[str]], wanted: Collection[str]) -> int:

@@ -112,7 +112,7 @@ def _stop(process: psutil.Process, how: int) -> None:
                 survivor.kill()
         _outlasting(family, STOP_SECONDS)
     if isinstance(process, psutil.Popen):
-        process.poll()
+        process.wait()
 
 
 def _outlasting(processes: list[psutil.Process], seconds: float) -> list[psutil.Process]:

@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from console.kit.files.export import plain
-from console.kit.refusal import Refusal
+from console.kit.refusal import Refusal, Unconfirmed
 
 
 class Command(BaseCommand):
@@ -37,6 +37,8 @@ class Command(BaseCommand):
         try:
             with set_extra_data({"additional_data": origin}):
                 return super().execute(*args, **options)
+        except Unconfirmed as question:
+            raise CommandError(f"{question} To go on all the same, add --confirm.") from question
         except Refusal as refusal:
             raise CommandError(refusal) from refusal
 

@@ -10,6 +10,10 @@ class Refusal(Exception):
         self.field = field
 
 
+class Unconfirmed(Refusal):
+    """Possible, but only once the user has read the message and said so."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name or, with none near, lists them."""
     names = {each.casefold(): each for each in known}

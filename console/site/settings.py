@@ -33,6 +33,8 @@ INSTALLED_APPS = [
     "splitter.records",
     "splitter.assignment",
     "splitter.statement",
+    "splitter.history",
+    "splitter.planning",
     "loyalty",
     "sla",
     "unfold.apps.BasicAppConfig",

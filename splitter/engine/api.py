@@ -56,9 +56,12 @@ def tune_run(request: HttpRequest, id: int, body: PaceIn) -> Any:
 
 @router.post("runs/{int:id}/{action}", auth=CONTROL, response=RunOut, tags=["Runs"])
 def act_on_run(
-    request: HttpRequest, id: int, action: Literal["pause", "resume", "cancel", "retry"]
+    request: HttpRequest,
+    id: int,
+    action: Literal["pause", "resume", "cancel", "retry"],
+    confirm: bool = False,
 ) -> Any:
-    control.ACTIONS[action](get_object_or_404(Run, pk=id).pk)
+    control.act(action, get_object_or_404(Run, pk=id).pk, confirm)
     return summarise(find_run(id))
 
 

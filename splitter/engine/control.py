@@ -14,6 +14,7 @@ from splitter.engine import halting, planning, queues
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Failure, Run, Server
 from splitter.engine.request import PRIORITIES
+from splitter.engine.signals import run_reopened
 from splitter.engine.states import ENDED, RETRIABLE, TRANSITIONS, Priority, RunState, TaskState
 
 logger = logging.getLogger(__name__)
@@ -31,14 +32,14 @@ def cancel(run_id: int) -> None:
     _try_to_halt(run_id)
 
 
-def resume(run_id: int) -> None:
+def resume(run_id: int, confirmed: bool = False) -> None:
     _try_to_halt(run_id)
     with _acting(run_id, "resume") as run:
         run.tasks.filter(state=TaskState.PAUSED).update(state=TaskState.QUEUED, ready_at=Now())
-        _reopen(run)
+        _reopen(run, confirmed)
 
 
-def retry(run_id: int) -> None:
+def retry(run_id: int, confirmed: bool = False) -> None:
     """Does the keys that failed, and those that an early stop never reached."""
     with _acting(run_id, "retry") as run:
         for chunk in Chunk.objects.filter(step__run=run, failed__gt=0).defer("literal"):
@@ -57,15 +58,22 @@ def retry(run_id: int) -> None:
         unfinished = Exists(Chunk.objects.pending().filter(task=OuterRef("pk")))
         run.tasks.filter(unfinished).update(state=TaskState.QUEUED, ready_at=Now())
         run.tasks.filter(state=TaskState.CANCELLED).update(state=TaskState.SUCCEEDED)
-        _reopen(run)
+        _reopen(run, confirmed)
 
 
-ACTIONS: dict[str, Callable[[int], None]] = {
+ACTIONS: dict[str, Callable[..., None]] = {
     "pause": pause,
     "resume": resume,
     "retry": retry,
     "cancel": cancel,
 }
+
+
+def act(action: str, run_id: int, confirmed: bool = False) -> None:
+    if action in ("resume", "retry"):
+        ACTIONS[action](run_id, confirmed)
+    else:
+        ACTIONS[action](run_id)
 
 
 def allowed_actions(run: Run) -> list[str]:
@@ -112,7 +120,8 @@ def _acting(run_id: int, action: str) -> Iterator[Run]:
         log_action(run, action.capitalize(), state=(before, run.state))
 
 
-def _reopen(run: Run) -> None:
+def _reopen(run: Run, confirmed: bool) -> None:
+    run_reopened.send(Run, run=run, confirmed=confirmed)
     state = RunState.QUEUED if run.steps.exists() else RunState.PLANNING
     run.move(state, error="", epoch=F("epoch") + 1)
     queued = run.tasks.filter(state=TaskState.QUEUED)

@@ -9,7 +9,7 @@ from console.kit.models import Notification
 from splitter.engine import chains
 from splitter.engine.announcing import announce
 from splitter.engine.models import Run
-from splitter.engine.planning import run_ended
+from splitter.engine.signals import run_ended
 from splitter.engine.states import RETRIABLE, ProcessState
 
 

@@ -3,16 +3,13 @@
 from django.db import transaction
 from django.db.models import F, Sum
 from django.db.models.functions import Now
-from django.dispatch import Signal
 
 from splitter.engine import claims, queues
 from splitter.engine.models import Attempt, Event, Run
+from splitter.engine.signals import run_ended
 from splitter.engine.split import ANY_SERVER
 from splitter.engine.staging import stage
 from splitter.engine.states import OPEN, RETRIABLE, Outcome, RunState, TaskState
-
-run_ended = Signal()
-"""Sent in the transaction that ends a run, with `run`, `done` and `failed`."""
 
 
 @transaction.atomic

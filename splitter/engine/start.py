@@ -9,6 +9,7 @@ from splitter.engine import component, queues, takeover
 from splitter.engine.models import Configuration, Job, Run, Task
 from splitter.engine.preferences import FAILURE_LIMIT
 from splitter.engine.request import PRIORITIES, Request
+from splitter.engine.signals import run_started
 from splitter.engine.split import ANY_SERVER
 
 
@@ -45,6 +46,7 @@ def distribute_data(
         idempotency_key=key,
         user=user,
     )
+    run_started.send(Run, run=run)
     Task.objects.create(run=run, server=ANY_SERVER)
     run.log(f"Requested by {user}." if user else "Requested.")
     log_action(run, "Start", request=(None, run.title))

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 
 from console.kit.forms import style
 from console.kit.pages import page, posted_key, render, user_of
-from console.kit.refusal import Refusal
+from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine import charts, control, summary, takeover
 from splitter.engine.forms import PaceForm
 from splitter.engine.models import Attempt, Run, Server
@@ -46,11 +46,14 @@ def control_run(request: HttpRequest, pk: int) -> HttpResponse:
     action = request.POST.get("action", "")
     try:
         if action in control.ACTIONS:
-            control.ACTIONS[action](pk)
+            control.act(action, pk, "confirmed" in request.POST)
         elif (form := PaceForm(request.POST)).is_valid():
             control.tune(pk, form.cleaned_data["rate_limit"] or 0, form.cleaned_data["priority"])
         else:
             raise Refusal(" ".join(str(errors[0]) for errors in form.errors.values()))
+    except Unconfirmed as question:
+        context = {"run": run, "action": action, "question": question}
+        return render(request, "engine/confirm.html", f"{action.capitalize()} run {pk}?", **context)
     except Refusal as refusal:
         messages.warning(request, str(refusal))
     return redirect(run)

@@ -25,6 +25,7 @@ class Command(RunCommand):
         add("--last", type=whole_number(1), default=100, metavar="N", help="list: how many (100)")
         add("--rate-limit", type=whole_number(0, 10**9), metavar="N", help="tune: 0 lifts it")
         add("--priority", choices=PRIORITIES, help="tune: the new priority")
+        add("--confirm", action="store_true", help="resume, retry: go on despite a warning")
         super().add_arguments(parser)
 
     def handle(self, *, action: str, no_wait: bool, **options: Any) -> None:
@@ -35,7 +36,7 @@ class Command(RunCommand):
             return
         run = find_run(options["id"])
         if action in control.ACTIONS:
-            control.ACTIONS[action](run.pk)
+            control.act(action, run.pk, options["confirm"])
         elif action == "tune":
             control.tune(run.pk, options["rate_limit"], options["priority"])
         if action in ("wait", "resume", "retry"):

@@ -19,7 +19,11 @@ object_types = [{ name = "Order", default_owner = "desk" }]
 [[jobs]]
 name = "Import"
 component = "import_folder"
-parameters = { folder = "inbox", kind = "records", set = { object_type = "Order" }, quiet_seconds = 1 }
+[jobs.parameters]
+folder = "inbox"
+kind = "records"
+set = { object_type = "Order" }
+quiet_seconds = 1
 
 [[jobs]]
 name = "Assign"

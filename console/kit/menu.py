@@ -17,11 +17,20 @@ class Item:
     url_name: str
     permission: str = ""
     order: int = 50
+    also: tuple[str, ...] = ()
+    """The paths of further pages that belong to it."""
 
     @classmethod
-    def of(cls, model: str, title: str, icon: str, order: int = 50) -> "Item":
+    def of(
+        cls, model: str, title: str, icon: str, order: int = 50, also: tuple[str, ...] = ()
+    ) -> "Item":
         app, name = model.split(".")
-        return cls(title, icon, f"admin:{app}_{name}_changelist", f"{app}.view_{name}", order)
+        return cls(title, icon, f"admin:{app}_{name}_changelist", f"{app}.view_{name}", order, also)
+
+    def entry(self, request: HttpRequest) -> dict[str, Any]:
+        link = reverse(self.url_name)
+        here = request.path == link if link == "/" else request.path.startswith((link, *self.also))
+        return {"title": self.title, "icon": self.icon, "link": link, "active": here}
 
 
 # The areas' own groups stand between these, in the order of INSTALLED_APPS.
@@ -33,7 +42,7 @@ def navigation(request: HttpRequest) -> list[dict[str, Any]]:
         {
             "title": title,
             "items": [
-                {"title": item.title, "icon": item.icon, "link": reverse(item.url_name)}
+                item.entry(request)
                 for item in items
                 if not item.permission or request.user.has_perm(item.permission)
             ],

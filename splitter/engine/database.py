@@ -9,6 +9,7 @@ from django import db
 from django.db import connection, transaction
 
 from console.kit import sql
+from console.kit.refusal import Refusal
 from splitter.engine.timing import DEAD_AFTER, HEARTBEAT
 
 # Deadlock and serialisation, a lost connection, a shutdown, a lock time-out, too many clients,
@@ -80,5 +81,7 @@ def is_transient(error: BaseException) -> bool:
 def explain(error: BaseException) -> str:
     if (cause := database_error(error)) and cause.diag.message_primary:
         return " ".join(filter(None, [f"{cause.diag.message_primary}.", cause.diag.message_detail]))
-    own = type(error).__module__.startswith(("console.", "splitter.", "psycopg", "django.db"))
+    if isinstance(error, Refusal):
+        return str(error)
+    own = type(error).__module__.startswith(("splitter.", "psycopg", "django.db"))
     return " ".join(str(error).split()) if own else f"{type(error).__name__}: {error}"

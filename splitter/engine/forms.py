@@ -72,3 +72,8 @@ class ProcessForm(forms.ModelForm[Process]):
         model = Process
         fields = ["job", "name", "on_success", "on_error", "always", "wait_for"]
         field_classes = dict.fromkeys(["on_success", "on_error", "always"], ListField)
+        labels = {
+            "on_success": "After the success of",
+            "on_error": "After an error in",
+            "always": "After any end of",
+        }

@@ -119,6 +119,13 @@ AUTH_PASSWORD_VALIDATORS = [
 # Browsers share cookies between the ports of a host, and so with any other Django site on it.
 SESSION_COOKIE_NAME = "loadsplitter_session"
 CSRF_COOKIE_NAME = "loadsplitter_csrf"
+if env.bool("LOADSPLITTER_BEHIND_TLS_PROXY", False):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    # Subdomains and preloading bind hosts that are not ours to decide for.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = 0.25
 # By address alone, one person's typing errors would lock out everyone behind the same proxy.

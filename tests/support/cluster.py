@@ -69,10 +69,10 @@ def alive(processes):
 
 
 class Worker:
-    def __init__(self, name, slots, env=None, log=None):
+    def __init__(self, name, slots, env=None, log=None, prefix=()):
         self.name = name
         self.former = self._instance()
-        command = [*MANAGE, "worker", "--server", name, "--slots", str(slots)]
+        command = [*prefix, *MANAGE, "worker", "--server", name, "--slots", str(slots)]
         self.process = psutil.Popen(
             command, env={**os.environ, **(env or {})}, stdin=subprocess.DEVNULL, stderr=log
         )
@@ -114,9 +114,9 @@ class Cluster:
         self.workers = []
         self.log = log
 
-    def start(self, env=None, **slots):
+    def start(self, env=None, prefix=(), **slots):
         """`start(a=2, b=1)` returns the two workers, once they are online."""
-        started = [Worker(name, count, env, self.log) for name, count in slots.items()]
+        started = [Worker(name, count, env, self.log, prefix) for name, count in slots.items()]
         self.workers += started
         for worker in started:
             worker.wait_until_online()

@@ -40,8 +40,18 @@ def service(home: Home) -> Service:
     data = home.path / "postgres"
     if data.is_symlink() and not data.exists():
         raise Refusal(f"The database's folder {data.readlink()} is missing. Put it back.")
-    version = int((data / "PG_VERSION").read_text()) if data.exists() else None
-    server = programs.postgres(version)
+    version = _version(data)
+    try:
+        server = programs.postgres(version)
+    except Refusal as refusal:
+        if version is None:
+            raise
+        raise Refusal(
+            f"The data in {data} was written by PostgreSQL {version}, and only that version can "
+            "open it. It has not been touched. Install that version and start again. To move to a "
+            "newer one, then run `backup`, and `restore` into a new LOADSPLITTER_HOME.\n"
+            f"{refusal}"
+        ) from refusal
     account = _account(data)
     if account:
         home.path.chmod(home.path.stat().st_mode | 0o011)
@@ -69,6 +79,13 @@ def create_database(home: Home, name: str = NAME, owner: str = NAME) -> None:
         if not connection.execute("SELECT FROM pg_database WHERE datname = %s", [name]).rowcount:
             connection.execute(sql.SQL("CREATE DATABASE {} OWNER {}").format(database, role))
         connection.execute(sql.SQL("REVOKE ALL ON DATABASE {} FROM PUBLIC").format(database))
+
+
+def _version(data: Path) -> int | None:
+    try:
+        return int((data / "PG_VERSION").read_text()) if data.exists() else None
+    except (OSError, ValueError) as error:
+        raise Refusal(f"{data} is not a database that this account can open: {error}") from error
 
 
 def _account(data: Path) -> dict[str, Any]:

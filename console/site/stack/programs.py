@@ -43,7 +43,9 @@ def postgres(major: int | None) -> Program:
 
     def find(root: Path) -> Program | None:
         paths = [path for each in POSTGRES_FOLDERS for path in root.glob(f"{each}/postgres")]
-        programs = [_program(root, path) for path in [*paths, *_on_path(root, "postgres")]]
+        # The other programs lie beside the real file, and not always beside a link to it.
+        paths += [path.resolve() for path in _on_path(root, "postgres")]
+        programs = [_program(root, path) for path in paths]
         versions = {_major(program): program for program in programs}
         return versions.get(major or max([OLDEST_POSTGRES, *versions]))
 

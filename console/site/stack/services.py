@@ -27,6 +27,8 @@ class Service:
     env: dict[str, str] = field(default_factory=lambda: dict(os.environ))
     options: dict[str, Any] = field(default_factory=dict)
     stop_signal: int = signal.SIGTERM
+    may_leave: bool = False
+    """Whether a clean exit is on purpose, and no reason to start it again."""
 
 
 class Services:
@@ -63,7 +65,11 @@ class Services:
 
     def revive(self) -> list[str]:
         """Starts again whatever has died, and returns the names."""
-        dead = [service for service, process in self.running.values() if process.poll() is not None]
+        dead = [
+            service
+            for service, process in self.running.values()
+            if process.poll() is not None and (process.returncode or not service.may_leave)
+        ]
         for service in dead:
             self._spawn(service)
         return [service.name for service in dead]

@@ -25,12 +25,13 @@ from django.urls import reverse
 from django.utils.module_loading import autodiscover_modules
 
 from console.kit import sql
+from console.kit.refusal import Refusal
 from splitter.engine.component import offered_here
 from splitter.engine.database import explain
 from splitter.engine.models import Attempt, Server
 from splitter.engine.states import Outcome
 from splitter.engine.timing import HEARTBEAT, MISSED_BEATS, TICK
-from splitter.engine.worker import keeper, slot
+from splitter.engine.worker import keeper, schema, slot
 
 logger = logging.getLogger(__name__)
 
@@ -55,8 +56,11 @@ class Supervisor:
         self.children: dict[int, BaseProcess] = {}
         self.strikes: Counter[int] = Counter()
         self.stopping = False
+        self.problem = ""
 
     def run(self) -> None:
+        if problem := schema.mismatch():
+            raise Refusal(problem)
         autodiscover_modules("agents")
         reverse("admin:index")  # Loads the URLs once, and not again in each task that links to one.
         signal.signal(signal.SIGTERM, self._stop)
@@ -68,11 +72,14 @@ class Supervisor:
             self._beat()
             self._sleep(lambda: self.stopping)
         logger.info("Server %s finishes the chunks in hand, and stops.", self.name)
+        self._beat()
         while alive := [child for child in self.children.values() if child.is_alive()]:
-            self._beat()
             for child in alive:
                 child.terminate()
             self._sleep(lambda: not any(child.is_alive() for child in alive))
+            self._beat()
+        if self.problem:
+            raise Refusal(self.problem)
 
     def _stop(self, *_: object) -> None:
         self.stopping = True
@@ -101,6 +108,8 @@ class Supervisor:
 
     def _beat(self) -> None:
         try:
+            if not self.stopping and (problem := schema.mismatch()):
+                self.problem, self.stopping = problem, True
             own = Server.objects.filter(instance=self.instance)
             if not own.update(heartbeat_at=Now(), stopped=self.stopping):
                 self._claim_name_or_stop()

@@ -1,6 +1,12 @@
+import shutil
 import signal
 import socket
 
+import pytest
+
+from console.kit.refusal import Refusal
+from console.site.stack import postgres
+from console.site.stack.home import Home
 from tests.support.cluster import alive
 from tests.support.installation import free_port, installation
 
@@ -55,3 +61,18 @@ def test_commands_keep_to_their_exit_statuses_in_a_home_that_only_its_owner_can_
             assert result.returncode == status and "Traceback" not in result.stderr, arguments
         assert site.stop(signal.SIGTERM) == 0
         assert not site.family()
+
+
+def test_data_of_another_major_version_is_never_replaced(tmp_path, monkeypatch):
+    (data := tmp_path / "postgres").mkdir()
+    (data / "PG_VERSION").write_text("99\n")
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
+    with pytest.raises(Refusal, match=r"written by PostgreSQL 99.*`backup`"):
+        postgres.service(Home(tmp_path))
+    assert [each.name for each in tmp_path.rglob("*")] == ["postgres", "PG_VERSION"]
+
+
+def test_the_deployment_check_is_clean_behind_a_proxy():
+    with installation() as site:
+        site.env["LOADSPLITTER_BEHIND_TLS_PROXY"] = "true"
+        assert site.call("check", "--deploy", "--fail-level", "WARNING").returncode == 0

@@ -1,0 +1,23 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from console.kit import commands
+from console.kit.audit import log_action
+from console.kit.refusal import some
+from console.site import archive
+from splitter.imports.models import Upload
+
+
+class Command(commands.Command):
+    help = "Replaces the console's whole database with a backup. Active runs come back paused."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--overwrite", action="store_true", help="even if it holds data")
+
+    def handle(self, *, file: Path, overwrite: bool, **options: Any) -> None:
+        paused = archive.restore(file, overwrite)
+        log_action(Upload(pk=0, name=ascii(file.name)), "Restore a backup")
+        runs = f" These runs are paused: {some([str(pk) for pk in paused])}." * bool(paused)
+        self.result({"paused": paused}, f"Restored. The logins are now the backup's.{runs}")

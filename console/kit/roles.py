@@ -8,10 +8,13 @@ from typing import Any
 from django.apps import apps
 from django.contrib.auth.management import create_permissions
 from django.contrib.auth.models import Group, Permission
+from django.db import transaction
 
 
+@transaction.atomic
 def maintain_groups(**_: Any) -> None:
-    """Only adds, so that whatever an administrator has granted besides survives an upgrade."""
+    """Grants only what is new, so that an administrator's changes to a group survive."""
+    former = set(Permission.objects.values_list("pk", flat=True))
     configs = list(apps.get_app_configs())
     for config in configs:
         create_permissions(config, verbosity=0)
@@ -25,4 +28,5 @@ def maintain_groups(**_: Any) -> None:
     ]
     grants = {"Viewer": viewing, "Operator": [*viewing, *operating], "Administrator": everything}
     for name, permissions in grants.items():
-        Group.objects.get_or_create(name=name)[0].permissions.add(*permissions)
+        group, is_new = Group.objects.get_or_create(name=name)
+        group.permissions.add(*(each for each in permissions if is_new or each.pk not in former))

@@ -62,6 +62,12 @@ class Assign(RecordComponent):
                 for doubt in freezing.doubts(target, run.frozen["people"]):
                     run.note(doubt)
             make_room({Assigner(run, target): self.selected(run, target) for target in targets})
+            moved = Change.objects.filter(run=run).count()
+            if moved and not run.frozen["reporting"]:
+                run.note(
+                    f"{moved:,} records of people with a maximum load were moved first, all at "
+                    "once. They stay moved if the run is cancelled, and undo restores them."
+                )
         return super().next_step(run)
 
     def process(self, step: Step, keys: Keys) -> Result:

@@ -144,6 +144,14 @@ class Assignments(Kind):
                 SELECT count(*) FILTER (WHERE created), count(*) FILTER (WHERE NOT created)
                 FROM saved"""
         )[0]
+        if not rows.has("primary"):
+            # With a score it is no choice by hand, so a run may choose another primary.
+            sql.execute(
+                """UPDATE assignment_assignment SET "primary" = true, score = coalesce(score, 0)
+                   WHERE id IN (SELECT min(id) FROM assignment_assignment
+                                WHERE record_id IN (SELECT record_id FROM import_rows)
+                                GROUP BY record_id HAVING NOT bool_or("primary"))"""
+            )
         return created, updated + demoted
 
     def export(self, run: Run | None, only: Mapping[str, str]) -> Export:

@@ -41,8 +41,10 @@ def make_room(selections: dict[Assigner, QuerySet[Record]]) -> None:
             case.record
             for case, ideal in _ideals(assigner, ids)
             if tight.intersection(store.gained(ideal, case.current))
+            or (ideal != case.current and any(each.rule.workload_weight for each in case.offers))
         ]
-    while _improve(movers) or _swap(movers):
+    # Both in every round: with one free place, moves alone would swap two records a round.
+    while _swap(movers) + _improve(movers):
         pass
 
 

@@ -7,6 +7,7 @@ from datetime import tzinfo
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from console.kit.files import cells
 from console.kit.files.text import fold
 from splitter.assignment.criteria import REMEMBERED, Classifier, Comparison, Criterion
 
@@ -35,8 +36,12 @@ class Offer(NamedTuple):
 
 def skill_values(text: str) -> frozenset[str]:
     """Split at semicolons and bars, and at commas too, while “Korea, Republic of” stays a value."""
-    parts = re.split(r"[;|\n]", text)
-    values = {each.strip() for part in parts for each in (part, *part.split(","))}
+    values = set()
+    for part in map(str.strip, re.split(r"[;|\n]", text)):
+        marks = [mark for mark, number in cells.NUMBERS.items() if number.fullmatch(part)]
+        # A number's comma separates nothing: 2,5 is not a 2 and a 5.
+        pieces = [cells.parse_number(part, marks[0])] if marks else part.split(",")
+        values |= {part, *map(str.strip, pieces)}
     return frozenset(values - {""})
 
 

@@ -37,9 +37,7 @@ def _changes_of(tally: Tally) -> str:
 @page("assignment.view_change")
 def report(request: HttpRequest, pk: int) -> HttpResponseBase:
     run = get_object_or_404(Run, pk=pk)
-    tallies = Tally.objects.filter(
-        run=run, person__key__icontains=request.GET.get("q", "").replace("\0", "")
-    )
+    tallies = Tally.objects.filter(run=run, person__key__icontains=request.GET.get("q", ""))
     tallies = tallies.exclude(gained=0, lost=0).annotate(net=F("gained") - F("lost"))
     if "format" in request.GET:
         rows = tallies.order_by("person__key").values_list("person__key", "gained", "lost", "net")

@@ -1,5 +1,7 @@
 """What a user asks for. A form, a command, a job and the API all build one of these."""
 
+import json
+import re
 from dataclasses import asdict, dataclass, field, fields
 from types import GenericAlias
 from typing import Any, TypeVar
@@ -17,6 +19,7 @@ RANGES = {
     "failure_limit": (1, 10**9),
     "take_over": (1, 2**63 - 1),
 }
+UNSTORABLE = re.compile(r"(?<!\\)(\\\\)*\\u0000|[\ud800-\udfff]")
 MAX_TARGETS = 100
 MAX_NAME = 100
 
@@ -81,8 +84,8 @@ def _build(kind: type[T], data: Any, required: str) -> T:
                 expected, "a whole number"
             )
             raise Refusal(f"{name} must be {wanted}.", name)
-        if isinstance(value, str) and "\0" in value:
-            raise Refusal(f"{name} holds a NUL character.", name)
+        if UNSTORABLE.search(json.dumps(value, default=str, ensure_ascii=False)):
+            raise Refusal(f"{name} holds a NUL, or bytes that are not UTF-8.", name)
     if not data.get(required):
         raise Refusal(f"{required} is missing.", required)
     return kind(**{name: value for name, value in data.items() if value is not None})

@@ -13,6 +13,7 @@ from splitter.engine.database import brief_transaction
 from splitter.engine.models import Chain, ChainRun, Job, Run
 from splitter.engine.start import run_job
 from splitter.engine.states import RunState
+from splitter.engine.summary import why_waiting
 
 
 def due() -> list[Job | Chain]:
@@ -32,9 +33,9 @@ def fire(routine: Job | Chain) -> None:
         if not row.select_for_update(no_key=True, skip_locked=True).exists():
             return
         if busy := routine.runs.filter(ended_at=None).first():
-            # It stays due, and starts when that run has ended. A paused one needs a person.
-            if _is_paused(busy):
-                _complain(routine, f"It waits for {str(busy).lower()}, which is paused.")
+            # It stays due, and starts when that run has ended. Some only a person can get going.
+            if obstacle := _obstacle(busy):
+                _complain(routine, obstacle)
             return
         try:
             with transaction.atomic():
@@ -53,10 +54,14 @@ def set_paused(routine: Job | Chain, paused: bool) -> Job | Chain:
     return routine
 
 
-def _is_paused(busy: Run | ChainRun) -> bool:
-    if isinstance(busy, Run):
-        return busy.state == RunState.PAUSED
-    return busy.processes.filter(run__state=RunState.PAUSED).exists()
+def _obstacle(busy: Run | ChainRun) -> str:
+    in_chain = Run.objects.filter(processes__chain_run=busy.pk)
+    for run in [busy] if isinstance(busy, Run) else in_chain.filter(ended_at=None):
+        if run.state == RunState.PAUSED:
+            return f"It waits for run {run.pk}, which is paused."
+        if (reason := why_waiting(run)).startswith("Waiting"):
+            return f"It waits for run {run.pk}. {reason}"
+    return ""
 
 
 def _user(routine: Job | Chain) -> User | None:

@@ -6,7 +6,8 @@ from django.db.models import Count, F
 from django.db.models.functions import Greatest, Now
 
 from splitter.engine import claims
-from splitter.engine.models import Attempt, Chunk, Run, Server, Task
+from splitter.engine.models import Attempt, Chunk, Run, Server, Step, Task
+from splitter.engine.staging import divide
 from splitter.engine.states import TaskState
 from splitter.engine.timing import FAIR_SLICE, TICK
 
@@ -42,6 +43,16 @@ def should_give_way(attempt: Attempt, held_for: float, idle: bool) -> bool:
         return priority < own_priority
     own_slots = Task.objects.filter(run=run, state=TaskState.RUNNING).count()
     return held_for >= FAIR_SLICE and (not rivals_slots or own_slots - rivals_slots > 1)
+
+
+def next_portion(task: Task, step: Step, limit: int) -> int:
+    """Cuts the task's next chunk down to a second's worth, so that the pace is even."""
+    chunk = task.chunks.pending().select_for_update(no_key=True).defer("literal").first()
+    # Not atomic, the whole chunk may be committed already. A size of the step's own has a meaning.
+    divisible = step.run.component.atomic and step.chunk_size == step.run.chunk_size
+    if chunk and chunk.size > limit and divisible:
+        divide(chunk, limit, step.key_type)
+    return chunk.size if chunk else 0
 
 
 def book_rate(run: int, limit: int, rows: int) -> bool:

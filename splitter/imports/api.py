@@ -69,7 +69,9 @@ def export(
     chosen = kinds.find(kind)
     if not request.user.has_perm(chosen.export_permission):
         raise PermissionDenied
-    only = {field: str(request.GET[field]) for field in chosen.filters if field in request.GET}
+    only = {
+        name: each for name, each in request.GET.dict().items() if name not in ("format", "run")
+    }
     return download(
         request, kind, chosen.export(get_object_or_404(Run, pk=run) if run else None, only)
     )

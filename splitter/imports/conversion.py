@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 
+from django.conf import settings
+
 from console.kit.files.cells import MISSING, PLAIN_NUMBER
 from console.kit.files.survey import Spelling, Type
 from console.kit.files.table import BadRow, Batch, Table
@@ -72,9 +74,13 @@ def settle(
             for column in others:
                 column.survey.expected = known.get(column.heading)
         for column in columns:
+            column.survey.is_numeric = column.place in batch.numeric
             column.survey.add(column.cells(batch))
     for column in others:
         column.type = column.survey.expected or column.survey.infer()
+    if options.time_zone not in ("", settings.TIME_ZONE):
+        for column in columns:  # Midnight there is not the start of a day here.
+            column.survey.has_times |= column.survey.spells_times
     usual = _usual_spelling(table, columns)
     return [
         Converter(
@@ -97,7 +103,7 @@ def _usual_spelling(table: Table, columns: list[Column]) -> Spelling:
     doubts = [
         each.survey.examples.get("number", "") for each in columns if each.type == Type.NUMBER
     ]
-    # Where decimals have commas, cells are separated by semicolons. Elsewhere 1.234 is plain.
-    plain = table.source.separator != ";" and not any("," in doubt for doubt in doubts)
+    # Whoever separates cells by commas writes decimals with points, so there 1.234 is plain.
+    plain = table.source.separator == "," and not any("," in doubt for doubt in doubts)
     decimal = agreed(Type.NUMBER, ".", ",") or ("." if plain else "")
     return Spelling(decimal, agreed(Type.DATE, "dmy", "mdy"))

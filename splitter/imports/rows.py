@@ -73,8 +73,11 @@ class Rows:
 
     def remove_repeats(self) -> list[BadRow]:
         """An id counts once. Repeated with other content, it is a bad row."""
-        identity = ", ".join(f'"{name}"' for name in self.kind.identity)
-        content = f"ROW({', '.join(self._names)})"
+        # Ids are exact, but the name of what they belong to is found in any letter case.
+        spelled = {f'"{self.kind.typed_by}"': f'lower("{self.kind.typed_by}")'}
+        names = [f'"{name}"' for name in self.kind.identity]
+        identity = ", ".join(spelled.get(name, name) for name in names)
+        content = f"ROW({', '.join(spelled.get(name, name) for name in self._names)})"
         repeats = sql.fetch(
             f"""WITH repeats AS (
                     SELECT line, first_value(line) OVER same AS first,

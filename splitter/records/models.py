@@ -8,7 +8,7 @@ from django.db import models, transaction
 from django.db.models.functions import Lower, Now
 
 from console.kit import sql
-from console.kit.files.cells import PLAIN_NUMBER
+from console.kit.files.cells import MISSING, PLAIN_NUMBER
 from console.kit.files.survey import Type
 from console.kit.files.table import MAX_HEADING
 from console.kit.files.text import fold
@@ -86,21 +86,19 @@ class Attribute(models.Model):
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.key = fold(self.name)
         if self._is_retyped():
+            if self.type != Type.TEXT:
+                self._forget("attributes ->> %(key)s = ANY(%(missing)s)")
             sql.execute(
                 f"""UPDATE records_record SET attributes = jsonb_set(attributes, ARRAY[%(key)s],
                         to_jsonb((attributes ->> %(key)s)::{RETYPING[Type(self.type)][1]}))
                     WHERE object_type_id = %(type)s AND attributes ? %(key)s""",
-                {"key": self.key, "type": self.object_type_id},
+                self._parameters,
             )
         super().save(*args, **kwargs)
 
     @transaction.atomic
     def delete(self, *args: Any, **kwargs: Any) -> Any:
-        sql.execute(
-            """UPDATE records_record SET attributes = attributes - %(key)s
-               WHERE object_type_id = %(type)s AND attributes ? %(key)s""",
-            {"key": self.key, "type": self.object_type_id},
-        )
+        self._forget("attributes ? %(key)s")
         return super().delete(*args, **kwargs)
 
     def clean(self) -> None:
@@ -121,21 +119,29 @@ class Attribute(models.Model):
         if not self._is_retyped():
             return ""
         misfits = sql.fetch(
-            """SELECT key, attributes ->> %(key)s FROM records_record
-               WHERE object_type_id = %(type)s AND attributes ->> %(key)s !~ %(form)s LIMIT 1""",
-            {
-                "key": self.key,
-                "type": self.object_type_id,
-                "form": f"^({RETYPING[Type(self.type)][0]})$",
-            },
+            """SELECT key, value FROM records_record, CAST(attributes ->> %(key)s AS text) AS value
+               WHERE object_type_id = %(type)s AND value !~ %(form)s AND value <> ALL(%(missing)s)
+               LIMIT 1""",
+            {**self._parameters, "form": f"^({RETYPING[Type(self.type)][0]})$"},
         )
         return "".join(
             f"{self} cannot become a {self.type}: record {quote(record)} holds {quote(value)}."
             for record, value in misfits
         )
 
+    @property
+    def _parameters(self) -> dict[str, Any]:
+        return {"key": self.key, "type": self.object_type_id, "missing": list(MISSING)}
+
+    def _forget(self, condition: str) -> None:
+        sql.execute(
+            f"""UPDATE records_record SET attributes = attributes - %(key)s
+                WHERE object_type_id = %(type)s AND {condition}""",
+            self._parameters,
+        )
+
     def _is_retyped(self) -> bool:
-        stored = Attribute.objects.filter(pk=self.pk).exclude(type__in=["", self.type])
+        stored = Attribute.objects.filter(pk=self.pk).exclude(type=self.type)
         return bool(self.type and self.pk) and stored.exists()
 
 

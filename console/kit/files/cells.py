@@ -75,7 +75,7 @@ def parse_moment(text: str, order: str = "dmy") -> datetime:
     part = match.groupdict("")
     year = int(part["year"])
     if len(part["year"]) == 2:
-        year += 2000 if year < 69 else 1900
+        year += 2000 if year < 50 else 1900
     month = part["month"].lower()
     hour = int(part["hour"] or 0)
     if part["half"]:

@@ -19,6 +19,8 @@ CODE_FENCE = re.compile(r"\A\s*```\w*(?=[\r\n])(.*)```\s*\Z", re.DOTALL)
 
 
 class Delimited:
+    numeric: frozenset[int] = frozenset()
+
     def __init__(self, data: bytes) -> None:
         text = decode(data)
         if fenced := CODE_FENCE.match(text):

@@ -45,12 +45,16 @@ class Survey:
     examples: dict[str, str] = field(default_factory=dict)
     currencies: set[str] = field(default_factory=set)
     has_times: bool = False
+    spells_times: bool = False
+    is_numeric: bool = False
+    """Whether its plain numbers come from a workbook's number cells."""
 
     def add(self, column: Sequence[str]) -> None:
         if self.expected in (Type.TEXT, Type.BOOLEAN) or self._is_plainly_text():
             return
         values = set(column) - cells.MISSING
         self.seen += len(values)
+        self.spells_times = self.spells_times or ":" in "".join(values)
         for value in self._add_plain_dates(self._add_plain_numbers(values)):
             self._add_spelled(value)
 
@@ -95,7 +99,7 @@ class Survey:
             if not decimal and (example := self.examples.get("number")):
                 readings = " or ".join(cells.parse_number(example, mark) for mark in ".,")
                 raise self._ambiguous(example, readings, "decimal", "point", "comma")
-            return lambda text: cells.parse_number(text, decimal or ".")
+            return lambda text: self._parse_number(text, decimal or ".")
         order = told.date_order or self.leaning("dmy", "mdy") or usual.date_order
         if not order and (example := self.examples.get("date")):
             days = (cells.parse_moment(example, each) for each in ("dmy", "mdy"))
@@ -121,7 +125,7 @@ class Survey:
         thousands = [value for value in fractions if value[-4:-3] == "."]
         grouped = list(filter(cells.NUMBERS[","].fullmatch, thousands))
         self.fits["."] += len(plain)
-        self.fits[","] += len(plain) - len(fractions) + len(grouped)
+        self.fits[","] += len(plain) - (0 if self.is_numeric else len(fractions) - len(grouped))
         self.fits["code"] += sum(len(value) > 15 for value in plain.difference(fractions))
         if self.expected == Type.DATE:
             self.has_times = self.has_times or any(float(value) % 1 for value in fractions)
@@ -129,7 +133,7 @@ class Survey:
             self.fits["day number"] += len(list(filter(DAY_NUMBER.fullmatch, plain)))
         if fractions:
             self.examples["fraction"] = fractions[0]
-        if grouped:
+        if grouped and not self.is_numeric:
             self.examples.setdefault("number", min(grouped))
         return values - plain
 
@@ -158,6 +162,10 @@ class Survey:
             self.fits["error"] += bool(SHEET_ERROR.fullmatch(value))
             self.fits["unit"] += bool(WITH_UNIT.fullmatch(value))
             self.examples.setdefault("other", value)
+
+    def _parse_number(self, text: str, decimal: str) -> str:
+        is_exact = self.is_numeric and cells.PLAIN_NUMBER.fullmatch(text)
+        return text if is_exact else cells.parse_number(text, decimal)
 
     def _parse_date(self, text: str, order: str, zone: tzinfo) -> str:
         moment = None

@@ -17,7 +17,7 @@ MAX_COLUMNS = 500
 MAX_HEADING = 200
 BATCH_CELLS = 100_000
 FORMULA_GUARD = re.compile(r"'+[-=+@]")
-TOTALS = re.compile(r"((grand|sub) ?)?totals?:?|sum:?", re.IGNORECASE)
+TOTALS = re.compile(r"(((grand|sub) ?)?totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, order=True)
@@ -36,6 +36,8 @@ class Batch:
     lines: list[int] = field(default_factory=list)
     columns: list[list[str]] = field(default_factory=list)
     bad: list[BadRow] = field(default_factory=list)
+    numeric: set[int] = field(default_factory=set)
+    """The columns in which a workbook has real numbers, whose decimal mark is never in doubt."""
 
 
 class Table:
@@ -44,6 +46,7 @@ class Table:
     ) -> None:
         """`wanted` holds headings that the header should have, which tell it from title rows."""
         require_size(len(data), MAX_FILE)
+        self._wanted = set(map(fold, wanted))
         self.source = Workbook(data, sheet) if data.startswith(SIGNATURES) else Delimited(data)
         rows = dropwhile(lambda each: each[0] < header_line, self._filled_rows())
         sample = list(islice(rows, SAMPLE_ROWS))
@@ -94,19 +97,28 @@ class Table:
 
     def _batch(self, rows: list[tuple[int, list[str]]], is_last: bool) -> Batch:
         batch, good = Batch(), []
-        if is_last and TOTALS.fullmatch(next(filter(None, map(str.strip, rows[-1][1])))):
-            batch.bad.append(BadRow(rows.pop()[0], "", "this looks like a row of totals"))
+        totals = {line for line, row in rows[-3:] if is_last and self._is_totals(row)}
         for line, row in rows:
-            if (len(row) != self._width or self._unnamed) and (problem := self._misfit(row)):
+            if line in totals:
+                batch.bad.append(BadRow(line, "", "this looks like a row of totals"))
+            elif (len(row) != self._width or self._unnamed) and (problem := self._misfit(row)):
                 batch.bad.append(BadRow(line, "", problem))
             elif row != self._header or self._width == 1:  # Joined files repeat their header.
                 batch.lines.append(line)
                 good.append(row)
         columns = list(zip(*good, strict=False)) or [()] * self._width
         batch.columns = [list(map(str.strip, columns[place])) for place in self._places]
+        batch.numeric = {n for n, place in enumerate(self._places) if place in self.source.numeric}
         if self.source.has_guards:
             batch.columns = [list(map(self._unguard, column)) for column in batch.columns]
         return batch
+
+    def _is_totals(self, row: list[str]) -> bool:
+        """Only where the word stands for an id. A company may be called Total."""
+        keys = zip(self._header, row, strict=False)
+        return any(
+            TOTALS.fullmatch(cell.strip()) for name, cell in keys if fold(name) in self._wanted
+        )
 
     def _misfit(self, row: list[str]) -> str:
         if len(row) < self._width or "".join(row[self._width :]).strip():

@@ -1,5 +1,6 @@
 import re
 import unicodedata
+from math import inf
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -7,6 +8,7 @@ from charset_normalizer import from_bytes
 from console.kit.refusal import Refusal
 
 MEGABYTE = 2**20
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_file(path: Path, limit: int) -> bytes:
@@ -26,7 +28,9 @@ def require_size(size: int, limit: int) -> None:
 
 
 def decode(data: bytes) -> str:
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    # The first that fits, not the likeliest: text is hardly ever valid UTF-8 by accident.
+    fitting = from_bytes(data, cp_isolation=ENCODINGS, threshold=inf, preemptive_behaviour=False)
+    match = min(fitting, key=lambda each: ENCODINGS.index(each.encoding), default=None)
     if match is None:
         raise Refusal("The file is not text in UTF-8, UTF-16 or Windows-1252.", "file")
     return tidy(str(match).removeprefix("\ufeff"))

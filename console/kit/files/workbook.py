@@ -1,12 +1,12 @@
 """The rows of an Excel or OpenDocument sheet, as the text that a clean CSV file would hold."""
 
 import io
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import (
     CalamineError,
@@ -16,13 +16,11 @@ from python_calamine import (
     WorksheetNotFound,
 )
 
-from console.kit.files.text import MEGABYTE, tidy
+from console.kit.files import xlsx
+from console.kit.files.text import tidy
 from console.kit.refusal import Refusal, quote, some, unknown
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-MAX_UNPACKED = 500 * MEGABYTE
-MAX_CELLS = 20_000_000
-FILLED_CELL = re.compile(rb'<c r="([A-Z]+)([0-9]+)"[^>]*(?<!/)>')
 
 
 class Workbook:
@@ -31,22 +29,31 @@ class Workbook:
 
     def __init__(self, data: bytes, sheet: str = "") -> None:
         try:
-            if data.startswith(SIGNATURES[0]):
-                _require_bounds(data)
+            archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(SIGNATURES[0]) else None
+            if archive:
+                xlsx.require_bounds(archive)
             book = CalamineWorkbook.from_filelike(io.BytesIO(data))
             self._sheet = _load(book, sheet or _only_sheet(book))
+            self._marks = xlsx.marks(archive, self._sheet.name) if archive else {}
         except WorksheetNotFound as error:
             raise unknown("sheet", sheet, book.sheet_names, "sheet") from error
-        except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+        except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
             raise Refusal(f"The file cannot be read as a workbook: {error}.", "file") from error
         self.share_read = 0.0
+        self.numeric: set[int] = set()
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         if self._sheet.end is None:
             return
         for line, row in enumerate(self._sheet.iter_rows(), start=1):
             self.share_read = line / (self._sheet.end[0] + 1)
-            yield line, [_text(cell) for cell in row]
+            row = [""] * (self._sheet.end[1] + 1 - len(row)) + row  # Empty columns to its left.
+            texts = [_text(cell) for cell in row]
+            self.numeric.update(n for n, cell in enumerate(row) if isinstance(cell, float))
+            for place, marks in self._marks.items():
+                if line in marks and place < len(texts):
+                    texts[place] = xlsx.shown(marks[line], texts[place])
+            yield line, texts
 
 
 def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
@@ -61,29 +68,6 @@ def _only_sheet(book: CalamineWorkbook) -> str:
         listed = some([quote(name) for name in names])
         raise Refusal(f"The workbook has the sheets {listed}. Choose one with --sheet.", "sheet")
     return names[0]
-
-
-def _require_bounds(data: bytes) -> None:
-    """Calamine allocates a sheet's whole rectangle, so one far-off cell could take all memory."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED:
-            limit = MAX_UNPACKED // MEGABYTE
-            raise Refusal(f"The workbook unpacks to more than the limit of {limit} MB.", "file")
-        for name in archive.namelist():
-            if name.startswith("xl/worksheets/") and _area(archive, name) > MAX_CELLS:
-                raise Refusal(f"A sheet spans more than the limit of {MAX_CELLS:,} cells.", "file")
-
-
-def _area(archive: zipfile.ZipFile, name: str) -> int:
-    columns, last_row, tail = {b""}, 0, b""
-    with archive.open(name) as part:
-        while block := part.read(MEGABYTE):
-            if found := FILLED_CELL.findall(tail + block):
-                columns.update(column for column, _ in found)
-                last_row = max(last_row, int(found[-1][1]))
-            tail = block[-200:]
-    widest = max(columns, key=lambda letters: (len(letters), letters))
-    return last_row * sum((letter - 64) * 26**place for place, letter in enumerate(widest[::-1]))
 
 
 def _text(cell: object) -> str:

@@ -76,7 +76,7 @@ class PersonFilter(admin.SimpleListFilter):
         return Person.objects.values_list("pk", "key")
 
     def queryset(self, request: HttpRequest, changes: QuerySet[Any]) -> QuerySet[Any]:
-        if not (person := self.value() or "").isdecimal():
+        if not (person := str(self.value() or "")[:18]).isdecimal():
             return changes
         return changes.filter(Q(gained__contains=[person]) | Q(lost__contains=[person]))
 

@@ -118,9 +118,9 @@ class Run(models.Model):
 
     @property
     def chunk_size(self) -> int:
-        """Under a rate limit a chunk is at most a second's worth, so that the pace is even."""
+        """Only an atomic component's chunks can be cut to a rate limit later, as they come up."""
         size = self.request.chunk_size or self.component.chunk_size
-        return min(size, self.rate_limit or size)
+        return size if self.component.atomic else min(size, self.rate_limit or size)
 
     @property
     def status(self) -> RunState:

@@ -14,7 +14,7 @@ from console.kit.refusal import Refusal
 from splitter.engine import claims, draining, halting, planning, progress, sharing
 from splitter.engine.component import Hold, Retry
 from splitter.engine.database import brief_transaction, explain, is_transient, tagged
-from splitter.engine.models import Attempt, Chunk, Event, Run, Step
+from splitter.engine.models import Attempt, Event, Run, Step
 from splitter.engine.models.log import storable
 from splitter.engine.states import RunState
 from splitter.engine.timing import HEARTBEAT, TICK, back_off
@@ -128,8 +128,8 @@ class Performance:
             return False
         with brief_transaction():
             claims.prove(self.attempt)
-        rows = Chunk.objects.pending().filter(task=task).values_list("size", flat=True).first()
-        return rows is not None and not sharing.book_rate(task.run_id, limit, rows)
+            rows = sharing.next_portion(task, self.step, limit)
+        return bool(rows) and not sharing.book_rate(task.run_id, limit, rows)
 
     def _should_give_way(self, idle: bool) -> bool:
         now = time.monotonic()

@@ -172,3 +172,28 @@ def test_an_export_reads_back_as_it_was(texts):
     rows = [[str(number), text] for number, text in enumerate(texts)]
     data = b"".join(write_csv(Export(["id", "text"], rows)))
     assert read(data) == ([{"id": number, "text": text} for number, text in rows], [])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["Café €5", "éè àé éè àé", "Müller", "€", "ÆØÅ §°±"])
+def test_short_text_in_any_encoding(text, encoding):
+    assert read(f"id,x\n1,{text}".encode(encoding))[0] == [{"id": "1", "x": text}]
+
+
+def test_zeros_that_a_format_shows_are_kept_and_errors_are_not_hidden():
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        book.add_worksheet("Empty")
+        sheet = book.add_worksheet("Data")
+        sheet.write_row("C2", ["id", "zip", "ratio"])
+        sheet.write("C3", 1730, book.add_format({"num_format": "00000"}))
+        sheet.write("D3", 21340001, book.add_format({"num_format": "00000\\-0000"}))
+        sheet.write_formula("E3", "=1/0", None, "#DIV/0!")
+    assert read(file.getvalue())[0] == [{"id": "01730", "zip": "02134-0001", "ratio": "#DIV/0!"}]
+
+
+def test_totals_are_told_by_the_id_column():
+    assert read("name,id\nTotal,2")[1] == []
+    assert read("id;n\n1;30\nSumme;30\nPrinted today;")[1] == [
+        "Line 3: this looks like a row of totals."
+    ]

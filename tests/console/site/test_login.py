@@ -1,6 +1,8 @@
 from auditlog.models import LogEntry
 from django.conf import settings
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
+
+from console.kit.roles import maintain_groups
 
 
 def log_in(client, password):
@@ -33,3 +35,10 @@ def test_the_audit_log_holds_no_password(user_in):
     assert user.password[-10:] not in str(
         list(LogEntry.objects.values("changes", "serialized_data"))
     )
+
+
+def test_a_permission_taken_from_a_group_stays_away(db):
+    operators = Group.objects.get(name="Operator")
+    operators.permissions.remove(operators.permissions.get(codename="drain_server"))
+    maintain_groups()
+    assert not operators.permissions.filter(codename="drain_server").exists()

@@ -53,6 +53,8 @@ def test_a_list_searches_sorts_exports_and_keeps_text_as_text(screen, administra
     assert queries() == few
     for place in range(len(screen.list_display) + 1):
         assert not show(url(screen, "changelist") + f"?o=-{place}").redirect_chain
+    show(url(screen, "changelist") + "?_facets=True")
+    assert administrator.get(url(screen, "changelist") + "?q=%00").status_code == 400
     assert "Nothing matches" in show(url(screen, "changelist") + "?q=nothing'%25").text
     lines = administrator.get(url(screen, "export") + "?format=csv").getvalue().splitlines()
     assert len(lines) > min(screen.model.objects.count(), 1) and b",=" not in b"".join(lines)

@@ -44,3 +44,10 @@ def test_assignments_name_what_is_unknown():
         "Line 4, column “id”: “2” is not a record of that object type.",
         "Line 5, column “person”: “c” is not a known person.",
     ]
+
+
+def test_a_file_that_names_no_primary_still_leaves_one():
+    set_up("id\n1", people={"a": {}})
+    for outcome in ("created", "unchanged"):
+        assert load("assignments", "object_type,id,person\nThing,1,a").counts[outcome] == 1
+    assert exported("assignments")[0]["primary"]

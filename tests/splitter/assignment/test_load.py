@@ -1,10 +1,12 @@
 import pytest
-from django.db import transaction
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from console.kit import config_file
 from splitter.assignment.decision import Filter
+from splitter.engine.summary import notes
 from tests.splitter.assignment.support import assign, owners, rule, set_up, start, totals
 from tests.support.cluster import wait_for
 from tests.support.work import assert_invariants, configure, exported
@@ -112,3 +114,32 @@ def test_after_any_change_of_rules_caps_hold_and_a_repeat_changes_nothing(
         assert exported("assignments") == rows
         assert_invariants()
         transaction.set_rollback(True)
+
+
+def test_a_swap_with_one_free_place_takes_no_more_queries_for_more_records(db):
+    def queries(count):
+        def rules(east, west):
+            return [
+                rule(
+                    name,
+                    {"person": first, "score": 1},
+                    second,
+                    criteria=side(name),
+                    assignee_filter="one_best",
+                )
+                for name, first, second in [("east", east, west), ("west", west, east)]
+            ]
+
+        lines = [f"{n},{'east' if n < count else 'west'}" for n in range(2 * count)]
+        people = {name: {"max_load": count + 1} for name in "pq"}
+        with transaction.atomic():
+            set_up("\n".join(["id,side", *lines]), *rules("p", "q"), people=people)
+            assign()
+            config_file.apply({"assignment_rules": rules("q", "p")})
+            with CaptureQueriesContext(connection) as captured:
+                run = assign()
+            assert notes(run)[0].startswith(f"{2 * count} records of people with a maximum load")
+            transaction.set_rollback(True)
+        return sum("assignment_" in query["sql"] for query in captured)
+
+    assert queries(10) == queries(100)

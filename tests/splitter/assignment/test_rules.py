@@ -194,3 +194,10 @@ def test_assigning_by_hand(client_in):
     assert (assign().counters()["changed"], owners()) == (0, {"1": "boss a"})
     operator.post(url, {**boss, "remove": ""})
     assert [(row["person"], row["primary"]) for row in exported("assignments")] == [("a", True)]
+
+
+def test_a_decimal_comma_does_not_split_a_skill():
+    people = {"low": {"skills": {"Rating": "2,5"}}, "high": {"skills": {"Rating": "4,5"}}}
+    set_up("id\n1", rule("R", *people, criteria=[{"skill": "Rating", "min": 4}]), people=people)
+    assign()
+    assert owners() == {"1": "high"}

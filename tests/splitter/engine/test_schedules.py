@@ -12,7 +12,7 @@ from splitter.engine import control, cron
 from splitter.engine.agents import start_what_is_due
 from splitter.engine.models import Job, Run
 from tests.support.cluster import caught_in, eventually, wait_for
-from tests.support.work import add_items, values, work
+from tests.support.work import add_items, add_server, values, work
 
 AMSTERDAM = "Europe/Amsterdam"
 
@@ -72,6 +72,7 @@ def test_with_two_workers_it_catches_up_once_and_a_killed_run_stops_nothing(clus
 
 
 def test_it_never_overlaps_itself_and_says_when_a_paused_run_holds_it_up(db):
+    add_server("a")
     scheduled()
     for _ in range(2):
         make_due(), start_what_is_due("a")
@@ -118,3 +119,11 @@ def test_the_form_shows_the_next_five_times(administrator):
     )
     assert [(each[:3], each[-9:]) for each in page.context["times"]] == [("Mon", "02:30 JST")] * 5
     assert "Bad minute" in administrator.get("/schedule-preview/", {"schedule": "x * * * *"}).text
+
+
+def test_it_says_when_its_run_has_no_server(db):
+    add_server("bare", offers=[])
+    scheduled()
+    for _ in range(3):
+        make_due(), start_what_is_due("bare")
+    assert "Waiting for a server that has" in Notification.objects.get().body

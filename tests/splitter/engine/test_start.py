@@ -4,6 +4,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from console.kit.refusal import Refusal
+from splitter.engine import control, sharing
 from splitter.engine.models import Chunk, Configuration, Run
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
@@ -101,6 +102,8 @@ def test_a_viewer_cannot_start_a_run(user_in):
         ({"component": "add_one", "chunk_size": 0}, "chunk_size must be from 1"),
         ({"component": "add_one", "chunk_size": "9"}, "must be a whole number"),
         ({"component": "add_one", "object_types": ["A"]}, "takes no object types"),
+        ({"component": "add_one", "configuration": "\udce9"}, "not UTF-8"),
+        ({"component": "add_one", "parameters": {"slow_server": "\0"}}, "holds a NUL"),
         ({"parameters": {}}, "component is missing"),
     ],
 )
@@ -124,3 +127,17 @@ def test_a_chunk_costs_the_same_queries_whatever_its_size():
         return sum("engine_server" not in query["sql"] for query in captured)
 
     assert queries(10) == queries(2000)
+
+
+def test_a_rate_limit_cuts_chunks_as_they_come_up_and_lifting_it_restores_them(monkeypatch):
+    add_items(100)
+    run = add_one({"rate_limit": 7, "chunk_size": 100})
+    booked = sharing.book_rate
+
+    def book_then_lift(*arguments):
+        control.tune(run.pk, rate_limit=0)
+        return booked(*arguments)
+
+    monkeypatch.setattr(sharing, "book_rate", book_then_lift)
+    assert (work(run).state, values()) == ("succeeded", {1: 100})
+    assert [each.size for each in Chunk.objects.order_by("position")] == [7, 93]

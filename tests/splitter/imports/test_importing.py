@@ -10,6 +10,7 @@ from console.kit.files.export import write_csv
 from console.kit.refusal import Refusal
 from splitter.imports import kind
 from splitter.records.models import Attribute, Record
+from tests.console.kit.test_table import workbook
 from tests.support.work import SHARED, exported, load, needs_shared
 
 pytestmark = pytest.mark.django_db
@@ -32,7 +33,6 @@ def column(*cells, **options):
         (["1,234.5", "2,000"], "number", ["1234.5", "2000"]),
         (["1.234,5", "2.000"], "number", ["1234.5", "2000"]),
         (["1\xa0234,5", "12,25"], "number", ["1234.5", "12.25"]),
-        (["1.234", "2.500"], "number", ["1.234", "2.500"]),
         (["£1,234.50", "(£3.00)", "n/a"], "number", ["1234.50", "-3.00", None]),
         (["1.5E+03", "2.22e1"], "number", ["1500", "22.2"]),
         (["01730", "1730"], "text", ["01730", "1730"]),
@@ -72,6 +72,7 @@ def test_a_column_is_read_by_all_its_values(cells, kind, expected):
             {"date_order": "mdy"},
             ["2026-03-04", "2026-05-06"],
         ),
+        (["1.234", "980"], "--decimal", {"decimal": "comma"}, ["1234", "980"]),
         (["1,234", "5,678"], "--decimal", {"decimal": "comma"}, ["1.234", "5.678"]),
         (["1,234", "5,678"], "--decimal", {"decimal": "point"}, ["1234", "5678"]),
     ],
@@ -198,3 +199,32 @@ def test_northwind():
         "number",
         "text",
     ]
+
+
+def test_between_commas_a_point_is_a_decimal_point():
+    records("id,x\n1,1.234")
+    assert exported("records")[0]["x"] == "1.234"
+
+
+def test_a_workbooks_numbers_are_never_read_by_a_guessed_mark():
+    records(
+        workbook(S={"A1": ["id", "a", "b"], "A2": [1, 1.234, "1,5"], "A3": [2, "2,5", "1.000"]})
+    )
+    assert [(row["a"], row["b"]) for row in exported("records")] == [
+        ("1.234", "1.5"),
+        ("2.5", "1000"),
+    ]
+
+
+def test_midnight_elsewhere_is_a_time():
+    assert column("2026-01-01 00:00:00", time_zone="Asia/Tokyo")[1] == ["2025-12-31T15:00:00Z"]
+
+
+def test_placeholders_are_dropped_when_their_column_turns_out_numeric():
+    records("id,x\n1,N/A"), records("id,x\n2,500")
+    assert [row["x"] for row in exported("records")] == [None, "500"]
+
+
+def test_an_object_type_in_two_spellings_is_one():
+    with pytest.raises(Refusal, match="is on line 2 too"):
+        load("records", "object_type,id,x\nCase,1,a\ncase,1,b")

@@ -1,0 +1,1 @@
+from loyalty.admin import activity, setup  # noqa: F401

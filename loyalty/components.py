@@ -1,0 +1,126 @@
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Count
+
+from console.kit import sql
+from console.kit.refusal import quote
+from loyalty import blocks, preferences, rejections
+from loyalty.expiry import Expiry, member_ids
+from loyalty.models import Transaction
+from loyalty.posting import Poster
+from loyalty.rules.batching import Batching
+from splitter.engine import claims, progress
+from splitter.engine.component import Component, Result, Retry, Selection, register
+from splitter.engine.isolation import isolate
+from splitter.engine.keys import Keys
+from splitter.engine.models import Chunk, Run, Step
+from splitter.engine.request import Request
+from splitter.engine.states import RunState
+
+# A chunk takes about a second, so that progress shows and a worker can stop soon.
+CHUNK_TRANSACTIONS = 20_000
+CHUNK_GROUPS = 100
+
+BACKLOG = """
+    SELECT member_id, count(*) FROM loyalty_transaction
+    WHERE status = 'pending' AND member_id = ANY(%s::bigint[]) GROUP BY 1 ORDER BY 1
+"""
+# Each member's first rejection in a step, and how many they had.
+REJECTIONS = """
+    SELECT DISTINCT ON (member_id) member_id, key, reason, count(*) OVER (PARTITION BY member_id)
+    FROM loyalty_transaction
+    WHERE status = 'rejected' AND member_id = ANY(%s::bigint[]) AND step_id = %s
+    ORDER BY member_id, date, id
+"""
+
+register(Expiry)
+
+
+@register
+class Engine(Component):
+    """A member fails when a transaction of theirs is rejected. Their others are saved."""
+
+    name = "loyalty"
+    label = "Loyalty engine"
+    atomic = False
+    has_failure_limit = False
+    panel = "loyalty/panel.html"
+
+    def freeze(self, request: Request) -> dict[str, Any]:
+        return {
+            **super().freeze(request),
+            "passes": max(preferences.PASSES.get(), 1),
+            "batching": asdict(preferences.batching()),
+        }
+
+    def next_step(self, run: Run) -> Selection | None:
+        pending = Transaction.objects.filter(status=Transaction.State.PENDING)
+        number = run.steps.count() + 1
+        if number > run.frozen["passes"] or (number > 1 and not pending.exists()):
+            return None
+        backlog = pending.values("member").annotate(own=Count("pk"))
+        each = pending.count() // max(backlog.count(), 1) or 1
+        most = min(Batching(**run.frozen["batching"]).group * CHUNK_GROUPS, CHUNK_TRANSACTIONS)
+        size = None if run.request.chunk_size else min(run.chunk_size, most // each or 1)
+        return Selection(f"Pass {number}", pending.values("member"), chunk_size=size)
+
+    def process(self, step: Step, keys: Keys) -> Result:
+        poster = Poster(progress.current_attempt(), Batching(**step.run.frozen["batching"]))
+        if keys.round:
+            _reopen(step, keys)
+        broken = isolate(keys, partial(_post, poster), nullcontext, lambda: None).failed
+        rejected = {
+            member: f"{quote(key)} was rejected{f', with {count - 1:,} more' * (count > 1)}. {why}"
+            for member, key, why, count in sql.fetch(REJECTIONS, [keys.literal, step.pk])
+        }
+        return Result(failed=rejected | broken)
+
+    def describe(self, step: Step, keys: list[Any]) -> dict[Any, str]:
+        return member_ids(keys)
+
+    def halt(self, run: Run) -> Iterable[tuple[Chunk, Result]]:
+        blocks.synchronise(run.pk)
+        return []
+
+    def finish(self, run: Run) -> None:
+        blocks.synchronise(run.pk)
+        blocks.count(run.tasks.get(step=None), processed=0, rejected=0, block_updates=0)
+        if run.state == RunState.FAILED and not run.error and any(run.counters().values()):
+            # To the engine a run saved nothing when every key failed. Here that does not follow.
+            run.state = RunState.PARTIAL
+            run.save(update_fields=["state"])
+
+
+@transaction.atomic
+def _reopen(step: Step, keys: Keys) -> None:
+    task = claims.prove(progress.current_attempt())
+    reopened = rejections.reopen(Transaction.objects.filter(step=step, member__in=list(keys)))
+    blocks.count(task, rejected=-reopened)
+
+
+def _post(poster: Poster, keys: Keys) -> Result:
+    try:
+        for members in _groups(sql.fetch(BACKLOG, [keys.literal]), poster.batching.group):
+            poster.post(members)
+    except claims.Replaced as replaced:
+        raise Retry from replaced  # `isolate` would look for the member who is to blame.
+    return Result()
+
+
+def _groups(backlog: Iterable[tuple[Any, ...]], most: int) -> Iterator[list[int]]:
+    """Members who have at most so many transactions between them, or one who has more."""
+    members: list[int] = []
+    total = 0
+    for member, count in backlog:
+        if members and total + count > most:
+            yield members
+            members, total = [], 0
+        members.append(member)
+        total += count
+    if members:
+        yield members

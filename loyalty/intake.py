@@ -1,0 +1,161 @@
+"""Checks and stores new transactions. A file, the form and the API all pass through here."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from django.conf import settings
+
+from console.kit import sql
+from console.kit.refusal import quote
+from loyalty.models.ledger import MOST_POINTS
+
+COLUMNS = {
+    **dict.fromkeys(["id", "member", "type", "partner", "reverses", "program"], "text"),
+    **dict.fromkeys(["points", "amount"], "numeric"),
+    **dict.fromkeys(["date", "expires"], "text"),
+}
+FILE = "import_rows"
+SINGLE = "(SELECT 1 AS line, {})".format(
+    ", ".join(f"%({name})s::{kind} AS {name}" for name, kind in COLUMNS.items())
+)
+
+# The program of a row `r` whose member `m` may be new: theirs, the named one, or the only one.
+PROGRAM = """
+    LEFT JOIN loyalty_program named ON named.name = r.program
+    LEFT JOIN loyalty_program program ON program.id = coalesce(
+        m.program_id, named.id, (SELECT min(id) FROM loyalty_program HAVING count(*) = 1))
+"""
+# Each row with what it refers to. `old` is the stored transaction that has its id.
+RESOLVED = f"""
+    {{source}} r
+    LEFT JOIN loyalty_partner partner ON partner.name = r.partner
+    LEFT JOIN loyalty_member m ON m.key = r.member {PROGRAM}
+    LEFT JOIN loyalty_transaction old
+           ON old.key = r.id AND coalesce(old.partner_id, 0) = coalesce(partner.id, 0)
+    CROSS JOIN LATERAL (SELECT
+        lower(coalesce(r.type, 'accrual')) AS type,
+        round(r.amount, 6) AS amount,
+        floor(round(r.amount, 6) * program.points_per_unit) AS earned,
+        CASE WHEN length(r.date) = 10 THEN r.date::timestamp AT TIME ZONE %(zone)s
+             ELSE r.date::timestamptz END AS date,
+        CASE WHEN length(r.expires) = 10 THEN r.expires::date
+             ELSE (r.expires::timestamptz AT TIME ZONE %(zone)s)::date END AS expires) AS new
+"""
+
+
+class Rule(NamedTuple):
+    broken_if: str
+    field: str
+    problem: str
+
+
+# A date, an expiry or points that were left out were filled in, and so cannot differ.
+OTHER_CONTENT = Rule(
+    """old.id IS NOT NULL AND
+       (old.member_id, old.type, old.amount, old.reverses, old.points, old.date, old.expires)
+       IS DISTINCT FROM
+       (m.id, new.type, new.amount, coalesce(r.reverses, ''), coalesce(r.points, old.points),
+        coalesce(new.date, old.date), coalesce(new.expires, old.expires))""",
+    "id",
+    "was received before, with other content",
+)
+PROGRAM_RULES = [
+    Rule("r.program IS NOT NULL AND named.id IS NULL", "program", "is not a known program"),
+    Rule("named.id <> m.program_id", "program", "is not the program of this member"),
+    Rule("program.id IS NULL", "program", "a new member needs one, as there are several"),
+]
+RULES = [
+    Rule(
+        "new.type NOT IN ('accrual', 'redemption', 'reversal')",
+        "type",
+        "is not accrual, redemption or reversal",
+    ),
+    Rule("r.partner <> '' AND partner.id IS NULL", "partner", "is not a known partner"),
+    *PROGRAM_RULES,
+    Rule("r.points < 0", "points", "is negative: use a redemption or a reversal"),
+    Rule("r.amount < 0", "amount", "is negative: use a redemption or a reversal"),
+    Rule("r.points <> trunc(r.points)", "points", "is not a whole number"),
+    Rule(f"r.points > {MOST_POINTS}", "points", f"is more than {MOST_POINTS:,}"),
+    Rule(f"greatest(r.amount, new.earned) > {MOST_POINTS}", "amount", "is too large"),
+    Rule(
+        "new.type = 'accrual' AND r.points IS NULL AND r.amount IS NULL",
+        "points",
+        "an accrual needs points or an amount",
+    ),
+    Rule("new.type = 'redemption' AND r.points IS NULL", "points", "a redemption needs points"),
+    Rule(
+        "new.type = 'reversal' AND r.reverses IS NULL",
+        "reverses",
+        "a reversal needs the id of the transaction that it reverses",
+    ),
+    Rule("new.type <> 'reversal' AND r.reverses IS NOT NULL", "reverses", "is only for a reversal"),
+    Rule("new.type <> 'accrual' AND r.expires IS NOT NULL", "expires", "is only for an accrual"),
+    Rule("new.date NOT BETWEEN '1900-01-01' AND '3000-01-01'", "date", "is not from 1900 to 2999"),
+    Rule(
+        "new.expires < (new.date AT TIME ZONE %(zone)s)::date",
+        "expires",
+        "is before the transaction's date",
+    ),
+    OTHER_CONTENT,
+    Rule(
+        "old.id IS NULL AND new.type = 'accrual' AND r.points <> new.earned",
+        "points",
+        "is not what the amount earns: give points or an amount",
+    ),
+]
+
+# In one order, so that two senders of the same new members cannot deadlock.
+ENROL = f"""
+    INSERT INTO loyalty_member (key, program_id)
+    SELECT DISTINCT ON (r.member) r.member, program.id
+    FROM {{source}} r LEFT JOIN loyalty_member m ON m.key = r.member {PROGRAM}
+    WHERE m.id IS NULL ORDER BY r.member, r.line
+    ON CONFLICT DO NOTHING
+"""
+# By line, because ids settle the order of a member's transactions with the same date.
+STORE = f"""
+    INSERT INTO loyalty_transaction
+        (key, partner_id, member_id, type, points, amount, date, expires, reverses)
+    SELECT r.id, partner.id, m.id, new.type, coalesce(r.points, new.earned), new.amount, dated,
+           CASE WHEN new.type = 'accrual' THEN coalesce(new.expires, (
+               (dated AT TIME ZONE %(zone)s) + program.expiry_months * interval '1 month')::date)
+           END,
+           coalesce(r.reverses, '')
+    FROM {RESOLVED}, coalesce(new.date, date_trunc('second', statement_timestamp())) AS dated
+    WHERE old.id IS NULL ORDER BY r.line
+    ON CONFLICT DO NOTHING
+"""
+
+
+class Problem(NamedTuple):
+    line: int
+    field: str
+    message: str
+
+
+def problems(
+    source: str, values: Mapping[str, Any], rules: list[Rule] = RULES, rows: str = RESOLVED
+) -> list[Problem]:
+    """The first rule that each row breaks."""
+    first = " ".join(f"WHEN {rule.broken_if} THEN {n}" for n, rule in enumerate(rules))
+    value = " ".join(f"WHEN {n} THEN r.{rule.field}::text" for n, rule in enumerate(rules))
+    statement = f"""SELECT r.line, broken, CASE broken {value} END
+                    FROM {rows}, LATERAL (SELECT CASE {first} END) AS checked (broken)
+                    WHERE broken IS NOT NULL"""
+    return [
+        Problem(line, rules[n].field, f"{quote(cell)} " * bool(cell) + rules[n].problem)
+        for line, n, cell in sql.fetch(statement.format(source=source), _zoned(values))
+    ]
+
+
+def enrol(source: str, values: Mapping[str, Any]) -> int:
+    return sql.execute(ENROL.format(source=source), values)
+
+
+def store(source: str, values: Mapping[str, Any]) -> int:
+    """Returns how many were new."""
+    return sql.execute(STORE.format(source=source), _zoned(values))
+
+
+def _zoned(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {**values, "zone": settings.TIME_ZONE}

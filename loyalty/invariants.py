@@ -1,0 +1,21 @@
+from loyalty.reconciliation import BLOCKS, WRONG_BALANCES
+from splitter.engine.invariant import holds
+
+holds(
+    "A point block has used its net awards, and no more than its points",
+    f"SELECT name FROM ({BLOCKS}) AS blocks WHERE used <> awards OR used > points",
+)
+holds("A member's balance is the sum of their ledger", WRONG_BALANCES)
+holds(
+    "No member has spent points that they did not hold",
+    """SELECT DISTINCT key FROM loyalty_member WHERE id IN (
+           SELECT member_id FROM loyalty_entry
+           GROUP BY member_id, expires HAVING sum(points) < 0)""",
+)
+holds(
+    "A processed loyalty transaction is in the ledger once, and no other is",
+    """SELECT key FROM loyalty_transaction t
+       LEFT JOIN (SELECT transaction_id, abs(sum(points)) AS posted FROM loyalty_entry
+                  WHERE type <> 'expiry' GROUP BY 1) ledger ON transaction_id = t.id
+       WHERE coalesce(posted, 0) <> CASE WHEN status = 'processed' THEN points ELSE 0 END""",
+)

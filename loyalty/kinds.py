@@ -1,0 +1,149 @@
+from collections.abc import Iterable, Mapping
+
+from django.db.models import QuerySet
+
+from console.kit import sql
+from console.kit.files.export import Export
+from console.kit.files.survey import Type
+from console.kit.files.table import BadRow
+from console.kit.refusal import Refusal
+from loyalty import intake
+from loyalty.models import Member, PointBlock, Transaction
+from loyalty.realtime import require_program
+from splitter.engine.models import Run
+from splitter.imports.kind import Field, Kind, register
+from splitter.imports.rows import Rows
+
+PROGRAM = Field("program", "The program of a new member. Default: the only one.")
+MANY = 1000
+
+# The search for repeated ids passes over rows with an empty cell in their identity.
+NAME_THE_HOST = """
+    UPDATE import_rows SET partner = '' WHERE partner IS NULL AND id IN (
+        SELECT id FROM import_rows WHERE partner IS NULL GROUP BY id HAVING count(*) > 1)
+"""
+MEMBER_ROWS = f"import_rows r LEFT JOIN loyalty_member m ON m.key = r.id {intake.PROGRAM}"
+ENROL = f"""
+    INSERT INTO loyalty_member (key, name, program_id)
+    SELECT r.id, coalesce(r.name, ''), program.id FROM {MEMBER_ROWS}
+    WHERE m.id IS NULL ORDER BY r.id ON CONFLICT DO NOTHING
+"""
+RENAME = """
+    WITH renamed AS MATERIALIZED (
+        SELECT m.id, coalesce(r.name, '') AS name
+        FROM loyalty_member m JOIN import_rows r ON r.id = m.key
+        WHERE m.name <> coalesce(r.name, '') ORDER BY m.id FOR NO KEY UPDATE OF m)
+    UPDATE loyalty_member m SET name = renamed.name FROM renamed WHERE m.id = renamed.id
+"""
+
+
+def _begin() -> None:
+    require_program()
+    sql.lock("loyalty import")
+
+
+@register
+class Transactions(Kind):
+    name = "loyalty-transactions"
+    label = "Loyalty transactions"
+    fields = [
+        Field("id", "Unique within the partner. The same id twice pays once.", required=True),
+        Field("member", "The member's id. An unknown one is enrolled.", required=True),
+        Field("type", "accrual, redemption or reversal. Default: accrual."),
+        Field("points", "A whole number. Default: what the amount earns.", Type.NUMBER),
+        Field("amount", "Earns points at the program's rate. Default: none.", Type.NUMBER),
+        Field("partner", "Whose blocks pay. Default: the host's."),
+        Field("date", "A member's transactions apply in this order. Default: now.", Type.DATE),
+        Field("reverses", "For a reversal, the id that it undoes. Default: none."),
+        Field("expires", "An accrual's last day. Default: as the program says.", Type.DATE),
+        PROGRAM,
+    ]
+    identity = ["partner", "id"]
+    import_permission = "loyalty.add_transaction"
+    export_permission = "loyalty.view_transaction"
+    filters = {"status": "status", "member": "member__key", "partner": "partner__name"}
+
+    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+        _begin()
+        repeats = rows.remove_repeats() if sql.execute(NAME_THE_HOST) else []
+        return [*repeats, *(BadRow(*each) for each in intake.problems(intake.FILE, {}))]
+
+    def load(self, rows: Rows) -> tuple[int, int]:
+        if intake.enrol(intake.FILE, {}) > MANY:
+            sql.execute("ANALYZE loyalty_member")
+        created = intake.store(intake.FILE, {})
+        if created > MANY:
+            sql.execute("ANALYZE loyalty_transaction")
+        if created < rows.count:
+            # Real-time work does not wait for an import, and may have taken an id since the check.
+            for each in intake.problems(intake.FILE, {}, [intake.OTHER_CONTENT]):
+                raise Refusal(f"{BadRow(*each)} Nothing was imported.", "file")
+        return created, 0
+
+    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
+        """With a run: those that it processed or rejected."""
+        rows = Transaction.objects.filter(step__run=run) if run else Transaction.objects.all()
+        return export_transactions(self.narrow(rows.order_by("pk"), only))
+
+
+def export_transactions(rows: QuerySet[Transaction]) -> Export:
+    paths = {"id": "key", "member": "member__key", "partner": "partner__name"}
+    paths["program"] = "member__program__name"
+    headings = [*(field.name for field in Transactions.fields), "status", "reason"]
+    cells = rows.values_list(*(paths.get(name, name) for name in headings)).iterator(5000)
+    place = headings.index("amount")
+    return Export(
+        headings,
+        ([*row[:place], row[place] and row[place].normalize(), *row[place + 1 :]] for row in cells),
+    )
+
+
+@register
+class Members(Kind):
+    name = "loyalty-members"
+    label = "Loyalty members"
+    fields = [
+        Field("id", "What transactions call the member.", required=True),
+        Field("name", "The member's name. Default: none."),
+        PROGRAM,
+    ]
+    identity = ["id"]
+    import_permission = "loyalty.change_member"
+    export_permission = "loyalty.view_member"
+    filters = {"program": "program__name"}
+
+    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+        _begin()
+        found = intake.problems(intake.FILE, {}, intake.PROGRAM_RULES, MEMBER_ROWS)
+        return [BadRow(*each) for each in found]
+
+    def load(self, rows: Rows) -> tuple[int, int]:
+        return sql.execute(ENROL), sql.execute(RENAME) if rows.has("name") else 0
+
+    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
+        self.refuse_run(run)
+        return export_members(self.narrow(Member.objects.order_by("key"), only))
+
+
+def export_members(members: QuerySet[Member]) -> Export:
+    rows = members.values_list("key", "name", "program__name", "balance").iterator(5000)
+    return Export(["id", "name", "program", "balance"], rows)
+
+
+@register
+class PointBlocks(Kind):
+    name = "point-blocks"
+    label = "Point blocks"
+    export_permission = "loyalty.view_pointblock"
+    filters = {"program": "program__name", "partner": "partner__name"}
+
+    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
+        self.refuse_run(run)
+        return export_blocks(self.narrow(PointBlock.objects.with_balance(), only))
+
+
+def export_blocks(blocks: QuerySet[PointBlock]) -> Export:
+    paths = {"used": "awarded", "program": "program__name", "partner": "partner__name"}
+    headings = ["name", "points", "used", "remaining", "program", "partner", "sequence"]
+    headings += ["start_date", "end_date", "active"]
+    return Export(headings, blocks.values_list(*(paths.get(name, name) for name in headings)))

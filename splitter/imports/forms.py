@@ -8,7 +8,7 @@ from console.kit.files.table import MAX_FILE
 from console.kit.files.text import MEGABYTE, fold, require_size
 from console.kit.forms import PairsField
 from console.kit.refusal import Refusal
-from splitter.imports.kind import Kind
+from splitter.imports.kind import Kind, find, own_options
 from splitter.imports.options import Options
 
 AUTOMATIC = ("", "Work it out from the file")
@@ -69,6 +69,19 @@ class OptionsForm(ReadingForm):
     map = PairsField(required=False, help_text="“field: column”, one to a line. Default: by name.")
     set = PairsField(required=False, help_text="“field: value” for every row. Default: none.")
     type = PairsField(required=False, help_text="“column: text”. Default: as the values show.")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields.update(own_options())
+
+    def clean(self) -> dict[str, Any]:
+        values = self.cleaned_data
+        if "kind" in values:
+            try:
+                find(values["kind"]).choose({n: values[n] for n in own_options() if values.get(n)})
+            except Refusal as refusal:
+                raise forms.ValidationError(str(refusal)) from refusal
+        return values
 
 
 class MappingForm(forms.Form):

@@ -1,7 +1,8 @@
 """Imports one file, whole or not at all."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -39,16 +40,56 @@ class Outcome:
 def import_file(
     kind: Kind, data: bytes, options: Options, report: Report = lambda *_: None
 ) -> Outcome:
-    table = matching.open_table(data, kind, options)
+    kind, table = kind.for_import(options), matching.open_table(data, kind, options)
     del data
+    rows, outcome = _stage(kind, table, options, partial(_reading, table, report), report)
+    outcome.created, outcome.updated = kind.load(rows)
+    outcome.unchanged = rows.count - outcome.created - outcome.updated
+    outcome.notes += kind.notes
+    return outcome
+
+
+@transaction.atomic
+def foresee(kind: Kind, data: bytes, options: Options, most: int) -> tuple[list[str], list[BadRow]]:
+    """What the kind says of the first `most` lines, and the bad rows there. Saves nothing."""
+    kind, table = kind.for_import(options), matching.open_table(data, kind, options)
+    assert kind.preview
+    unread: list[int] = []
+
+    def first_batches(*_: object) -> Iterator[Batch]:
+        for batch in table.batches():
+            if batch.lines and batch.lines[0] > most:
+                unread.append(batch.lines[0])
+                return
+            yield batch
+
+    rows, outcome = _stage(kind, table, replace(options, skip_bad_rows=True), first_batches)
+    said = list(kind.preview(rows))
+    transaction.set_rollback(True)
+    if unread:
+        said.append(
+            f"The preview stops before line {unread[0]:,}. The command import_data --dry-run "
+            "reads the whole file."
+        )
+    return said, outcome.skipped
+
+
+def _stage(
+    kind: Kind,
+    table: Table,
+    options: Options,
+    batches: Callable[[str, float], Iterable[Batch]],
+    report: Report = lambda *_: None,
+) -> tuple[Rows, Outcome]:
+    """Leaves the good rows ready to be loaded."""
     columns, left_out = matching.match(kind, table.headings, options)
-    converters = settle(table, kind, columns, _reading(table, report, "Reading", 0), options)
+    converters = settle(table, kind, columns, batches("Reading", 0), options)
     outcome = Outcome(notes=_notes(table, converters, left_out))
     bad = outcome.skipped
 
     rows = Rows(kind, columns)
     rows.create()
-    rows.fill(_converted(_reading(table, report, "Checking", 0.2), converters, bad, options))
+    rows.fill(_converted(batches("Checking", 0.2), converters, bad, options))
     report("Saving", 0.5)
     bad += rows.remove_repeats()
     _require_tolerable(bad, options)
@@ -57,10 +98,7 @@ def import_file(
     _require_tolerable(bad, options)
     rows.remove(ruled_out)
     bad.sort()
-
-    outcome.created, outcome.updated = kind.load(rows)
-    outcome.unchanged = rows.count - outcome.created - outcome.updated
-    return outcome
+    return rows, outcome
 
 
 def _reading(table: Table, report: Report, activity: str, start: float) -> Iterator[Batch]:

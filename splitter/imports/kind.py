@@ -1,16 +1,21 @@
 """A kind of data that files carry. Apps register theirs in `kinds.py`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from datetime import tzinfo
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from django import forms
 from django.db.models import QuerySet
 
 from console.kit.files.export import Export
 from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
+from console.kit.forms import bind
 from console.kit.refusal import Refusal, unknown
 from splitter.engine.models import Run
+from splitter.imports.options import Options
 
 if TYPE_CHECKING:
     from splitter.imports.rows import Rows
@@ -44,6 +49,28 @@ class Kind:
     export_permission = ""
     filters: Mapping[str, str] = {}
     """What an export can be narrowed by: each field, with its ORM lookup."""
+    form: type[forms.Form] = forms.Form
+    """Options of its own, none required. The field `record_overdue` is also `--record-overdue`."""
+    preview: Callable[..., Iterable[str]] | None = None
+    """A method that takes the prepared rows, and says what loading them would bring about."""
+
+    # Of one import, and so only on the copy that `for_import` returns.
+    chosen: Mapping[str, Any]
+    """The values of `form`."""
+    zone: tzinfo
+    """Where the days are meant that come without a time."""
+    notes: list[str]
+    """What is added here is shown with the import's result."""
+
+    def for_import(self, options: Options) -> Self:
+        own = copy(self)
+        own.chosen, own.zone, own.notes = self.choose(options.own), options.spelling.zone, []
+        return own
+
+    def choose(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        for name in given.keys() - self.form.base_fields.keys():
+            raise Refusal(f"An import of {self.name} takes no {flag(name)}.", name)
+        return bind(self.form, given).cleaned_data
 
     def known_types(self, owners: set[str], columns: Iterable[str]) -> dict[str, Type]:
         """The types that these other columns already have, for these values of `typed_by`."""
@@ -84,6 +111,15 @@ def register(kind: type[K]) -> type[K]:
 
 def importable() -> dict[str, Kind]:
     return {name: kind for name, kind in registry.items() if kind.fields}
+
+
+def own_options() -> dict[str, forms.Field]:
+    """Those of every kind, for where the options are declared before the kind is known."""
+    return {name: field for kind in registry.values() for name, field in kind.form().fields.items()}
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
 
 
 def find(name: str, importing: bool = False) -> Kind:

@@ -1,4 +1,5 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from django.conf import settings
@@ -11,7 +12,7 @@ DATE_ORDERS = ["dmy", "mdy"]
 
 
 @dataclass(frozen=True)
-class Options:
+class Reading:
     """How to read one file. The command's options and the upload's form fill the same names."""
 
     map: dict[str, str] = field(default_factory=dict)
@@ -23,6 +24,7 @@ class Options:
     sheet: str = ""
     header_line: int = 0
     skip_bad_rows: bool = False
+    own: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in self.type.values():
@@ -35,3 +37,11 @@ class Options:
     def spelling(self) -> Spelling:
         zone = ZoneInfo(self.time_zone or settings.TIME_ZONE)
         return Spelling(DECIMALS.get(self.decimal, ""), self.date_order, zone)
+
+
+class Options(Reading):
+    """Any other name is an option of the kind's own, and goes into `own`."""
+
+    def __init__(self, **given: Any) -> None:
+        own = {name: given.pop(name) for name in given.keys() - {f.name for f in fields(self)}}
+        super().__init__(own={**given.pop("own", {}), **own}, **given)

@@ -4,32 +4,38 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from django import forms
+
 from console.kit.files.table import BadRow
 from console.kit.forms import style
 from console.kit.refusal import Refusal
 from splitter.imports import columns as matching
 from splitter.imports.conversion import settle
 from splitter.imports.forms import MappingForm, ReadingForm
+from splitter.imports.importing import foresee
 from splitter.imports.kind import Kind
 from splitter.imports.options import Options
 
 SHOWN = 8
+FORESEEN = 50_000  # The preview is drawn again at each change of a choice.
 
 
 @dataclass
 class Preview:
     reading: ReadingForm
+    own: forms.Form
     mapping: MappingForm | None = None
     options: Options | None = None
     headings: list[dict[str, Any]] = field(default_factory=list)
     rows: list[tuple[Any, ...]] = field(default_factory=list)
     bad: list[BadRow] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     problem: str = ""
 
 
 def preview(kind: Kind, data: bytes, posted: dict[str, str]) -> Preview:
     """`options` is set once the choices are complete enough to try the whole file."""
-    result = Preview(style(ReadingForm(posted)))
+    result = Preview(style(ReadingForm(posted)), style(kind.form(posted)))
     try:
         _fill(result, kind, data, posted)
     except Refusal as refusal:
@@ -50,9 +56,10 @@ def _fill(result: Preview, kind: Kind, data: bytes, posted: dict[str, str]) -> N
     result.headings = [{"name": heading} for heading in table.headings]
     for batch in batches:
         result.rows = list(islice(zip(batch.lines, *batch.columns, strict=True), SHOWN))
-    options = result.reading.options(**mapping.choices())
+    own = {each.name: each.data for each in result.own if each.data}
+    options = result.reading.options(**mapping.choices(), own=own)
     columns, _ = matching.match(kind, table.headings, options)
-    if result.reading.is_valid():
+    if result.reading.is_valid() and result.own.is_valid():
         result.options = options
     converters = settle(table, kind, columns, batches, options)
     result.headings = [
@@ -69,3 +76,6 @@ def _fill(result: Preview, kind: Kind, data: bytes, posted: dict[str, str]) -> N
         cells = [each.convert(batch) for each in converters]
         result.rows = list(islice(zip(batch.lines, *cells, strict=True), SHOWN))
         result.bad = sorted(batch.bad)[:SHOWN]
+    if kind.preview and result.options:
+        result.notes, bad = foresee(kind, data, options, FORESEEN)
+        result.bad = bad[:SHOWN]

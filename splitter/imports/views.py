@@ -73,6 +73,7 @@ def _earlier_choices(stored: Upload) -> dict[str, str]:
     """After a refused import, the form starts from what was chosen then."""
     options = (stored.run and stored.run.frozen["options"]) or {}
     choices = {name: options.get(name) for name in ("date_order", "decimal", "time_zone", "sheet")}
+    choices |= options.get("own", {})
     for option in ("map", "set", "type"):
         choices |= {f"{option}-{name}": value for name, value in options.get(option, {}).items()}
     return {name: value for name, value in choices.items() if value}

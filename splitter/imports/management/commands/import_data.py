@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from django.db import transaction
+from django.forms import BooleanField
 
 from console.kit import commands
 from console.kit.audit import log_action
@@ -33,9 +34,14 @@ class Command(commands.Command):
         add("--sheet", default="", metavar="NAME", help="of a workbook with several")
         add("--header-line", default=0, type=commands.whole_number(1), metavar="N")
         add("--skip-bad-rows", action="store_true", help="import the rest, and list them")
+        add("--dry-run", action="store_true", help="say what it would do, and save nothing")
+        for name, field in kinds.own_options().items():
+            action = "store_true" if isinstance(field, BooleanField) else "store"
+            add(kinds.flag(name), action=action, help=str(field.help_text).replace("%", "%%"))
 
     def handle(self, *, file: Path, **options: Any) -> None:
         kind = kinds.find(options["kind"], importing=True)
+        options["own"] = {name: options[name] for name in kinds.own_options() if options[name]}
         given = {each.name: options[each.name] for each in fields(Options)}
         given.update({name: dict(given[name]) for name in ("map", "set", "type")})
         chosen = Options(**given)
@@ -44,6 +50,7 @@ class Command(commands.Command):
             summary = ", ".join(f"{count:,} {name}" for name, count in outcome.counts.items())
             subject = Upload(pk=0, name=file.name.encode(errors="replace").decode())
             log_action(subject, f"Import {kind.name}", rows=(None, summary))
+            transaction.set_rollback(options["dry_run"])
         for message in [*outcome.notes, *(f"Skipped. {row}" for row in outcome.skipped)]:
             self.say(message)
-        self.result(outcome.counts, f"{summary}.")
+        self.result(outcome.counts, f"{summary}." + " Nothing was saved." * options["dry_run"])

@@ -1,6 +1,6 @@
 """The sections of a configuration file. An app declares its own in `sections.py`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -60,6 +60,8 @@ class Section:
     key: str = "name"
     key_in_file: str = "name"
     lists: Mapping[str, Rows] = field(default_factory=dict)
+    tables: Sequence[str] = ()
+    """Inline tables: `goal = { after = … }` fills `goal_after`, and resets the other `goal_…`."""
 
     def __post_init__(self) -> None:
         registry[self.name] = self
@@ -71,14 +73,20 @@ class Section:
     def apply(self, entry: Entry) -> str:
         """Returns `created`, `updated` or `unchanged`. A key that is left out keeps its value."""
         fields = [name for name in self.form.base_fields if name != self.key]
-        for name in entry.keys() - {self.key_in_file, *fields, *self.lists}:
-            raise unknown("key", name, [self.key_in_file, *fields, *self.lists])
+        fields = [name for name in fields if name.partition("_")[0] not in self.tables]
+        known = [self.key_in_file, *fields, *self.tables, *self.lists]
+        for name in entry.keys() - known:
+            raise unknown("key", name, known)
         if self.key_in_file not in entry:
             raise Refusal(f"{quote(self.key_in_file)} is missing.")
         identity = str(entry[self.key_in_file]).strip().replace("\0", "")
         stored = _manager(self.form).filter(**{self.key: identity}).first()
         before = stored and self._entry(stored)
         values = {name: entry[name] for name in fields if name in entry}
+        for name in self.tables:
+            if name in entry:
+                with within(name):
+                    values |= self._flatten(name, entry[name])
         saved = _save(self.form, {self.key: entry[self.key_in_file], **values}, stored)
         for name, rows in self.lists.items():
             if name in entry:
@@ -93,8 +101,28 @@ class Section:
 
     def _entry(self, instance: models.Model) -> Entry:
         values = _dump(self.form, instance)
+        for name in self.tables:
+            defaults = self._defaults(name)
+            table = {key: values.pop(f"{name}_{key}", defaults[key]) for key in defaults}
+            if table != defaults:
+                values[name] = {key: each for key, each in table.items() if each is not None}
         lists = {name: rows.dump(instance) for name, rows in self.lists.items()}
         return {self.key_in_file: values.pop(self.key), **values, **lists}
+
+    def _defaults(self, table: str) -> Entry:
+        return {
+            name.removeprefix(f"{table}_"): None if callable(each.initial) else each.initial
+            for name, each in self.form.base_fields.items()
+            if name.startswith(f"{table}_")
+        }
+
+    def _flatten(self, table: str, given: object) -> Entry:
+        defaults = self._defaults(table)
+        if not isinstance(given, dict):
+            raise Refusal(f"Expected a table, written {{ {next(iter(defaults))} = … }}.")
+        for key in given.keys() - defaults.keys():
+            raise unknown("key", key, defaults)
+        return {f"{table}_{key}": each for key, each in (defaults | given).items()}
 
 
 @contextmanager

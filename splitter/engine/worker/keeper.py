@@ -1,10 +1,12 @@
 """The process that ticks a server's agents, each in a thread so that none delays another."""
 
 import logging
+import math
 import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 
 from django.db import connection
 
@@ -15,6 +17,7 @@ from splitter.engine.timing import HEARTBEAT, TICK
 logger = logging.getLogger(__name__)
 
 LONGEST_SLEEP = 60
+LOOK_AGAIN = HEARTBEAT * 2.5
 
 
 def keep(server: str, supervisor: int) -> None:
@@ -37,14 +40,24 @@ def keep(server: str, supervisor: int) -> None:
 
 def _tick(agent: Agent, server: str, stop: threading.Event) -> None:
     while not stop.is_set():
-        seconds = HEARTBEAT
         try:
-            seconds = 0 if agent.tick_once(server) else agent.interval()
+            if not agent.tick_once(server):
+                # An exclusive agent's turn may come sooner, if the server that had it is gone.
+                rest(agent.interval, stop, LONGEST_SLEEP if agent.exclusive else math.inf)
         except Exception as error:
             trace = not is_transient(error)
             logger.warning("%s failed: %s", agent.name, explain(error), exc_info=trace)
             connection.close()
+            stop.wait(HEARTBEAT)
+
+
+def rest(interval: Callable[[], float], stop: threading.Event, longest: float = math.inf) -> None:
+    """Asks for the interval again now and then, so that a shorter one need not wait its turn."""
+    began = time.monotonic()
+    while True:
+        seconds = interval()
         if seconds > HEARTBEAT:
             connection.close()
-        # An exclusive agent's turn may come sooner, if the server that had it is gone.
-        stop.wait(min(seconds, LONGEST_SLEEP) if agent.exclusive else seconds)
+        left = began + min(seconds, longest) - time.monotonic()
+        if stop.wait(min(left, LOOK_AGAIN)) or left <= LOOK_AGAIN:
+            return

@@ -1,0 +1,1 @@
+from sla.admin import assignments, levels  # noqa: F401

@@ -1,0 +1,122 @@
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+
+from console.kit.files.export import Export
+from console.kit.files.survey import Type
+from console.kit.files.table import BadRow
+from console.kit.refusal import some
+from sla import changes, loading
+from sla.case import YEARS, outcome
+from sla.models import Assignment, Event, ServiceLevel
+from splitter.engine.models import Run
+from splitter.imports.kind import Field, Kind, register
+from splitter.imports.rows import Rows
+
+
+class OverdueForm(forms.Form):
+    record_overdue = forms.BooleanField(
+        label="Record overdue SLA events without acting",
+        required=False,
+        help_text="SLA events that are already due raise urgency, but notify nobody, reassign "
+        "nothing and call no action. Default: the agent fires them.",
+    )
+
+
+@register
+class Assignments(Kind):
+    name = "sla-assignments"
+    label = "SLA assignments"
+    fields = [
+        Field("id", "Your own, such as a ticket's number.", required=True),
+        Field("service_level", "The name of its service level.", required=True),
+        Field("start", "When its time began to run.", Type.DATE, required=True),
+        Field("assignee", "Any name. Default: nobody."),
+        Field("deadline", "Default: the service level's.", Type.DATE),
+        Field("resolved", "When it was resolved. Default: it is open.", Type.DATE),
+    ]
+    identity = ["id"]
+    import_permission = "sla.add_assignment"
+    export_permission = "sla.view_assignment"
+    filters = {"service_level": "service_level__name"}
+    form = OverdueForm
+
+    def prepare(self, rows: Rows) -> Iterator[BadRow]:
+        loading.add_columns(self.zone)
+        known = some(list(ServiceLevel.objects.values_list("name", flat=True))) or "none yet"
+        yield from rows.where(
+            "level_id IS NULL", "service_level", f"is not a service level (known: {known})"
+        )
+        for name in loading.TIMES:
+            yield from rows.where(
+                f"extract(year FROM {name}_at) NOT BETWEEN {YEARS[0]} AND {YEARS[-1]}",
+                name,
+                f"is not from {YEARS[0]} to {YEARS[-1]}",
+            )
+        for name in ("deadline", "resolved"):
+            yield from rows.where(f"{name}_at < start_at", name, "is before the start")
+
+    def preview(self, rows: Rows) -> list[str]:
+        tally = loading.Merge(rows).count()
+        return (
+            self._remarks(tally)
+            if tally.overdue
+            else ["The file brings no overdue event.", *_kept(tally)]
+        )
+
+    def load(self, rows: Rows) -> tuple[int, int]:
+        changes.lock_all_ids()
+        tally = loading.Merge(rows).save(self.chosen["record_overdue"])
+        self.notes += self._remarks(tally) if tally.overdue else _kept(tally)
+        return tally.created, tally.updated
+
+    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
+        self.refuse_run(run)
+        return export_assignments(self.narrow(Assignment.objects.order_by("pk"), only))
+
+    def _remarks(self, tally: loading.Tally) -> list[str]:
+        fate = (
+            "The import records overdue events without acting."
+            if self.chosen["record_overdue"]
+            else "The agent fires overdue events, unless they are recorded without acting "
+            "(--record-overdue)."
+        )
+        events = "1 event is" if tally.overdue == 1 else f"{tally.overdue:,} events are"
+        holders = f"{tally.behind:,} open assignment{'s' * (tally.behind != 1)}"
+        return [f"{events} already overdue, on {holders}. {fate}", *_kept(tally)]
+
+
+def _kept(tally: loading.Tally) -> list[str]:
+    note = (
+        f"Assignees that stay as an escalation left them, not as in the file: {tally.escalated:,}."
+    )
+    return [note] if tally.escalated else []
+
+
+def export_assignments(assignments: QuerySet[Assignment]) -> Export:
+    names = ["start", "assignee", "deadline", "resolved", "goal", "urgency"]
+    rows = assignments.values_list("key", "service_level__name", *names).iterator(5000)
+    return Export(
+        ["id", "service_level", *names, "outcome"],
+        ([*row, outcome(resolved=row[5], deadline=row[4])] for row in rows),
+    )
+
+
+@register
+class Events(Kind):
+    name = "sla-events"
+    label = "SLA events"
+    export_permission = "sla.view_event"
+    filters = {"assignment": "assignment__key", "service_level": "assignment__service_level__name"}
+
+    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
+        self.refuse_run(run)
+        return export_events(self.narrow(Event.objects.order_by("pk"), only))
+
+
+def export_events(events: QuerySet[Event]) -> Export:
+    names = ["type", "number", "due", "fired", "acted"]
+    rows: Iterable[Any] = events.values_list("assignment__key", *names).iterator(5000)
+    return Export(["assignment", *names], rows)

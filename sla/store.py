@@ -1,0 +1,85 @@
+"""Reads and writes assignments in sets, with one statement whatever their number."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import fields
+from datetime import datetime
+from operator import attrgetter
+from typing import Any
+
+from console.kit import sql
+from sla.case import Case, Fired, Rule
+from sla.models import ServiceLevel
+
+NAMES = [each.name for each in fields(Case)]
+COLUMNS = ", ".join(f"a.{name}" for name in NAMES)
+CHANGED_BY_EVENTS = [
+    *("assignee", "escalated", "urgency", "next_late"),
+    *("goal_fired", "deadline_fired", "lates_fired", "failures", "error", "retry_at"),
+]
+DERIVED = ["wake_at", "next_type"]
+
+
+def now() -> datetime:
+    """The database's clock decides what is due."""
+    return sql.fetch("SELECT statement_timestamp()")[0][0]
+
+
+def rules(ids: Collection[int] | None = None) -> dict[int, Rule]:
+    levels = ServiceLevel.objects.select_related("calendar")
+    return {each.pk: each.rule for each in (levels if ids is None else levels.filter(pk__in=ids))}
+
+
+def select(clauses: str, parameters: sql.Parameters = None) -> list[Case]:
+    found = sql.fetch(f"SELECT {COLUMNS} FROM sla_assignment a {clauses}", parameters)
+    return [Case(*row) for row in found]
+
+
+def read(ids: Iterable[int]) -> list[Case]:
+    return select("WHERE id = ANY(%s::bigint[])", [list(ids)])
+
+
+def lock(ids: Iterable[int]) -> list[Case]:
+    return select("WHERE id = ANY(%s::bigint[]) ORDER BY id FOR NO KEY UPDATE", [list(ids)])
+
+
+def insert(cases: Sequence[Case]) -> None:
+    """Gives each its id."""
+    columns = ", ".join([*NAMES[1:], *DERIVED])
+    inserted = sql.fetch(
+        f"""INSERT INTO sla_assignment ({columns})
+            SELECT {columns} FROM json_populate_recordset(NULL::sla_assignment, %s)
+            RETURNING key, id""",
+        [_as_json(cases, NAMES[1:])],
+    )
+    ids = dict(inserted)
+    for case in cases:
+        case.id = ids[case.key]
+
+
+def update(cases: Sequence[Case], names: Sequence[str] = NAMES[2:]) -> None:
+    """Only for those that this transaction has locked."""
+    changes = ", ".join(f"{name} = new.{name}" for name in [*names, *DERIVED])
+    sql.execute(
+        f"""UPDATE sla_assignment a SET {changes}
+            FROM json_populate_recordset(NULL::sla_assignment, %s) new WHERE a.id = new.id""",
+        [_as_json(cases, ["id", *names])],
+    )
+
+
+def record(events: Iterable[Fired]) -> None:
+    columns = ", ".join(Fired._fields)
+    sql.execute(
+        f"""INSERT INTO sla_event ({columns})
+            SELECT {columns} FROM json_populate_recordset(NULL::sla_event, %s)""",
+        [_dumps([each._asdict() for each in events])],
+    )
+
+
+def _as_json(cases: Iterable[Case], names: Sequence[str]) -> str:
+    values, keys = attrgetter(*names), [*names, *DERIVED]
+    return _dumps([dict(zip(keys, values(each) + each.call, strict=True)) for each in cases])
+
+
+def _dumps(rows: list[dict[str, Any]]) -> str:
+    return json.dumps(rows, default=datetime.isoformat)

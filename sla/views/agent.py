@@ -1,0 +1,77 @@
+from typing import Any
+
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.views.decorators.http import require_POST
+
+from console.kit.forms import bind, style
+from console.kit.pages import page, render
+from console.kit.preference import Preference
+from sla import figures, preferences
+from sla.advice import Advice, advise
+from sla.case import TYPES
+from sla.forms import LoadForm
+from sla.interval import Settings
+from sla.models import Assignment, ServiceLevel
+from sla.models.assignment import FAILING
+from sla.tables import FailingTable, IntervalTable, TypeTable
+
+SHOWN = 10
+
+
+@page("sla.view_interval", "sla.view_assignment")
+def overview(request: HttpRequest) -> HttpResponse:
+    failing = Assignment.objects.filter(FAILING)
+    context = {
+        "settings": Settings.read(),
+        "interval": preferences.INTERVAL.get(),
+        "nodes": figures.nodes(),
+        "types": TypeTable(figures.by_type()),
+        "recent_events": figures.RECENT_EVENTS,
+        "intervals": {
+            node: IntervalTable(rows) for node, rows in figures.recent_intervals().items()
+        },
+        "failing": FailingTable(failing.order_by("-failures", "pk")[:SHOWN]),
+        "failing_count": failing.count(),
+        "outdated": ServiceLevel.objects.filter(outdated=True),
+    }
+    if "HX-Request" in request.headers:
+        return TemplateResponse(request, "sla/agent_live.html", context)
+    return render(request, "sla/agent.html", "SLA agent", **context)
+
+
+@page("sla.view_interval")
+def advisor(request: HttpRequest) -> HttpResponse:
+    typed = {name: text for name in LoadForm.base_fields if (text := request.GET.get(name))}
+    form = style(LoadForm({**figures.live_load(), **typed}))
+    context = {"form": form, "typed": typed, "settings": Settings.read()}
+    if form.is_valid() and any(form.cleaned_data[type] for type in TYPES):
+        context |= {"usual": _advice(form, peaks=False), "peaks": _advice(form, peaks=True)}
+    return render(request, "sla/advisor.html", "Tuning advisor", **context)
+
+
+@page("kit.change_preferencevalue")
+@require_POST
+def apply_advice(request: HttpRequest) -> HttpResponse:
+    form = bind(LoadForm, {name: request.POST.get(name) for name in LoadForm.base_fields})
+    advice = _advice(form, peaks="peaks" in request.POST)
+    values: dict[Preference[Any], object] = {
+        preferences.TO_PROCESS: advice.process,
+        preferences.TO_RETRIEVE: advice.retrieve,
+        preferences.REFRESH: advice.refresh,
+    }
+    with transaction.atomic():
+        for preference, value in values.items():
+            preference.set(value)
+            preference.remove_override()
+    summary = ", ".join(f"{each.name} is {value}" for each, value in values.items())
+    messages.success(request, f"On every server, {summary}.")
+    return redirect("sla_agent")
+
+
+def _advice(form: LoadForm, peaks: bool) -> Advice:
+    load = form.cleaned_data
+    return advise(load["nodes"], [load[type] for type in TYPES], peaks)

@@ -1,0 +1,66 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from console.kit.forms import bind, style
+from console.kit.pages import page, render
+from console.kit.refusal import Refusal
+from sla import changes, timeline
+from sla.case import ATTEMPTS
+from sla.forms import AssignmentForm, ReassignForm
+from sla.models import Assignment, ServiceLevel
+from sla.tables import TimelineTable
+
+BUTTONS = {
+    "pause": changes.pause,
+    "resume": changes.resume,
+    "resolve": changes.resolve,
+    "retry": changes.retry,
+}
+
+
+@page("sla.view_assignment")
+def show(request: HttpRequest, pk: int) -> HttpResponse:
+    assignment = get_object_or_404(Assignment, pk=pk)
+    return render(
+        request,
+        "sla/assignment.html",
+        f"SLA assignment {assignment}",
+        assignment=assignment,
+        actions=changes.allowed(assignment),
+        attempts=ATTEMPTS,
+        time_left=timeline.time_left(assignment),
+        working_time_left=timeline.working_time_left(assignment),
+        timeline=TimelineTable(timeline.timeline(assignment)),
+        hidden=max(assignment.events.count() - timeline.SHOWN, 0),
+        form=style(ReassignForm()),
+    )
+
+
+@page("sla.add_assignment")
+def add(request: HttpRequest) -> HttpResponse:
+    form = style(AssignmentForm(request.POST or None))
+    if form.is_valid():
+        try:
+            return redirect(changes.create(str(request.user), **form.cleaned_data))
+        except Refusal as refusal:
+            form.add_error(refusal.field, str(refusal).removeprefix(f"{refusal.field}: "))
+    context = {"form": form, "has_levels": ServiceLevel.objects.exists()}
+    return render(request, "sla/add.html", "Add an SLA assignment", **context)
+
+
+@page("sla.change_assignment")
+@require_POST
+def change(request: HttpRequest, pk: int) -> HttpResponse:
+    assignment, author = get_object_or_404(Assignment, pk=pk), str(request.user)
+    action = request.POST.get("action", "")
+    try:
+        if action in BUTTONS:
+            BUTTONS[action](pk, author)
+        elif action == "reassign":
+            form = bind(ReassignForm, {"assignee": request.POST.get("assignee", "")})
+            changes.reassign(pk, author, **form.cleaned_data)
+    except Refusal as refusal:
+        messages.warning(request, str(refusal))
+    return redirect(assignment)

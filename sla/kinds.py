@@ -60,23 +60,23 @@ class Assignments(Kind):
 
     def preview(self, rows: Rows) -> list[str]:
         tally = loading.Merge(rows).count()
-        return (
-            self._remarks(tally)
-            if tally.overdue
-            else ["The file brings no overdue event.", *_kept(tally)]
-        )
+        return [self._overdue(tally), *_kept(tally)]
 
     def load(self, rows: Rows) -> tuple[int, int]:
         changes.lock_all_ids()
         tally = loading.Merge(rows).save(self.chosen["record_overdue"])
-        self.notes += self._remarks(tally) if tally.overdue else _kept(tally)
+        if tally.overdue:
+            self.notes.append(self._overdue(tally))
+        self.notes += _kept(tally)
         return tally.created, tally.updated
 
     def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
         self.refuse_run(run)
         return export_assignments(self.narrow(Assignment.objects.order_by("pk"), only))
 
-    def _remarks(self, tally: loading.Tally) -> list[str]:
+    def _overdue(self, tally: loading.Tally) -> str:
+        if not tally.overdue:
+            return "The file brings no overdue event."
         fate = (
             "The import records overdue events without acting."
             if self.chosen["record_overdue"]
@@ -85,7 +85,7 @@ class Assignments(Kind):
         )
         events = "1 event is" if tally.overdue == 1 else f"{tally.overdue:,} events are"
         holders = f"{tally.behind:,} open assignment{'s' * (tally.behind != 1)}"
-        return [f"{events} already overdue, on {holders}. {fate}", *_kept(tally)]
+        return f"{events} already overdue, on {holders}. {fate}"
 
 
 def _kept(tally: loading.Tally) -> list[str]:

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields
-from datetime import datetime
+from datetime import date, datetime
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 from console.kit import sql
 from sla.case import Case, Fired, Rule
-from sla.models import ServiceLevel
+from sla.models import Calendar, ServiceLevel
 
 NAMES = [each.name for each in fields(Case)]
 COLUMNS = ", ".join(f"a.{name}" for name in NAMES)
@@ -26,8 +27,23 @@ def now() -> datetime:
 
 
 def rules(ids: Collection[int] | None = None) -> dict[int, Rule]:
-    levels = ServiceLevel.objects.select_related("calendar")
-    return {each.pk: each.rule for each in (levels if ids is None else levels.filter(pk__in=ids))}
+    """Always read afresh, but parsed only once for each content."""
+    found = sql.fetch(
+        """SELECT level.id, row_to_json(level)::text, row_to_json(calendar)::text
+           FROM sla_servicelevel level LEFT JOIN sla_calendar calendar ON calendar.id = calendar_id
+           WHERE %s OR level.id = ANY(%s::bigint[])""",
+        [ids is None, list(ids or ())],
+    )
+    return {id: _rule(level, calendar) for id, level, calendar in found}
+
+
+@lru_cache(maxsize=1000)
+def _rule(level_json: str, calendar_json: str | None) -> Rule:
+    level = ServiceLevel(**json.loads(level_json))
+    if calendar_json:
+        level.calendar = calendar = Calendar(**json.loads(calendar_json))
+        calendar.holidays = [date.fromisoformat(day) for day in calendar.holidays]
+    return level.rule
 
 
 def select(clauses: str, parameters: sql.Parameters = None) -> list[Case]:

@@ -12,10 +12,11 @@ from django.db import connection, transaction
 from django.urls import reverse
 
 from console.kit import config_file, sql
+from console.kit.models import Notification
 from sla import firing, store
 from sla.case import TYPES
 from sla.interval import Settings, run_interval
-from sla.models import ServiceLevel
+from sla.models import Event, ServiceLevel
 from tests.benchmarks.measure import report, settle, timed
 
 RULE = {
@@ -58,7 +59,7 @@ LOCK = """
 
 
 def main(cluster, services, count="1000000", seconds="8"):
-    """The vendor's scheme is measured for `seconds`. The product works off the whole backlog."""
+    """Each race lasts `seconds`, but the product's 8 agents work off the whole backlog."""
     count, seconds = int(count), float(seconds)
     config_file.apply({"service_levels": [RULE]})
     generate(1000, due=False)
@@ -69,15 +70,14 @@ def main(cluster, services, count="1000000", seconds="8"):
     print(f"  {count:,} assignments, {due:,} due")
     for agents in (1, 2, 8):
         theirs, wasted = race(retrieve_then_lock, agents, seconds)
-        ours, collisions = race(product, agents, 3600)
-        assert sql.fetch("SELECT count(*) FROM sla_event") == [(due,)]
-        assert sql.fetch("SELECT count(*) FROM kit_notification") == [(due,)]
+        ours, collisions = race(product, agents, 3600 if agents == 8 else seconds)
         who = f"{agents} agent{'s' * (agents > 1)}"
         report(f"{who}, retrieve then lock", f"{theirs:,.0f} a second, {wasted:,} collisions")
         figure = f"{ours:,.0f} a second, {collisions:,} collisions"
         report(f"{who}, the product", figure, "none", not collisions)
         target = "10×" * (agents == 8)
         report(f"{who}, their ratio", f"{ours / theirs:.1f}×", target, ours >= 10 * theirs)
+    assert Event.objects.count() == Notification.objects.count() == due
     large = idle_interval()
     report(f"idle interval, 1,000 and {count:,} assignments", f"{small:.2f} ms; {large:.2f} ms")
     report("their ratio", f"{large / small:.2f}×", "the same", large < 1.25 * small)

@@ -13,7 +13,7 @@ from splitter.engine.models import Run
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 from splitter.imports import kind, preview
-from tests.sla.support import add, ago, drain, fired, get, level, utc
+from tests.sla.support import add, ago, calendar, drain, fired, get, level, utc
 from tests.support.work import (
     SHARED,
     assert_invariants,
@@ -63,6 +63,13 @@ def test_one_that_comes_resolved_gets_its_outcome_and_fires_nothing():
 def test_a_day_is_meant_in_the_imports_time_zone():
     load(KIND, "id,service_level,start\nT1,Support,2026-07-01", time_zone="Europe/Berlin")
     assert get().start == utc("2026-06-30 22:00")
+
+
+def test_a_calendars_holidays_count():
+    office = calendar({"mon-fri": "8-18"}, holidays=["2026-06-02"])
+    level(calendar=office, goal={"after": "3h"})
+    load(KIND, "id,service_level,start\nT1,Support,2026-06-01 17:00")
+    assert get().goal == utc("2026-06-03 10:00")
 
 
 def test_importing_again_neither_undoes_an_escalation_nor_reopens():

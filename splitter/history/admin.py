@@ -1,0 +1,161 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models.fields.json import KT
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
+
+from console.kit.files.export import Export
+from console.kit.screens import ReadOnlyScreen, Screen, row_button
+from splitter.engine.models import Run
+from splitter.engine.states import RunState
+from splitter.history import months, waivers
+from splitter.history.kinds import export_orders
+from splitter.history.models import Enterprise, IndexException, Order, SyncCriteria
+from splitter.history.sync import Sync
+
+
+@admin.register(SyncCriteria)
+class CriteriaScreen(Screen):
+    list_display = ["name", "enterprise_code", "colony", "period", "save_index_name", "last_run"]
+    list_filter = ["enterprise_code", "configuration"]
+    search_fields = ["name", "enterprise_code", "colony_id", "save_index_name"]
+    fieldsets = [
+        (
+            None,
+            {
+                "fields": [
+                    ("name", "action"),
+                    ("enterprise_code", "colony_id"),
+                    ("sync_from_year", "sync_to_year"),
+                    ("save_index_name", "index_name"),
+                    ("batch_size", "records_to_buffer"),
+                    ("num_batches_to_buffer", "configuration"),
+                ]
+            },
+        ),
+    ]
+    change_form_outer_after_template = "history/criteria_preview.html"
+    button_permission = "engine.start_run"
+    when_empty = "There are no criteria. Import history orders, then add criteria for their years."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[SyncCriteria]:
+        runs = Run.objects.filter(component_name=Sync.name).alias(name=KT("frozen__criteria"))
+        runs = runs.filter(name=OuterRef("name"))
+        return SyncCriteria.objects.annotate(
+            last_id=Subquery(runs.values("pk")[:1]), last_state=Subquery(runs.values("state")[:1])
+        )
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if db_field.name == "enterprise_code":
+            field.widget.attrs["list"] = "known-enterprises"
+        return field
+
+    def known_enterprises(self) -> list[str]:
+        return Enterprise.codes()
+
+    @admin.display(description="ColonyId", ordering="colony_id")
+    def colony(self, criteria: SyncCriteria) -> str:
+        return criteria.colony_id or "All"
+
+    @admin.display(description="Months", ordering="sync_from_year")
+    def period(self, criteria: SyncCriteria) -> str:
+        return months.span(criteria.scope.first, criteria.scope.last)
+
+    @admin.display(description="Last run", ordering="last_state")
+    def last_run(self, criteria: Any) -> str | None:
+        if not criteria.last_id:
+            return None
+        url = reverse("run", args=[criteria.last_id])
+        return format_html('<a href="{}">{}</a>', url, RunState(criteria.last_state).badge)
+
+    @admin.display(description="Action")
+    def button(self, criteria: SyncCriteria) -> str:
+        return row_button("Trigger", reverse("trigger_sync", args=[criteria.pk]))
+
+
+class EnterpriseFilter(admin.SimpleListFilter):
+    """The admin's own would read every order to list the codes."""
+
+    title = parameter_name = "enterprise"
+
+    def lookups(self, request: HttpRequest, screen: Any) -> Any:
+        return [(code, code) for code in Enterprise.codes()]
+
+    def queryset(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
+        field = "enterprise" if rows.model is Order else "order__enterprise"
+        return rows.filter(**{field: self.value()}) if self.value() else rows
+
+
+@admin.register(Order)
+class OrderScreen(ReadOnlyScreen):
+    list_display = ["key", "enterprise", "order_date", "colony", "draft", "status", "index_name"]
+    list_filter = [EnterpriseFilter, "state", "draft"]
+    search_fields = ["key__exact"]
+    search_help_text = "The whole id of an order"
+    ordering = ["-pk"]
+    actions = None
+    when_empty = "There are no orders. Import a file of history orders."
+
+    def page_of(self, order: Order) -> str:
+        return order.get_absolute_url()
+
+    def get_search_results(self, request: HttpRequest, rows: QuerySet[Any], term: str) -> Any:
+        """An id may hold spaces, at which the admin would split it."""
+        return rows.filter(key=term.strip()) if term.strip() else rows, False
+
+    def export(self, rows: QuerySet[Any]) -> Export:
+        return export_orders(rows)
+
+    @admin.display(description="State", ordering="state")
+    def status(self, order: Order) -> str:
+        return order.status.badge
+
+
+@admin.register(IndexException)
+class ExceptionScreen(ReadOnlyScreen):
+    list_display = ["order_key", "enterprise", "status", "reason", "index_name", "failed_at"]
+    list_filter = [EnterpriseFilter, "waived", "index_name"]
+    list_select_related = ["order"]
+    search_fields = ["order__key", "reason"]
+    actions = ["waive", "reopen"]
+    button_permission = "history.waive_exception"
+    when_empty = "The index has refused no order. Those that it does refuse appear here."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[IndexException]:
+        return IndexException.objects.defer("order__document")
+
+    def page_of(self, exception: IndexException) -> str:
+        return reverse("order", args=[exception.order_id])
+
+    def has_waive_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm(self.button_permission)
+
+    @admin.action(description="Waive selected", permissions=["waive"])
+    def waive(self, request: HttpRequest, rows: QuerySet[IndexException]) -> None:
+        self.message_user(request, waivers.set_waived(rows, True))
+
+    @admin.action(description="Reopen selected", permissions=["waive"])
+    def reopen(self, request: HttpRequest, rows: QuerySet[IndexException]) -> None:
+        self.message_user(request, waivers.set_waived(rows, False))
+
+    @admin.display(description="Order", ordering="order__key")
+    def order_key(self, exception: IndexException) -> str:
+        return exception.order.key
+
+    @admin.display(ordering="order__enterprise")
+    def enterprise(self, exception: IndexException) -> str:
+        return exception.order.enterprise
+
+    @admin.display(description="State", ordering="waived")
+    def status(self, exception: IndexException) -> str:
+        return exception.badge
+
+    @admin.display(description="Action")
+    def button(self, exception: IndexException) -> str:
+        action = "reopen" if exception.waived else "waive"
+        url = reverse("waive_exception", args=[exception.pk])
+        return row_button(action.capitalize(), url, action)

@@ -1,0 +1,83 @@
+"""PostgreSQL's full-text search. Documents never leave the database."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.conf import settings
+from django.contrib.postgres.search import SearchQuery
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from psycopg.sql import Literal
+
+from console.kit import sql
+from splitter.engine.keys import Keys
+from splitter.history.index.base import SEPARATORS, Hits, Query, Receipt
+from splitter.history.models import Entry, Order
+
+SPACES = " " * len(SEPARATORS)
+WORDS = f"""strip(to_tsvector('simple', translate(
+    concat_ws(' ', key, enterprise, colony,
+              (SELECT string_agg(value, ' ') FROM jsonb_each_text(document))),
+    {Literal(SEPARATORS).as_string()}, '{SPACES}')))"""
+
+# Indexes a query's orders, and returns their keys.
+PUT = f"""
+    WITH saved AS (
+        INSERT INTO history_entry (order_id, order_date, version, index_name, enterprise, words)
+        SELECT id, order_date, version, %s, enterprise, {WORDS} FROM ({{orders}}) AS orders
+        ON CONFLICT (order_id) DO UPDATE
+        SET (order_date, version, index_name, words)
+          = (excluded.order_date, excluded.version, excluded.index_name, excluded.words)
+        RETURNING order_id)
+    SELECT coalesce(array_agg(order_id), ARRAY[]::bigint[])::text, count(*) FROM saved
+"""
+
+
+class BuiltInIndex:
+    def put(self, name: str, orders: QuerySet[Any]) -> Receipt:
+        """A document that PostgreSQL refuses raises, and the caller halves the batch to find it."""
+        query, parameters = orders.query.sql_with_params()
+        return Receipt(Keys(*sql.fetch(PUT.format(orders=query), [name, *parameters])[0]))
+
+    def publish(self, name: str) -> None:
+        """The commit has done it."""
+
+    def remove(self, orders: QuerySet[Any]) -> None:
+        Entry.objects.filter(pk__in=orders.values("pk")).delete()
+
+    def lacking(self, orders: QuerySet[Order]) -> Iterator[str]:
+        held = Entry.objects.filter(pk=OuterRef("pk"), version=OuterRef("version"))
+        return orders.filter(~Exists(held)).values_list("key", flat=True).iterator()
+
+    def count_by_month(self, enterprise: str) -> dict[int, int]:
+        counts = sql.fetch(
+            """SELECT date_trunc('month', order_date AT TIME ZONE %s), count(*)
+               FROM history_entry WHERE enterprise = %s GROUP BY 1""",
+            [settings.TIME_ZONE, enterprise],
+        )
+        return {day.year * 100 + day.month: count for day, count in counts}
+
+    def search(self, query: Query, start: int, size: int) -> Hits:
+        limits = {
+            "enterprise": query.enterprise,
+            "order_date__gte": query.since,
+            "order_date__lt": query.before,
+        }
+        entries = Entry.objects.filter(**{name: each for name, each in limits.items() if each})
+        ordering: list[Any] = ["order_date", "pk"] if query.oldest_first else ["-order_date", "-pk"]
+        if query.id:
+            entries = entries.filter(pk__in=_called(query.id))
+        if query.text:
+            words = query.text.translate(str.maketrans(SEPARATORS, SPACES))
+            matches = Q(words=SearchQuery(words, config="simple"))
+            if exact := _called(query.text):
+                matches |= Q(pk__in=exact)
+                entries = entries.alias(exact=Q(pk__in=exact))
+                ordering.insert(0, "-exact")
+            entries = entries.filter(matches)
+        keys = list(entries.order_by(*ordering).values_list("pk", flat=True)[start : start + size])
+        orders = Order.objects.in_bulk(keys)
+        return Hits(entries.count(), [orders[key] for key in keys])
+
+
+def _called(key: str) -> list[int]:
+    return list(Order.objects.filter(key=key).values_list("pk", flat=True))

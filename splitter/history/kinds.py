@@ -1,0 +1,141 @@
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from console.kit import sql
+from console.kit.files.export import Export
+from console.kit.files.survey import Type
+from console.kit.files.table import BadRow
+from console.kit.files.text import fold
+from console.kit.refusal import Refusal, unknown
+from splitter.engine.models import Run
+from splitter.history import store
+from splitter.history.models import Heading, Order
+from splitter.history.models.orders import MAX_CODE
+from splitter.imports.kind import Field, Kind, register
+from splitter.imports.rows import Rows
+
+MAX_CODES = 1000
+FIELDS = ["id", "enterprise", "order_date", "colony", "draft"]
+
+# A changed order leaves the archive. Its old staging comes along, to say which index holds it.
+RESTORE = """
+    WITH restored AS (
+        DELETE FROM history_archivedorder stored USING ({incoming}) AS excluded
+        WHERE stored.key = excluded.key AND stored.enterprise = excluded.enterprise AND {differs}
+        RETURNING stored.*),
+    staged AS (
+        INSERT INTO history_staged (order_id, version, index_name)
+        SELECT id, version, index_name FROM restored)
+    INSERT INTO history_liveorder
+        (id, key, enterprise, order_date, colony, draft, document, version)
+    SELECT id, key, enterprise, order_date, colony, draft, document, version FROM restored
+"""
+# A new version is what makes an order pending again. Its exception was about the old one.
+UPSERT = """
+    WITH saved AS (
+        INSERT INTO history_liveorder AS stored
+            (key, enterprise, order_date, colony, draft, document)
+        SELECT key, enterprise, order_date, colony, draft, document FROM ({incoming}) AS incoming
+        WHERE NOT EXISTS (SELECT FROM history_archivedorder
+                          WHERE key = incoming.key AND enterprise = incoming.enterprise)
+        ON CONFLICT (key, enterprise) DO UPDATE
+        SET (order_date, colony, draft, document, version) = ({merged}, stored.version + 1)
+        WHERE {differs}
+        RETURNING id, version),
+    cleared AS (
+        DELETE FROM history_indexexception
+        WHERE order_id IN (SELECT id FROM saved WHERE version > 1))
+    SELECT count(*) FILTER (WHERE version = 1), count(*) FILTER (WHERE version > 1) FROM saved
+"""
+
+
+@register
+class HistoryOrders(Kind):
+    name = "history-orders"
+    label = "History orders"
+    fields = [
+        Field("id", "The order's id within its enterprise.", required=True),
+        Field("enterprise", "The enterprise's code.", required=True, max_length=MAX_CODE),
+        Field("order_date", "It decides which criteria take it.", Type.DATE, required=True),
+        Field("colony", "The part of the system it is from. Default: none.", max_length=MAX_CODE),
+        Field("draft", "Drafts are neither indexed nor archived. Default: no.", Type.BOOLEAN),
+    ]
+    identity = ["enterprise", "id"]
+    others = "the document"
+    export_permission = "history.view_order"
+    filters = {name: name for name in ("enterprise", "colony", "state")} | {"id": "key"}
+
+    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+        for field, plural in [("enterprise", "enterprises"), ("colony", "colonies")]:
+            values = f"SELECT {field} FROM import_rows GROUP BY 1"
+            if sql.fetch(f"{values} OFFSET {MAX_CODES} LIMIT 1"):
+                raise Refusal(
+                    f"The file names more than the limit of {MAX_CODES:,} {plural}. "
+                    f"Is {field} taken from the right column?",
+                    field,
+                )
+        sql.lock(store.ORDERS_LOCK)
+        far = "left(order_date, 4) NOT BETWEEN '1900' AND '2998'"
+        return rows.where(far, "order_date", "is not between the years 1900 and 2998")
+
+    def load(self, rows: Rows) -> tuple[int, int]:
+        """What the file has no column for stays as it is. An empty cell clears its value."""
+        _set_state_aside(rows)
+        headings = [
+            Heading(key=fold(each.heading), name=each.heading) for each in rows.others.values()
+        ]
+        Heading.objects.bulk_create(headings, ignore_conflicts=True)
+        sql.execute(
+            """INSERT INTO history_enterprise SELECT DISTINCT enterprise FROM import_rows
+               ON CONFLICT DO NOTHING"""
+        )
+        incoming = f"""
+            SELECT id AS key, enterprise, coalesce(colony, '') AS colony,
+                   coalesce(draft, false) AS draft,
+                   CASE WHEN length(order_date) = 10
+                        THEN order_date::timestamp AT TIME ZONE %(zone)s
+                        ELSE order_date::timestamptz END AS order_date,
+                   jsonb_strip_nulls({rows.others_as_json}) AS document
+            FROM import_rows"""
+        merged = f"""excluded.order_date, {"excluded" if rows.has("colony") else "stored"}.colony,
+                     {"excluded" if rows.has("draft") else "stored"}.draft,
+                     stored.document - %(keys)s::text[] || excluded.document"""
+        differs = f"(stored.order_date, stored.colony, stored.draft, stored.document) <> ({merged})"
+        parts = {"incoming": incoming, "merged": merged, "differs": differs}
+        values = {"zone": settings.TIME_ZONE, "keys": [each.key for each in headings]}
+        sql.execute(RESTORE.format(**parts), values)
+        created, updated = sql.fetch(UPSERT.format(**parts), values)[0]
+        if created > 1000:
+            sql.execute("ANALYZE history_liveorder")  # A sync may follow at once.
+        return created, updated
+
+    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
+        self.refuse_run(run)
+        if only.get("state", Order.State.HISTORY) not in Order.State.values:
+            raise unknown("state", only["state"], Order.State.values, "state")
+        return export_orders(self.narrow(Order.objects.order_by("pk"), only))
+
+
+def _set_state_aside(rows: Rows) -> None:
+    """An export's own `state` is no part of the document. Any other keeps a name of its own."""
+    for name, column in list(rows.others.items()):
+        if fold(column.heading) == "state":
+            ours = f"SELECT bool_and({name} = ANY(%s)) FROM import_rows"
+            if sql.fetch(ours, [Order.State.values])[0][0]:
+                del rows.others[name]
+            else:
+                column.heading += " (file)"
+
+
+def export_orders(orders: QuerySet[Order] | list[Order]) -> Export:
+    headings = Heading.names()
+
+    def rows() -> Iterator[list[Any]]:
+        for each in orders if isinstance(orders, list) else orders.iterator(5000):
+            fields = [each.key, each.enterprise, each.order_date, each.colony, each.draft]
+            yield [*fields, each.state, *map(each.document.get, headings)]
+
+    return Export([*FIELDS, "state", *headings.values()], rows())

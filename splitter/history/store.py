@@ -1,0 +1,87 @@
+"""The queries that sync, archive and their screens share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import Exists, F, Lookup, OuterRef, QuerySet, Value
+from django.utils.timezone import get_default_timezone
+
+from console.kit import sql
+from splitter.engine.keys import Keys
+from splitter.engine.models import Run
+from splitter.engine.models.log import storable
+from splitter.history import months
+from splitter.history.models import IndexException, LiveOrder, Order, Staged
+from splitter.history.scope import Scope
+
+ORDERS_LOCK = "history orders"
+IS_STAGED = Exists(Staged.objects.filter(order=OuterRef("pk"), version=OuterRef("version")))
+IS_WAIVED = Exists(IndexException.objects.filter(order=OuterRef("pk"), waived=True))
+
+# Stages acknowledged orders, and clears their exceptions. A second run stages none of them again.
+STAGE = """
+    WITH cleared AS (DELETE FROM history_indexexception WHERE order_id = ANY(%(keys)s::bigint[]))
+    INSERT INTO history_staged AS staged (order_id, version, index_name, run_id)
+    SELECT id, version, %(index)s, %(run)s FROM history_liveorder WHERE id = ANY(%(keys)s::bigint[])
+    ON CONFLICT (order_id) DO UPDATE
+    SET (version, index_name, run_id) = (excluded.version, excluded.index_name, excluded.run_id)
+    WHERE staged.version <> excluded.version
+"""
+
+
+def hold_imports() -> None:
+    """No import changes an order until this transaction ends. Other batches go on."""
+    sql.execute("SELECT pg_advisory_xact_lock_shared(hashtextextended(%s, 0))", [ORDERS_LOCK])
+
+
+class Among(Lookup[Any]):
+    """A filter for a chunk's keys. Unlike a join, it reaches both tables behind the view."""
+
+    prepare_rhs = False
+
+    def __init__(self, keys: Keys, field: str = "pk") -> None:
+        super().__init__(F(field), Value(keys.literal))
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        column, _ = compiler.compile(self.lhs)
+        return f"{column} = ANY(%s::bigint[])", [self.rhs.value]
+
+
+def within(scope: Scope) -> QuerySet[LiveOrder]:
+    zone = get_default_timezone()
+    return LiveOrder.objects.filter(
+        enterprise=scope.enterprise,
+        order_date__gte=months.start(scope.first, zone),
+        order_date__lt=months.start(months.following(scope.last), zone),
+        **{"colony": scope.colony} if scope.colony else {},
+    )
+
+
+def pending(orders: QuerySet[LiveOrder]) -> QuerySet[LiveOrder]:
+    return orders.filter(~IS_STAGED, ~IS_WAIVED, draft=False)
+
+
+def indexed() -> QuerySet[Order]:
+    """What the index must hold: the staged orders and the archived ones."""
+    return Order.objects.exclude(index_name="")
+
+
+def stage(keys: Keys, index_name: str, run: Run) -> int:
+    return sql.execute(STAGE, {"keys": keys.literal, "index": index_name, "run": run.pk})
+
+
+def list_exceptions(reasons: Mapping[int, str], index_name: str, run: Run) -> None:
+    latest = {"index_name": index_name, "run": run, "epoch": run.epoch}
+    IndexException.objects.bulk_create(
+        [
+            IndexException(order_id=pk, reason=storable(reason), **latest)
+            for pk, reason in sorted(reasons.items())
+        ],
+        update_conflicts=True,
+        unique_fields=["order"],
+        update_fields=[*latest, "reason", "failed_at"],
+    )
+
+
+def ids_of(keys: list[Any]) -> dict[Any, str]:
+    return dict(Order.objects.filter(pk__in=keys).values_list("pk", "key"))

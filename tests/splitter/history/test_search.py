@@ -1,0 +1,61 @@
+import pytest
+from django.core.management.base import CommandError
+from hypothesis import example, given, settings
+from hypothesis import strategies as some
+
+from console.kit.forms import bind
+from splitter.history.search import SearchForm
+from tests.splitter.history.support import archived, criteria, found, orders, synced
+from tests.support.work import command
+
+
+@pytest.fixture(autouse=True)
+def two_indexes(lose_index):
+    orders()
+    orders("###,2011-02-01,,,Bo Other", enterprise="OTHER")
+    criteria()
+    criteria("Other", enterprise_code="OTHER")
+    synced()
+    synced("Other")
+
+
+def test_by_words_id_enterprise_and_dates():
+    assert found("MÜLLER") == ["A-3", "A-2"]
+    assert found("müller bo") == found("", "--id", "A-2") == ["A-2"]
+    assert found("brien") == found("O'Brien") == ["A-1"]
+    assert found("bo") == ["###", "A-2"]
+    assert found("bo", "--enterprise", "OTHER") == found("###") == ["###"]
+    assert found("A-2") == ["A-2", "A-5"]
+    assert found("", "--since", "2011-01-01", "--until", "2011-01-31") == ["A-3", "A-2"]
+    assert found("draft") == found("customer") == found("&|!") == []
+    page = command("search_orders", "--limit", 2, "--offset", 1)
+    assert (page["count"], [each["id"] for each in page["results"]]) == (5, ["###", "A-3"])
+    with pytest.raises(CommandError, match="since: Write a day as"):
+        found("", "--since", "May")
+    with pytest.raises(CommandError, match="first 10,000"):
+        found("", "--offset", 10_000)
+
+
+def test_an_archived_order_is_found_whole():
+    archived()
+    assert command("search_orders", "cy")["results"] == [
+        {
+            "id": "A-3",
+            "enterprise": "SHOP",
+            "order_date": "2011-01-31T23:30:00Z",
+            "colony": "west",
+            "state": "archived",
+            "index": "test-all",
+            "document": {"Customer Name": "Cy Müller"},
+        }
+    ]
+
+
+@settings(max_examples=25)
+@given(some.text())
+@example("'); DROP TABLE history_entry; -- %s \\ (a:* & !b) \"c")
+@example("\0\udcff")
+@example("word " * 5000 + "x" * 5000)
+def test_any_text_is_a_valid_search(text):
+    hits = bind(SearchForm, {"text": text}).search(0, 10)
+    assert hits.count == len(hits.orders)

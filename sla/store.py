@@ -42,7 +42,7 @@ def _rule(level_json: str, calendar_json: str | None) -> Rule:
     level = ServiceLevel(**json.loads(level_json))
     if calendar_json:
         level.calendar = calendar = Calendar(**json.loads(calendar_json))
-        calendar.holidays = [date.fromisoformat(day) for day in calendar.holidays]
+        calendar.holidays = [date.fromisoformat(str(day)) for day in calendar.holidays]
     return level.rule
 
 

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from django.db.models.functions import Now
 
 from splitter.engine.component import Result
+from splitter.engine.database import brief_transaction
 from splitter.engine.models import Chunk, Failure, Run, Step, Task
 from splitter.engine.models.log import storable
 from splitter.engine.staging import divide
+from splitter.engine.states import TaskState
 
 
 def record(
@@ -43,6 +45,20 @@ def record(
             for key, error in result.failed.items()
         )
     list_skipped(step.run, result.skipped)
+
+
+def correct(chunk: Chunk, result: Result) -> None:
+    """Not atomic: a chunk that was given up for killing its process had committed after all."""
+    with brief_transaction():
+        task = Task.objects.select_for_update(no_key=True, of=["self"]).get(chunks=chunk)
+        if not chunk.failures.filter(kind=Failure.Kind.CHUNK).delete()[0]:
+            return
+        Chunk.objects.filter(pk=chunk.pk).update(finished_at=None)
+        task.failed -= chunk.size
+        record(chunk.step, task, chunk, result)
+        cleared = Task.objects.filter(pk=task.pk, state=TaskState.FAILED, failed=0)
+        cleared.update(state=TaskState.SUCCEEDED)
+        chunk.step.run.log(f"The chunk of {chunk} had been saved after all.")
 
 
 def list_skipped(run: Run, reasons: Mapping[str, str]) -> None:

@@ -47,6 +47,8 @@ class Command(BaseCommand):
         ):
             self.say(f"Starting Loadsplitter in {settings.HOME.path}")
             call_command("migrate", verbosity=0)
+            if options["demo"]:
+                demo.offer_source()
             names = demo.SERVERS if options["demo"] else ["local"]
             services.start(*(_worker(name, options["slots"]) for name in names))
             if options["demo"]:

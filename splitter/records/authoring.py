@@ -1,0 +1,38 @@
+"""A user's own component that works on records, chosen by object type and WHERE clause."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
+
+from splitter.engine.authoring import Rows, as_given, cleaned
+from splitter.engine.component import Result
+from splitter.engine.keys import Keys
+from splitter.engine.models import Step
+from splitter.records.component import RecordComponent
+from splitter.records.models import Record
+
+
+@dataclass
+class RecordRows(Rows):
+    object_type: str
+
+    @property
+    def records(self) -> QuerySet[Record]:
+        return Record.objects.filter(pk__in=RawSQL(self.sql, []))
+
+
+class OnRecords(RecordComponent):
+    def work(self, rows: RecordRows) -> None:
+        raise NotImplementedError
+
+    def parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return as_given(self.form, given)
+
+    def process(self, step: Step, keys: Keys) -> Result:
+        target = self.target(step)
+        rows = RecordRows(step, keys, cleaned(self.form, target["parameters"]), target["name"])
+        self.work(rows)
+        return rows.result

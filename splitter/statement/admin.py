@@ -1,0 +1,30 @@
+from django.contrib import admin
+from django.urls import reverse
+
+from console.kit.screens import ReadOnlyScreen, row_button
+from splitter.statement.models import Contact
+
+COLUMNS = ["source", "server", "status", "finding", "tested_at"]
+
+
+@admin.register(Contact)
+class ContactScreen(ReadOnlyScreen):
+    list_display = fields = readonly_fields = COLUMNS
+    list_display_links = None
+    list_filter = ["source", "server", "state"]
+    list_select_related = ["server"]
+    search_fields = ["source", "server__name", "finding"]
+    live = True
+    button_permission = "statement.test_source"
+    when_empty = (
+        "No server has a data source. Set LOADSPLITTER_SOURCE_<NAME> to a PostgreSQL URL "
+        "for the workers, and start them again."
+    )
+
+    @admin.display(description="State", ordering="state")
+    def status(self, contact: Contact) -> str:
+        return contact.status.badge
+
+    @admin.display(description="Action")
+    def button(self, contact: Contact) -> str:
+        return row_button("Test", reverse("test_source", args=[contact.pk]))

@@ -1,0 +1,10 @@
+from splitter.engine.agent import agent
+from splitter.engine.models import Server
+from splitter.engine.timing import HEARTBEAT
+from splitter.statement import contacts
+
+
+@agent(every=HEARTBEAT)
+def test_sources(name: str) -> None:
+    if server := Server.objects.filter(name=name).first():
+        contacts.answer(server)

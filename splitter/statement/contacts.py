@@ -1,0 +1,50 @@
+"""Each server tests the data sources when it starts, and whenever someone asks."""
+
+import psycopg
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from console.kit.refusal import Refusal
+from splitter.engine.database import explain
+from splitter.engine.models import Server
+from splitter.engine.models.log import storable
+from splitter.engine.models.server import LIVE
+from splitter.statement import sources
+from splitter.statement.models import Contact
+
+State = Contact.State
+
+
+def ask(contacts: QuerySet[Contact]) -> int:
+    """Returns how many servers will answer."""
+    return contacts.filter(server__in=Server.objects.filter(LIVE)).update(state=State.ASKED)
+
+
+def answer(server: Server) -> None:
+    known, own = sources.known(), Contact.objects.filter(server=server)
+    found = {each.source: each for each in own}
+    if found.keys() - set(known):
+        Contact.objects.exclude(source__in=known).delete()
+    for name in known:
+        last = found.get(name)
+        if last is None or last.state == State.ASKED or last.instance != server.instance:
+            state, finding = _test(name)
+            result = {"state": state, "finding": storable(finding), "tested_at": Now()}
+            own.update_or_create(
+                server=server, source=name, defaults={**result, "instance": server.instance}
+            )
+
+
+def _test(name: str) -> tuple[State, str]:
+    if name not in sources.here():
+        return State.NOT_SET, f"It lacks {sources.variable(name)}, and gets none of its tasks."
+    try:
+        with sources.connect(name) as connection:
+            ((read_only,),) = connection.execute("SHOW transaction_read_only")
+            info = connection.info
+            return State.REACHED, (
+                f"Database {info.dbname} on {info.host}:{info.port}, as {info.user}. "
+                f"PostgreSQL {info.server_version // 10000}{', read-only' * (read_only == 'on')}."
+            )
+    except (Refusal, sources.Unreachable, psycopg.Error) as error:
+        return State.FAILED, explain(error)

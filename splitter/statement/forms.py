@@ -1,0 +1,107 @@
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+
+from console.kit.refusal import Refusal
+from splitter.statement import text
+
+LONGEST = 7 * 86400
+
+
+def _seconds(label: str, default: int, help_text: str, least: float = 0.01) -> forms.FloatField:
+    return forms.FloatField(
+        label=label,
+        required=False,
+        initial=default,
+        min_value=least,
+        max_value=LONGEST,
+        help_text=f"{help_text} Default: {default:,} s.",
+    )
+
+
+def _sql(label: str, read: Callable[[str], object], example: str, help_text: str) -> forms.Field:
+    def validate(value: str) -> None:
+        try:
+            read(value)
+        except Refusal as refusal:
+            raise forms.ValidationError(str(refusal)) from refusal
+
+    return forms.CharField(
+        label=label,
+        max_length=100_000,
+        validators=[validate],
+        widget=forms.Textarea({"rows": 3, "spellcheck": "false", "placeholder": example}),
+        help_text=help_text,
+    )
+
+
+class Limits(forms.Form):
+    """What keeps any work on a source kind to it."""
+
+    lock_timeout = _seconds(
+        "Lock time-out", 5, "A chunk that waits longer for a lock lets go, and tries again later."
+    )
+    statement_timeout = _seconds(
+        "Statement time-out", 60, "A chunk that takes longer is rolled back, and stops the run."
+    )
+    select_timeout = _seconds("Selection time-out", 3600, "For finding all the keys.")
+    max_replica_lag = _seconds(
+        "Replica lag limit", 30, "The run holds while a replica is further behind. 0: never.", 0
+    )
+    max_active_connections = forms.IntegerField(
+        label="Active connections limit",
+        required=False,
+        min_value=0,
+        max_value=10**6,
+        help_text="The run holds while more than this are active, not counting its own. "
+        "Default: no limit.",
+    )
+
+    def clean(self) -> dict[str, Any]:
+        super().clean()
+        for name, field in Limits.base_fields.items():
+            if self.cleaned_data.get(name) is None:
+                self.cleaned_data[name] = field.initial
+        return self.cleaned_data
+
+
+class StatementParameters(Limits):
+    source = forms.RegexField(
+        r"^[\w.-]+\Z",
+        label="Data source",
+        max_length=100,
+        strip=True,
+        widget=forms.TextInput({"list": "sources", "autocomplete": "off"}),
+        help_text="NAME, as in LOADSPLITTER_SOURCE_<NAME> on the servers.",
+        error_messages={"invalid": "Give the source's name. Its URL belongs in the environment."},
+    )
+    select = _sql(
+        "Selection",
+        text.selection,
+        "SELECT id FROM item WHERE version = 0",
+        "One column of keys: integer, text or UUID. It is evaluated once, read-only.",
+    )
+    statement = _sql(
+        "Statement",
+        text.statement,
+        "UPDATE item SET version = version + 1 WHERE id = ANY(:ids)",
+        "Run once for each chunk, with its keys as the array :ids.",
+    )
+    allow_more_rows = forms.BooleanField(
+        label="Allow more rows than keys",
+        required=False,
+        help_text="For a key that stands for several rows. Default: off, and a chunk that "
+        "changes more is rolled back and stops the run.",
+    )
+    safe_to_repeat = forms.BooleanField(
+        label="Safe to repeat",
+        required=False,
+        help_text="Keeps no receipts on the source, so after a fault a chunk may run twice. "
+        "Default: off.",
+    )
+
+    field_order = ["source", "select", "statement", "allow_more_rows", "safe_to_repeat"]
+
+    def clean_source(self) -> str:
+        return str(self.cleaned_data["source"].lower())

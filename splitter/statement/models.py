@@ -1,0 +1,38 @@
+from django.db import models
+
+from console.kit.status import Status
+from splitter.engine.models import Server
+
+
+class Contact(models.Model):
+    """What one server last found when it tried one data source. The URL is never stored."""
+
+    class State(Status):
+        ASKED = "asked", "busy", "Testing"
+        REACHED = "reached", "good", "Reached"
+        FAILED = "failed", "bad", "Failed"
+        NOT_SET = "not_set", "off", "Not set"
+
+    source = models.TextField()
+    server = models.ForeignKey(Server, models.CASCADE, related_name="+")
+    instance = models.UUIDField(help_text="The worker that tested. The next may have another URL.")
+    state = models.CharField(max_length=10, choices=State)
+    finding = models.TextField(blank=True)
+    tested_at = models.DateTimeField("tested")
+
+    class Meta:
+        verbose_name = "data source"
+        ordering = ["source", "server__name"]
+        default_permissions = ["view"]
+        permissions = [
+            ("write_sql", "Can write, rehearse and start SQL on data sources"),
+            ("test_source", "Can test data sources"),
+        ]
+        constraints = [models.UniqueConstraint(fields=["source", "server"], name="one_contact")]
+
+    def __str__(self) -> str:
+        return f"{self.source} from {self.server}"
+
+    @property
+    def status(self) -> State:
+        return self.State(self.state)

@@ -1,0 +1,105 @@
+"""Evaluates a user's SELECT on the source: once, read-only, and a chunk at a time."""
+
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any
+
+import psycopg
+
+from console.kit.refusal import Refusal
+from splitter.engine import progress
+from splitter.engine.database import explain, is_transient
+from splitter.engine.keys import Keys
+from splitter.engine.models import Run
+from splitter.statement import session, text
+from splitter.statement.sources import Connection
+
+# As the engine's own cut, but it also counts the NULL and repeated keys, in the same pass.
+CUT = """
+    SELECT count(key), (array_agg(key) FILTER (WHERE key IS NOT NULL))::text,
+           coalesce(sum(copies) FILTER (WHERE key IS NULL), 0)::bigint, sum(copies)::bigint
+    FROM (SELECT key, copies, row_number() OVER (ROWS UNBOUNDED PRECEDING) - 1 AS position
+          FROM (SELECT key, count(*) AS copies FROM ({query}\n) AS selected (key)
+                GROUP BY key ORDER BY key) AS once
+         ) AS numbered
+    GROUP BY position / {size} ORDER BY position / {size}
+"""
+# Ends the query when its worker has been ended. PostgreSQL has the setting from version 14.
+WATCH_CLIENT = """
+    SELECT set_config(name, '1s', true) FROM pg_settings
+    WHERE name = 'client_connection_check_interval'
+"""
+ENGINE_TYPES = {"smallint": "bigint", "integer": "bigint", "bigint": "bigint", "uuid": "uuid"}
+
+
+class Selected:
+    """Iterating evaluates the query, and yields sorted, distinct keys."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        run: Run,
+        query: str,
+        values: Mapping[str, Any],
+        seconds: float = 0,
+    ) -> None:
+        self.connection, self.run = connection, run
+        self.seconds = seconds or run.frozen["select_timeout"]
+        self.query, self.values = text.selection(query).bind(values)
+        self.count = self.nulls = self.repeated = 0
+        self.source_type = self._find_type()
+        self.key_type = ENGINE_TYPES.get(self.source_type, "text")
+
+    def __iter__(self) -> Generator[Keys, None, None]:
+        cut = CUT.format(query=self.query, size=self.run.chunk_size)
+        # Streaming uses the extended protocol, in which a second statement is an error.
+        with self._reading() as cursor, closing(cursor.stream(cut, self.values)) as chunks:  # type: ignore[type-var]
+            for size, literal, nulls, rows in chunks:
+                self.count += size
+                self.nulls += nulls
+                self.repeated += rows - nulls - size
+                progress.report(f"Selecting: {self.count:,} keys", 0)
+                if size:
+                    yield Keys(literal, size, self.key_type)
+
+    def notes(self) -> Iterator[str]:
+        if self.nulls:
+            yield f"The selection gave {_rows(self.nulls)} with a NULL key, left out."
+        if self.repeated:
+            yield f"The selection repeats a key in {_rows(self.repeated)}. Each key counts once."
+
+    def _find_type(self) -> str:
+        with self._reading() as cursor:
+            # The limit is a parameter, which forces the extended protocol.
+            probe = f"SELECT * FROM ({self.query}\n) AS selected LIMIT ${len(self.values) + 1}"
+            columns = cursor.execute(probe, [*self.values, 0]).description or []
+            if len(columns) != 1:
+                raise Refusal(f"The selection must give one column, the key, not {len(columns)}.")
+            ((name, category),) = cursor.execute(
+                "SELECT format_type(oid, -1), typcategory FROM pg_type WHERE oid = $1",
+                [columns[0].type_code],
+            )
+        if name not in ENGINE_TYPES and category != "S":
+            raise Refusal(f"The selection's keys are of type {name}. Use integer, text or uuid.")
+        return str(name)
+
+    @contextmanager
+    def _reading(self) -> Iterator[psycopg.RawCursor[tuple[Any, ...]]]:
+        try:
+            with session.bounded(self.connection, self.run, self.seconds):
+                self.connection.execute(f"SET TRANSACTION READ ONLY; {WATCH_CLIENT}")
+                yield psycopg.RawCursor(self.connection)
+                raise psycopg.Rollback  # Or a setting that the query changed would stay.
+        except psycopg.errors.QueryCanceled as error:
+            raise Refusal(
+                f"The selection was stopped: {error.diag.message_primary}. "
+                f"Its select_timeout is {self.seconds:g} s."
+            ) from error
+        except psycopg.Error as error:
+            if is_transient(error):
+                raise
+            raise Refusal(f"The selection failed: {explain(error)}") from error
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

@@ -1,0 +1,53 @@
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+from django.views.decorators.http import require_POST
+
+from console.kit.pages import page, user_of
+from console.kit.refusal import Refusal
+from splitter.engine import component
+from splitter.engine.models import Run
+from splitter.engine.request import Request
+from splitter.engine.start import distribute_data
+from splitter.engine.summary import why_waiting
+from splitter.records.forms import RequestEditor
+from splitter.statement import contacts, rehearsal
+from splitter.statement.models import Contact
+
+
+@page("statement.test_source")
+@require_POST
+def test_source(request: HttpRequest, pk: int) -> HttpResponse:
+    contact = get_object_or_404(Contact, pk=pk)
+    if not contacts.ask(Contact.objects.filter(pk=pk)):
+        messages.warning(request, f"Server {contact.server} is offline, and cannot test it.")
+    return redirect("admin:statement_contact_changelist")
+
+
+@page("engine.start_run", "statement.write_sql")
+@require_POST
+def rehearse(request: HttpRequest) -> HttpResponse:
+    """Takes the form of Distribute Data or of a job, as it stands."""
+    editor = RequestEditor(component.find("statement"), request.POST, Request("statement"))
+    if not (wanted := editor.request()):
+        fields = [*editor.parameters, *editor.form]
+        problems = [f"{field.label}: {error}" for field in fields for error in field.errors]
+        return _result(request, problems=problems)
+    try:
+        run = distribute_data(rehearsal.request_for(wanted), user_of(request))
+    except Refusal as refusal:
+        return _result(request, problems=[refusal])
+    return _result(request, run=run)
+
+
+@page("engine.view_run")
+def rehearsal_result(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(Run, pk=pk, component_name="rehearsal")
+    return _result(request, run=run, waiting=why_waiting(run), problems=filter(None, [run.error]))
+
+
+def _result(request: HttpRequest, **context: Any) -> HttpResponse:
+    return TemplateResponse(request, "statement/rehearsal.html", context)

@@ -1,0 +1,146 @@
+"""Updating 1M rows of another cluster on two slots, beside one UPDATE and hand-chunked jobs.
+
+Each measurement has a fresh copy of the table. The contenders take turns, and medians are shown.
+"""
+
+import os
+import subprocess
+import sys
+from collections import defaultdict
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from statistics import median
+from uuid import uuid4
+
+import psycopg
+from django.conf import settings
+from rq import Queue, Worker
+
+from console.site.stack import postgres, redis
+from splitter.engine.request import Request
+from splitter.engine.start import distribute_data
+from tests.benchmarks.measure import peak_memory, report, timed
+from tests.splitter.statement.support import parameters, second_cluster
+from tests.support.cluster import eventually, wait_for
+
+JOBS = "tests.splitter.statement.by_hand"
+KEYS = {"bigint": "n", "uuid": "md5(n::text)::uuid"}
+IDS_A_JOB = (1000, 5000)
+
+
+def main(cluster, services, rows="1000000", rounds="3", large="10000000"):
+    rows, rounds, large = int(rows), int(rounds), int(large)
+    with second_cluster() as shop, other_workers() as queues:
+        worker = cluster.start({"LOADSPLITTER_SOURCE_SHOP": shop.url}, local=2)
+        contenders = {"one plain UPDATE": plain, "statement": product} | {
+            f"{name}, {size:,} ids a job": partial(by_hand, send, size)
+            for name, send in queues.items()
+            for size in IDS_A_JOB
+        }
+        ours = {}
+        for key_type in KEYS:
+            make_template(shop, key_type, rows)
+            times = defaultdict(list)
+            for _ in range(rounds):
+                for name, contender in contenders.items():
+                    times[name].append(measure(shop, contender, key_type, rows))
+            print(f" {rows:,} rows with {key_type} keys")
+            ours[key_type] = compare(times)
+        if not large:
+            return
+        make_template(shop, "bigint", large)
+        with peak_memory(lambda: worker.family) as peak:
+            seconds = measure(shop, product, "bigint", large)
+        growth = (seconds / large) / (ours["bigint"] / rows)
+        print(f" {large:,} rows with bigint keys, once")
+        report("statement", f"{seconds:.1f} s")
+        report(f"time per row, against {rows:,} rows", f"{growth:.2f}×", "flat", growth < 1.25)
+        report("largest worker process", f"{peak.mb:.0f} MB", "300 MB", peak.mb < 300)
+
+
+def compare(times):
+    for name, each in times.items():
+        report(name, f"{median(each):.2f} s ({min(each):.2f} to {max(each):.2f})")
+    ours = median(times.pop("statement"))
+    for name, each in times.items():
+        ratio, most = ours / median(each), 1.25 if "plain" in name else 1
+        report(f"statement against {name}", f"{ratio:.2f}×", f"under {most}×", ratio < most)
+    return ours
+
+
+def administer(shop, *statements):
+    with psycopg.connect(postgres.url(shop.home, "postgres"), autocommit=True) as connection:
+        for statement in statements:
+            connection.execute(statement)
+
+
+def make_template(shop, key_type, rows):
+    shop.reset()
+    shop.add_items(rows, key_type, KEYS[key_type])
+    shop.sql("VACUUM ANALYZE item")
+    administer(shop, "DROP DATABASE IF EXISTS pristine", "CREATE DATABASE pristine TEMPLATE shop")
+
+
+def measure(shop, contender, key_type, rows):
+    administer(
+        shop,
+        "DROP DATABASE shop (FORCE)",
+        "CREATE DATABASE shop TEMPLATE pristine OWNER shop",
+        "CHECKPOINT",
+    )
+    seconds = contender(shop, key_type)
+    assert shop.values() == {1: rows}
+    return seconds
+
+
+def plain(shop, key_type):
+    with timed() as clock:
+        shop.sql("UPDATE item SET value = value + 1")
+    return clock.seconds
+
+
+def product(shop, key_type):
+    run = wait_for(distribute_data(Request("statement", parameters=parameters())), 3600, every=0.5)
+    assert run.state == "succeeded", run.error
+    return run.seconds
+
+
+def by_hand(send, size, shop, key_type):
+    """Sorted ids are sent as they are read, and each worker keeps its connection."""
+    url, sent = f"{shop.url}&application_name={uuid4().hex}", 0
+    with timed() as clock, shop.connect() as connection, connection.cursor("ids") as cursor:
+        cursor.execute("SELECT id::text AS text FROM item ORDER BY id")
+        while part := cursor.fetchmany(size):
+            send(url, key_type, [key for (key,) in part])
+            sent += 1
+        connection.commit()
+        for _ in range(sent):
+            assert import_module(JOBS).redis.blpop("by hand: done", 4), "A job has failed."
+    return clock.seconds
+
+
+@contextmanager
+def other_workers():
+    """Two RQ workers that do not fork, which is RQ at its fastest, and two of Celery's."""
+    os.environ["BY_HAND_REDIS"] = url = redis.url(settings.HOME)
+    jobs = import_module(JOBS)
+    rq = ["rq.cli", "worker", "by-hand", "--url", url, "--quiet", "-w", "rq.SimpleWorker"]
+    celery = ["celery", "--app", JOBS, "worker", "--concurrency=2", "--without-mingle"]
+    with settings.HOME.log("by-hand").open("w") as log:
+        processes = [
+            subprocess.Popen([sys.executable, "-m", *command], stdout=log, stderr=log)
+            for command in (rq, rq, celery)
+        ]
+    try:
+        queue = Queue("by-hand", jobs.redis)
+        eventually(lambda: Worker.count(queue=queue) == 2 and jobs.app.control.ping(timeout=0.2))
+        yield {
+            "RQ": partial(queue.enqueue, jobs.add_one, description="add one", result_ttl=0),
+            "Celery": jobs.add_one_task.delay,
+        }
+    finally:
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            process.wait()

@@ -1,0 +1,137 @@
+"""A data source in a PostgreSQL cluster of its own, and shorthand for working on it."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+
+from console.site.stack import postgres, programs
+from console.site.stack.embedded import embedded_servers
+from console.site.stack.home import Home
+from console.site.stack.services import Services
+from splitter.engine.models import Attempt
+from splitter.engine.request import Request
+from splitter.engine.start import distribute_data
+from tests.support.cluster import eventually
+
+PASSWORD = "sesame-4711"
+ADD_ONE = "UPDATE item SET value = value + 1 WHERE id = ANY(:ids)"
+ITEM = """
+    CREATE TABLE item (
+        id {type} PRIMARY KEY, value int NOT NULL DEFAULT 0, price numeric DEFAULT 10,
+        ceiling int DEFAULT 1000, CONSTRAINT ceiling CHECK (value <= ceiling))
+"""
+
+
+@contextmanager
+def scratch_home():
+    home = Home(Path(tempfile.mkdtemp(prefix="loadsplitter source ", dir="/tmp")))
+    try:
+        yield home
+    finally:
+        shutil.rmtree(home.sockets, ignore_errors=True)
+        shutil.rmtree(home.path)
+
+
+@contextmanager
+def second_cluster():
+    with scratch_home() as home, embedded_servers(home, queue=False) as services:
+        postgres.create_database(home, "shop", "shop")
+        yield Shop(home, services)
+
+
+class Shop:
+    def __init__(self, home, services):
+        self.home, self.services = home, services
+        self.url = self.url_of("shop")
+
+    def url_of(self, login):
+        return postgres.url(self.home, "shop", f"{login}:{PASSWORD}")
+
+    def connect(self, login="shop", **options):
+        return psycopg.connect(self.url_of(login), **options)
+
+    def sql(self, statement, parameters=None, login="shop"):
+        with self.connect(login, autocommit=True) as connection:
+            cursor = connection.execute(statement, parameters)
+            return cursor.fetchall() if cursor.description is not None else None
+
+    def as_superuser(self, statement, parameters=None):
+        return self.sql(statement, parameters, postgres.NAME)
+
+    def reset(self):
+        self.as_superuser(
+            """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+               WHERE datname = 'shop' AND pid <> pg_backend_pid();
+               DROP SCHEMA IF EXISTS loadsplitter_runs, public CASCADE;
+               CREATE SCHEMA public AUTHORIZATION shop; REVOKE pg_read_all_stats FROM shop"""
+        )
+
+    def add_items(self, count, type="bigint", key="n"):
+        self.sql(
+            f"{ITEM.format(type=type)}; "
+            f"INSERT INTO item (id) SELECT {key} FROM generate_series(1, {count}) AS n"
+        )
+
+    def values(self):
+        return dict(self.sql("SELECT value, count(*) FROM item GROUP BY value"))
+
+    def sessions(self):
+        return self.sql("SELECT FROM pg_stat_activity WHERE application_name LIKE 'loadsplitter %'")
+
+    def caught_in(self, marker, server=None):
+        """The attempt whose transaction on the source sleeps in the statement with that comment."""
+
+        def find():
+            names = self.sql(
+                "SELECT application_name FROM pg_stat_activity "
+                "WHERE wait_event = 'PgSleep' AND query LIKE %s",
+                [f"%/* {marker} */%"],
+            )
+            pks = [name.split()[-1] for (name,) in names]
+            attempts = Attempt.objects.filter(pk__in=pks, ended_at=None)
+            return (attempts.filter(server=server) if server else attempts).first()
+
+        return eventually(find)
+
+    @contextmanager
+    def replica(self):
+        """Yields a connection to a streaming replica."""
+        with scratch_home() as home:
+            data, primary = home.path / "postgres", self.home.path / "postgres"
+            server = programs.postgres(None)
+            program = server.path.resolve().with_name("pg_basebackup")
+            options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
+            command = [program, "-d", postgres.url(self.home), "-D", data, *options]
+            subprocess.run(command, env=server.env, check=True)
+            for path in [data, *data.rglob("*")]:
+                os.chown(path, primary.stat().st_uid, primary.stat().st_gid)
+            home.sockets.mkdir(mode=0o711)
+            with Services(home) as services:
+                services.start(postgres.service(home))
+                with psycopg.connect(postgres.url(home), autocommit=True) as connection:
+                    yield connection
+
+
+def parameters(**given):
+    return {"source": "shop", "select": "SELECT id FROM item", "statement": ADD_ONE, **given}
+
+
+def start(request=None, **given):
+    wanted = {"chunk_size": 50, **(request or {})}
+    return distribute_data(Request("statement", parameters=parameters(**given), **wanted))
+
+
+def add_one(request=None, sleep=0, staging_sleep=0, below=2**62, **given):
+    """As the engine's counting component: it changes its rows, and sleeps holding their locks."""
+    return start(
+        request,
+        select=f"SELECT id FROM item, pg_sleep({staging_sleep}) /* staging */ WHERE id < {below}",
+        statement=f"WITH changed AS ({ADD_ONE} RETURNING 1) "
+        f"SELECT pg_sleep({sleep} + 0 * count(*)) /* working */ FROM changed",
+        **given,
+    )

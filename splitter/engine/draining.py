@@ -60,6 +60,7 @@ def _apart(attempt: Attempt, step: Step) -> Result | None:
         claims.prove(attempt)
         if not (chunk := next_chunk(attempt)):
             return None
+        transaction.set_rollback(True)  # It only took locks, and a commit would wait for the disk.
     result = step.run.component.process(step, chunk.keys(step.key_type))
     with transaction.atomic():
         ledger.record(step, claims.prove(attempt), chunk, result)

@@ -3,9 +3,9 @@
 from django.db.models.functions import Now
 
 from splitter.engine import ledger, planning
-from splitter.engine.component import offered_here
+from splitter.engine.component import offered_here, registry
 from splitter.engine.database import brief_transaction, end_connections
-from splitter.engine.models import Attempt, Event, Run
+from splitter.engine.models import Attempt, Event, Run, Server
 from splitter.engine.models.log import storable
 from splitter.engine.states import OPEN, Outcome, RunState, TaskState
 
@@ -26,7 +26,7 @@ def halt(run_id: int) -> None:
     attempts = Attempt.objects.filter(task__run=run, ended_at=None)
     end_connections([attempt.tag for attempt in attempts.only("pk")])
     works_elsewhere = not run.component.atomic and run.steps.exists()
-    if works_elsewhere and not set(run.needs) <= set(offered_here()):
+    if (works_elsewhere or _known_only_to_others(run)) and not {*run.needs} <= {*offered_here()}:
         return
     unmarked = list(run.component.halt(run)) if works_elsewhere else []
     with brief_transaction():
@@ -47,3 +47,9 @@ def halt(run_id: int) -> None:
             run.log("Paused.")
         else:
             planning.end(run)
+
+
+def _known_only_to_others(run: Run) -> bool:
+    """Without its module, this process cannot tell whether the component commits by itself."""
+    unknown = run.component_name not in registry and run.steps.exists()
+    return unknown and Server.objects.filter(offers__contains=run.needs).exists()

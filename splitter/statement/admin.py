@@ -12,8 +12,7 @@ class ContactScreen(ReadOnlyScreen):
     list_display = fields = readonly_fields = COLUMNS
     list_display_links = None
     list_filter = ["source", "server", "state"]
-    list_select_related = ["server"]
-    search_fields = ["source", "server__name", "finding"]
+    search_fields = ["source", "server", "finding"]
     live = True
     button_permission = "statement.test_source"
     when_empty = (

@@ -21,6 +21,7 @@ class Statement(SourceComponent):
     name = "statement"
     label = "SQL statement"
     form = StatementParameters
+    chunk_size = 10_000
     permission = "statement.write_sql"
     panel = "statement/panel.html"
     form_panel = "statement/form_panel.html"

@@ -17,21 +17,21 @@ State = Contact.State
 
 def ask(contacts: QuerySet[Contact]) -> int:
     """Returns how many servers will answer."""
-    return contacts.filter(server__in=Server.objects.filter(LIVE)).update(state=State.ASKED)
+    live = Server.objects.filter(LIVE).values("name")
+    return contacts.filter(server__in=live).update(state=State.ASKED)
 
 
 def answer(server: Server) -> None:
-    known, own = sources.known(), Contact.objects.filter(server=server)
-    found = {each.source: each for each in own}
-    if found.keys() - set(known):
-        Contact.objects.exclude(source__in=known).delete()
+    known = sources.known()
+    Contact.objects.exclude(source__in=known, server__in=Server.objects.values("name")).delete()
+    found = {each.source: each for each in Contact.objects.filter(server=server.name)}
     for name in known:
         last = found.get(name)
         if last is None or last.state == State.ASKED or last.instance != server.instance:
             state, finding = _test(name)
             result = {"state": state, "finding": storable(finding), "tested_at": Now()}
-            own.update_or_create(
-                server=server, source=name, defaults={**result, "instance": server.instance}
+            Contact.objects.update_or_create(
+                server=server.name, source=name, defaults={**result, "instance": server.instance}
             )
 
 

@@ -1,7 +1,6 @@
 from django.db import models
 
 from console.kit.status import Status
-from splitter.engine.models import Server
 
 
 class Contact(models.Model):
@@ -14,7 +13,7 @@ class Contact(models.Model):
         NOT_SET = "not_set", "off", "Not set"
 
     source = models.TextField()
-    server = models.ForeignKey(Server, models.CASCADE, related_name="+")
+    server = models.CharField(max_length=100)
     instance = models.UUIDField(help_text="The worker that tested. The next may have another URL.")
     state = models.CharField(max_length=10, choices=State)
     finding = models.TextField(blank=True)
@@ -22,7 +21,7 @@ class Contact(models.Model):
 
     class Meta:
         verbose_name = "data source"
-        ordering = ["source", "server__name"]
+        ordering = ["source", "server"]
         default_permissions = ["view"]
         permissions = [
             ("write_sql", "Can write, rehearse and start SQL on data sources"),

@@ -90,13 +90,17 @@ def end_all(connection: Connection, run: Run) -> None:
 
 @contextmanager
 def bounded(connection: Connection, run: Run, seconds: float = 0) -> Iterator[None]:
-    """A transaction under the run's time-outs, or with `seconds` for each statement."""
+    """A transaction under the run's time-outs.
+
+    The user's work has `seconds` for each statement, and as long between two. Bookkeeping that
+    idles as long as a dead worker's silence loses its locks.
+    """
     limit = seconds or run.frozen["statement_timeout"]
     bounds = {
         "statement": limit,
         # Waiting for a lock must end as a lock time-out, which is retried.
         "lock": min(run.frozen["lock_timeout"], limit / 2),
-        "idle": max(run.frozen["statement_timeout"], DEAD_AFTER.total_seconds()),
+        "idle": max(seconds, DEAD_AFTER.total_seconds()),
     }
     with connection.transaction():
         connection.execute(BOUNDS, {name: f"{each * 1000:.0f}" for name, each in bounds.items()})
@@ -106,7 +110,7 @@ def bounded(connection: Connection, run: Run, seconds: float = 0) -> Iterator[No
 @contextmanager
 def chunk_transaction(connection: Connection, run: Run) -> Iterator[None]:
     try:
-        with bounded(connection, run):
+        with bounded(connection, run, run.frozen["statement_timeout"]):
             # A deferred constraint would fail at the commit, where no row can be blamed.
             connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
             yield

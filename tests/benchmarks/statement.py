@@ -26,7 +26,7 @@ from tests.support.cluster import eventually, wait_for
 
 JOBS = "tests.splitter.statement.by_hand"
 KEYS = {"bigint": "n", "uuid": "md5(n::text)::uuid"}
-IDS_A_JOB = (1000, 5000)
+IDS_A_JOB = (1000, 10_000)
 
 
 def main(cluster, services, rows="1000000", rounds="3", large="10000000"):

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 from psycopg import OperationalError
 
-from splitter.engine import claims, component, control, progress, rescue, retention
+from splitter.engine import claims, component, control, halting, progress, rescue, retention
 from splitter.engine.models import Attempt, Run
 from splitter.engine.summary import find_run
 from splitter.statement import session
@@ -77,6 +77,17 @@ def test_a_closed_marker_shuts_out_a_session_that_the_halt_could_not_end(shop, s
     with pytest.raises(claims.Replaced):
         commit_on_the_source_only(attempt)
     assert shop.values() == {0: 70, 1: 50}
+
+
+def test_a_process_without_the_component_leaves_the_halt_to_a_server(shop, server, monkeypatch):
+    run = staged(server)
+    commit_on_the_source_only(claims.claim(server.instance))
+    with monkeypatch.context() as patch:
+        patch.delitem(component.registry, "statement")
+        control.pause(run.pk)
+    assert find_run(run.pk).state == "pausing"
+    halting.halt(run.pk)
+    assert ((run := find_run(run.pk)).state, run.done) == ("paused", 50)
 
 
 @pytest.mark.parametrize("committed", [True, False])

@@ -8,7 +8,7 @@ from django.core.management import CommandError, call_command
 from console.kit.refusal import Refusal
 from console.site import demo
 from console.site.stack import postgres
-from splitter.engine.models import Job, Run
+from splitter.engine.models import Job, Run, Server
 from splitter.engine.start import run_job
 from splitter.statement import contacts
 from splitter.statement import demo as sample
@@ -35,10 +35,13 @@ def test_each_server_tests_the_sources_when_it_starts_and_when_asked(shop, clien
 
     monkeypatch.setenv("LOADSPLITTER_SOURCE_SHOP", shop.url.replace("/shop?", "/gone?"))
     contacts.answer(a)
-    assert (contact := Contact.objects.get(server=a)).state == "reached"
+    assert (contact := Contact.objects.get(server="a")).state == "reached"
     assert "Testing" in operator.post(f"/sources/{contact.pk}/test/", follow=True).text
     contacts.answer(a)
     assert "does not exist" in operator.get(LIST).text
+    Server.objects.get(name="b").delete()
+    contacts.answer(a)
+    assert list(Contact.objects.all()) == [contact]
 
 
 def test_the_command_tests_from_real_servers(shop, cluster):

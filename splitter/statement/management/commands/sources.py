@@ -25,16 +25,16 @@ class Command(commands.Command):
         if name and name not in known:
             raise unknown("data source", name, known)
         names = [name] if name else known
-        chosen = Contact.objects.filter(source__in=names).select_related("server")
+        chosen = Contact.objects.filter(source__in=names)
         if action == "test":
-            live = Server.objects.filter(LIVE)
+            live = Server.objects.filter(LIVE).values("name")
             chosen = chosen.filter(server__in=live)
             contacts.ask(chosen)
             answered = chosen.exclude(state=Contact.State.ASKED)
             deadline = time.monotonic() + PATIENCE_SECONDS
             while answered.count() < len(names) * live.count() and time.monotonic() < deadline:
                 time.sleep(0.1)
-        rows = [[str(getattr(each, column)) for column in COLUMNS] for each in chosen]
+        rows = [[getattr(each, column) for column in COLUMNS] for each in chosen]
         table = commands.as_table([*map(str.capitalize, COLUMNS)], rows)
         self.result([dict(zip(COLUMNS, row, strict=True)) for row in rows], table)
         if action == "test":

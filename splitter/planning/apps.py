@@ -3,3 +3,8 @@ from django.apps import AppConfig
 
 class PlanningConfig(AppConfig):
     name = "splitter.planning"
+    verbose_name = "Planning"
+    operator_permissions = [
+        "planning.change_facts",
+        *(f"planning.{verb}_variant" for verb in ("add", "change", "delete")),
+    ]

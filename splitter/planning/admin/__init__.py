@@ -1,0 +1,1 @@
+from splitter.planning.admin import providers, sequences  # noqa: F401

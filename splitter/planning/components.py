@@ -1,0 +1,172 @@
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from django import forms
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.dispatch import receiver
+
+from console.kit.forms import PairsField
+from console.kit.refusal import Refusal, some
+from console.kit.section import within
+from splitter.engine import progress
+from splitter.engine.component import Component, Result, Selection, register
+from splitter.engine.keys import Keys
+from splitter.engine.models import Configuration, Run, Step
+from splitter.engine.request import Request
+from splitter.engine.signals import run_reopened, run_started
+from splitter.planning import freezing, locking, packages
+from splitter.planning.execution import execute
+from splitter.planning.fields import NameField, TermsField
+from splitter.planning.filters import exactly
+from splitter.planning.models import Release, Sequence, Variant
+from splitter.planning.models.locks import operations
+from splitter.planning.packaging import AUTOMATIC, Packaging
+from splitter.planning.preferences import CONFIGURATION
+
+WHOLE = "Whole sequence"
+
+
+class SequenceParameters(forms.Form):
+    sequence = NameField("planning sequence", Sequence.names, help_text="The sequence to execute.")
+    variant = NameField(
+        "variant",
+        Variant.names,
+        required=False,
+        help_text="Gives the variables their values. Default: none.",
+    )
+    without_packaging = forms.BooleanField(
+        required=False,
+        help_text="Save the whole sequence, or nothing. Default: step by step, in packages.",
+    )
+    values = TermsField(
+        required=False, help_text="Such as “uplift: 3.5”, one to a line. Default: the variant's."
+    )
+    packaging = PairsField(
+        required=False,
+        help_text="By step number: “10: none”, “10: 8 packages” or “20: 10 per account from "
+        "cubes”. Default: as each step says.",
+    )
+
+
+@register
+class ExecuteSequence(Component):
+    """A key is the number of a package."""
+
+    name = "planning"
+    label = "Planning sequence"
+    form = SequenceParameters
+    has_failure_limit = False
+    panel = "planning/panel.html"
+
+    def authorize(self, request: Request, user: User, saved: bool) -> None:
+        super().authorize(request, user, saved)
+        others = Variant.objects.exclude(user__in=["", user.username])
+        name = str(request.parameters.get("variant")).replace("\0", "")
+        if variant := others.filter(name=name).first():
+            raise PermissionDenied(_not_yours(variant.name, variant.user))
+
+    def check(self, request: Request) -> None:
+        parameters = self.parameters(request.parameters)
+        freezing.packaged_steps(Sequence.find(parameters["sequence"]), parameters["packaging"])
+
+    def freeze(self, request: Request) -> dict[str, Any]:
+        return freezing.freeze(super().freeze(request))
+
+    def title(self, request: Request, frozen: dict[str, Any]) -> str:
+        return f"Sequence {frozen['sequence']}" + f", {frozen['variant']}" * bool(frozen["variant"])
+
+    def next_step(self, run: Run) -> Selection | None:
+        place, labels = run.steps.count(), _labels(run)
+        if place == len(labels):
+            return None
+        if run.tasks.filter(failed__gt=0).exists():
+            run.log(f"{labels[place]} does not start, because a package has failed.")
+            return None
+        with within(labels[place]):
+            context = _inherited(run, labels[place]) or self._cut(run, place)
+        keys = Keys.cut(range(1, len(context["packages"]) + 1), 1)
+        return Selection(labels[place], keys, context, chunk_size=1, split="by keys")
+
+    def process(self, step: Step, keys: Keys) -> Result:
+        run, name = step.run, step.context["characteristic"]
+        package = exactly({name: step.context["packages"][keys[0] - 1]} if name else {})
+        counters: Counter[str] = Counter()
+        for place, operation in enumerate(operations(run.frozen)):
+            if run.frozen["whole"]:
+                progress.report(run.frozen["steps"][place]["label"])
+            if run.frozen["whole"] or place == step.number - 1:
+                counters.update(execute(operation, package))
+        locking.prove(run)
+        return Result(counters)
+
+    def describe(self, step: Step, keys: list[Any]) -> Mapping[Any, str]:
+        if not (name := step.context["characteristic"]):
+            return dict.fromkeys(keys, step.label)
+        values = step.context["packages"]
+        return {
+            key: f"{step.label}, package {key} ({name} {some(values[int(key) - 1], 5)})"
+            for key in keys
+        }
+
+    def finish(self, run: Run) -> None:
+        locking.release(run)
+
+    def purge(self, run: Run) -> None:
+        Release.objects.filter(run=run).delete()
+
+    def _cut(self, run: Run, place: int) -> dict[str, Any]:
+        how = Packaging(**run.frozen["steps"][place]["packaging"])
+        context = packages.cut(operations(run.frozen)[place], how)
+        if how.type == AUTOMATIC and not context["characteristic"]:
+            run.note(f"{_labels(run)[place]} is one subjob: no characteristic is permitted.")
+        return context
+
+
+@receiver(run_started)
+def begin(run: Run, **_: Any) -> None:
+    if run.component_name != ExecuteSequence.name:
+        return
+    if run.frozen["owner"] not in ("", run.user and run.user.username):
+        raise Refusal(_not_yours(run.frozen["variant"], run.frozen["owner"]), "variant")
+    if run.takes_over and _outline(run) != _outline(run.takes_over):
+        raise Refusal(
+            f"To take over run {run.takes_over_id}, the steps, their filters and the "
+            "characteristics that they may be packaged by must be the same.",
+            "take_over",
+        )
+    if not run.request.configuration and (default := CONFIGURATION.get()):
+        run.layout_data = asdict(Configuration.objects.layout(default))
+        run.save(update_fields=["layout_data"])
+    locking.take(run)
+
+
+@receiver(run_reopened)
+def go_on(run: Run, confirmed: bool, **_: Any) -> None:
+    if run.component_name == ExecuteSequence.name:
+        locking.take_again(run, confirmed)
+
+
+def _labels(run: Run) -> list[str]:
+    return [WHOLE] if run.frozen["whole"] else [step["label"] for step in run.frozen["steps"]]
+
+
+def _outline(run: Run) -> list[object]:
+    steps = [(each.filter, each.function.obstacles(each.level)) for each in operations(run.frozen)]
+    return [_labels(run), steps]
+
+
+def _inherited(run: Run, label: str) -> dict[str, Any] | None:
+    """A run that takes over is left package numbers, which must stand for the same values."""
+    earlier = run.takes_over
+    while earlier:
+        if step := earlier.steps.filter(label=label[:200]).first():
+            return step.context
+        earlier = earlier.takes_over
+    return None
+
+
+def _not_yours(variant: str, owner: str) -> str:
+    return f"The variant {variant} belongs to {owner}, who alone may run it."

@@ -1,0 +1,192 @@
+import calendar
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from django import forms
+
+from console.kit import sql
+from console.kit.files.export import Export
+from console.kit.files.survey import Type
+from console.kit.files.table import BadRow
+from console.kit.files.text import fold
+from console.kit.refusal import Refusal, quote, some, unknown
+from console.kit.section import within
+from splitter.engine.models import Run
+from splitter.imports.kind import Field, Kind, register
+from splitter.imports.options import Options
+from splitter.imports.rows import Rows
+from splitter.planning import filters, loading, notation
+from splitter.planning.models import Cube, Value
+from splitter.planning.notation import MAX_VALUE, UNASSIGNED
+from splitter.planning.reports import export_facts
+from splitter.planning.shapes import CUBE, Level, Shape
+from splitter.planning.storage import column, literal, table
+
+MONTHS = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:]])
+# A heading such as 2026, Q1, 2026-03 or Mar, but not “Total 2026”.
+PERIOD = re.compile(
+    rf"(?:{MONTHS}|[a-z]{{0,2}}[0-9]+)(?:[-/. ']*[a-z]{{0,2}}[0-9]+)*", re.IGNORECASE
+)
+
+
+class FactOptions(forms.Form):
+    replace = forms.CharField(
+        required=False,
+        help_text="A filter, such as “scenario: 3, year: 2026”: its facts are cleared first. "
+        "Default: none.",
+    )
+    across = forms.CharField(
+        required=False,
+        help_text="For a file with a column for each year or period: the characteristic whose "
+        "values those headings are. Default: none.",
+    )
+    key_figure = forms.CharField(
+        required=False,
+        help_text="The key figure that those columns hold. Default: the cube's only one.",
+    )
+
+
+def fields_of(cubes: Iterable[Cube]) -> list[Field]:
+    level = Level.whole([cube.shape for cube in cubes], several=False)
+    return [
+        Field(CUBE, "The name of the cube.", required=True),
+        *(
+            Field(name, f"A characteristic. Empty is {UNASSIGNED}.", max_length=MAX_VALUE)
+            for name in level.characteristics
+        ),
+        *(Field(name, "A key figure. Empty is zero.", Type.NUMBER) for name in level.decimals),
+    ]
+
+
+class EveryCubesFields(Sequence[Field]):
+    """Read when they are used, since kinds are registered and listed without a database."""
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Field]:
+        return iter(fields_of(Cube.objects.all()))
+
+    def __getitem__(self, index: Any) -> Any:
+        return [*iter(self)][index]
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+@register
+class Facts(Kind):
+    name = "plan-facts"
+    label = "Planning facts"
+    fields: Sequence[Field] = EveryCubesFields()
+    identity = ["line", CUBE]  # No row repeats another: those for one cell are summed.
+    form = FactOptions
+    import_permission = "planning.change_facts"
+    export_permission = "planning.view_cube"
+
+    def for_import(self, options: Options) -> Self:
+        own = super().for_import(options)
+        named = [value.strip() for name, value in options.set.items() if fold(name) == CUBE]
+        own.cubes = [Cube.find(name, "set") for name in named] or list(Cube.objects.all())
+        own.is_one_cube, own.fields = bool(named), fields_of(own.cubes)
+        if own.chosen["across"]:
+            own.others, own.typed_by = "values of a characteristic", CUBE
+        elif own.chosen["key_figure"]:
+            raise Refusal("--key-figure goes with --across.", "key_figure")
+        return own
+
+    cubes: list[Cube]
+    is_one_cube: bool
+
+    def known_types(self, owners: set[str], columns: Iterable[str]) -> dict[str, Type]:
+        known = set(Value.objects.of(self.chosen["across"]))
+        return {
+            heading: Type.NUMBER if heading in known or PERIOD.fullmatch(heading) else Type.TEXT
+            for heading in columns
+        }
+
+    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+        if not self.is_one_cube:
+            named = {name for (name,) in sql.fetch("SELECT DISTINCT cube FROM import_rows")}
+            self.cubes = [cube for cube in self.cubes if cube.name in named]
+        names = literal([cube.name for cube in self.cubes])
+        return rows.where(f"r.cube <> ALL({names})", CUBE, "is not a cube")
+
+    def load(self, rows: Rows) -> tuple[int, int]:
+        results = [self._load(cube, rows) for cube in loading.guarded(self.cubes)]
+        rows.count = sum(each.cells for each in results)
+        rounded = sum(each.rounded for each in results)
+        self.notes.append(f"Values rounded to their key figure's decimals: {rounded:,}.")
+        if self.chosen["replace"]:
+            removed = sum(each.removed for each in results)
+            self.notes.append(f"Facts removed from the replaced slice: {removed:,}.")
+        return sum(each.created for each in results), sum(each.updated for each in results)
+
+    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
+        self.refuse_run(run)
+        region = filters.fixed_region(notation.parse("\n".join(map(":".join, only.items()))))
+        everything = Level.whole([cube.shape for cube in Cube.objects.all()], several=True)
+        everything.require_region(region)
+        return export_facts(everything.reached(region), region)
+
+    def _load(self, cube: Shape, rows: Rows) -> loading.Loaded:
+        across = self.chosen["across"]
+        if across and across not in cube.characteristics:
+            raise unknown("characteristic", across, cube.characteristics, "across")
+        names = [name for name in cube.characteristics if name != across]
+        for name in (name for name in names if not rows.has(name)):
+            raise Refusal(
+                f"No column gives {quote(name)}. Name one with --map {name}=COLUMN, or give every "
+                f"row one value with --set {name}=VALUE. If the headings of several columns are "
+                f"its values, use --across {name}.",
+                name,
+            )
+        cell = [f"""coalesce("{name}", '{UNASSIGNED}') AS {column(name)}""" for name in names]
+        figures, values, source = self._wide(cube, rows) if across else self._long(cube, rows)
+        query = f"SELECT {', '.join(cell + values)} FROM {source} AND cube = {literal(cube.name)}"
+        loaded = loading.load(cube, query, figures, self._slice(cube))
+        if loaded.created:
+            sql.execute(f"ANALYZE {table(cube)}")
+        return loaded
+
+    def _long(self, cube: Shape, rows: Rows) -> tuple[list[str], list[str], str]:
+        if not (figures := [name for name in cube.decimals if rows.has(name)]):
+            raise Refusal(
+                f"No column gives a key figure of {cube.name}: {some(list(cube.decimals))}. "
+                "Name one with --map FIELD=COLUMN.",
+                "map",
+            )
+        values = [f'coalesce("{name}", 0) AS {column(name)}' for name in figures]
+        return figures, values, "import_rows WHERE true"
+
+    def _wide(self, cube: Shape, rows: Rows) -> tuple[list[str], list[str], str]:
+        across, figure = self.chosen["across"], self.chosen["key_figure"]
+        if not figure and len(cube.decimals) > 1:
+            raise Refusal("Say with --key-figure which key figure the columns hold.", "key_figure")
+        figure = figure or next(iter(cube.decimals))
+        Level.whole([cube], several=False).require_figures([figure])
+        periods = {
+            name: each.heading
+            for name, each in rows.others.items()
+            if each.type == Type.NUMBER and len(each.heading) <= MAX_VALUE
+        }
+        if rows.count and not periods:
+            raise Refusal(f"No heading is a period, or a known value of {across}.", "across")
+        left_out = [each.heading for name, each in rows.others.items() if name not in periods]
+        if left_out := left_out + [name for name in (across, *cube.decimals) if rows.has(name)]:
+            self.notes.append(f"Columns left out: {some([quote(each) for each in left_out], 30)}.")
+        spread = f"unnest({literal([*periods.values()])}, ARRAY[{', '.join(periods)}]::numeric[])"
+        values = [f"_heading AS {column(across)}", f"_value AS {column(figure)}"]
+        source = f"import_rows, {spread} AS spread (_heading, _value) WHERE _value IS NOT NULL"
+        return [figure], values, source
+
+    def _slice(self, cube: Shape) -> filters.Region | None:
+        if not self.chosen["replace"]:
+            return None
+        with within("--replace"):
+            region = filters.fixed_region(notation.parse(self.chosen["replace"]))
+            if not region:
+                raise Refusal("Name a characteristic and its values, such as “scenario: 3”.")
+            Level.whole([cube], several=True).require_characteristics(region)
+        return region

@@ -1,0 +1,17 @@
+from decimal import Decimal
+
+from django import template
+
+from splitter.planning import notation
+
+register = template.Library()
+
+
+@register.filter
+def figure(value: Decimal | None) -> str:
+    return "" if value is None else f"{value:,f}"
+
+
+@register.filter
+def terms(written: notation.Written) -> str:
+    return notation.spell(written, ", ")

@@ -28,6 +28,7 @@ from splitter.planning.models.providers import figure_names, find_provider, prov
 from splitter.planning.notation import MAX_VALUE, in_order
 from splitter.planning.packaging import MAX_VALUES
 
+LONG_LISTS = {"values", "characteristics", "lock_relevant", "keys"}
 FUNCTION_PARAMETERS = [
     *("over", "from", "to", "percent", "formula"),
     *("keys", "reference", "reference_figure", "key_figures"),
@@ -36,6 +37,11 @@ FUNCTION_PARAMETERS = [
 
 class WholeForm(forms.ModelForm[Any]):
     """The model's rules span its fields, so they are asked only once every field is right."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in self.fields.keys() & LONG_LISTS:
+            self.fields[name].widget.attrs["rows"] = 7
 
     def _post_clean(self) -> None:
         if not self.errors:
@@ -57,7 +63,6 @@ class CharacteristicForm(WholeForm):
         super().__init__(*args, **kwargs)
         self.initial["values"] = self.before = self.instance.values
         self.cubes = list(Cube.objects.filter(characteristics__contains=[self.instance.name]))
-        self.fields["values"].widget.attrs["rows"] = 12
 
     def clean_name(self) -> str:
         name = self.cleaned_data["name"]

@@ -23,9 +23,10 @@ class FunctionScreen(Screen):
     list_filter = ["type", "aggregation_level"]
     search_fields = ["name"]
     when_empty = "There are no functions. Add one on an aggregation level."
-    # One that holds something stays in view, since it may be why the form is refused.
+    # One that holds something stays in view, since it may be why the form is refused. On a
+    # read-only form the script does not know the type.
     conditional_fields = {
-        name: f"{name} || {[kind for kind, own in PARAMETERS.items() if name in own]}"
+        name: f"!type || {name} || {[kind for kind, own in PARAMETERS.items() if name in own]}"
         ".includes(type)"
         for name in forms.FUNCTION_PARAMETERS
     }
@@ -35,10 +36,12 @@ class StepInline(StackedInline):
     model = SequenceStep
     form = forms.StepForm
     fields = [
-        ("number", "function", "input_template"),
+        ("number", "input_template"),
+        "function",
         "filter",
-        ("packaging", "values_from"),
-        ("packages", "characteristic", "values_per_package"),
+        ("packaging", "packages"),
+        ("characteristic", "values_per_package"),
+        "values_from",
     ]
 
     def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
@@ -124,7 +127,7 @@ class VariantScreen(Screen):
 
 @admin.register(Lock)
 class LockScreen(ReadOnlyScreen):
-    list_display = ["holder", "status", "run__user", "taken_at", "regions"]
+    list_display = ["holder", "status", "user", "taken_at", "regions"]
     list_display_links = None
     list_filter = ["cubes"]
     list_select_related = ["run__user"]
@@ -146,6 +149,10 @@ class LockScreen(ReadOnlyScreen):
     @admin.display(description="State", ordering="run__state")
     def status(self, lock: Lock) -> str:
         return lock.run.status.badge
+
+    @admin.display(description="Started by", ordering="run__user")
+    def user(self, lock: Lock) -> object:
+        return lock.run.user
 
     @admin.display(description="Locks")
     def regions(self, lock: Lock) -> str:

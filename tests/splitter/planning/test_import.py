@@ -1,12 +1,15 @@
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.urls import reverse
 
 from console.kit import config_file
 from console.kit.files.export import write_csv
 from console.kit.refusal import Refusal
+from splitter.engine.models import Run
 from splitter.imports import kind
 from splitter.planning.models import Characteristic
 from tests.splitter.planning.support import CUBE, facts, put, set_up
-from tests.support.work import assert_invariants, command, exported, load
+from tests.support.work import assert_invariants, command, exported, load, work
 
 pytestmark = pytest.mark.django_db
 
@@ -50,6 +53,16 @@ def test_a_column_for_each_period():
     assert "Columns left out: “Total”, “Note”." in outcome.notes
     with pytest.raises(Refusal, match="Line 2, column “2026”: “lots” is not a number"):
         put("a,1,lots", "account,version,2026", across="month")
+
+
+def test_uploading_in_the_console(administrator):
+    set_up("old,1,x,1")
+    file = SimpleUploadedFile("plan.csv", b"Konto,version,2026\na,1,2.005\n")
+    address = administrator.post(reverse("upload"), {"kind": "plan-facts", "file": file}).url
+    assert "map-account" in administrator.get(address).text
+    choices = {"set-cube": "Plan", "map-account": "Konto", "across": "month"}
+    administrator.post(address, {**choices, "replace": "version: 1", "start": "", "token": "one"})
+    assert (work(Run.objects.get()).state, facts()) == ("succeeded", "a,1,2026,2.01")
 
 
 def test_an_export_of_every_cube_imports_unchanged():

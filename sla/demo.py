@@ -46,11 +46,12 @@ def load(servers: list[str]) -> None:
         allowed = rule.steps["deadline"].length or timedelta()
         is_open = number >= RESOLVED
         age = allowed * chance.uniform(0, 5 if rule.hours else 1.2)
-        start = now - (age if is_open else timedelta(days=chance.uniform(14, 75)))
+        start = now - (age if is_open else timedelta(days=chance.uniform(0, 60)))
         desk = chance.choice(DESKS)
         case = Case(0, f"SAMPLE-{number + 1:04}", level, start.replace(microsecond=0), desk, desk)
         case.plan(rule)
         if not is_open:
-            case.resolved = case.clock(rule).add(start, allowed * chance.lognormvariate(-0.8, 0.6))
+            took = allowed * chance.lognormvariate(-0.8, 0.6)
+            case.resolved = min(case.clock(rule).add(case.start, took), now)
         cases.append(case)
     store.insert(cases)

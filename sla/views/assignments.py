@@ -34,7 +34,7 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
         working_time_left=timeline.working_time_left(assignment),
         timeline=TimelineTable(timeline.timeline(assignment)),
         hidden=max(assignment.events.count() - timeline.SHOWN, 0),
-        form=style(ReassignForm()),
+        form=style(ReassignForm(initial={"assignee": assignment.assignee})),
     )
 
 

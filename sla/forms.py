@@ -75,7 +75,7 @@ class CalendarForm(forms.ModelForm[Calendar]):
 class ServiceLevelForm(forms.ModelForm[ServiceLevel]):
     class Meta:
         model = ServiceLevel
-        exclude = ["outdated"]  # noqa: DJ006 (nineteen fields, all of them the user's)
+        exclude = ["outdated"]  # noqa: DJ006 (all the others are the user's)
         field_classes = {f"{type}_channels": ListField for type in TYPES}
 
 

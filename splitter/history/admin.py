@@ -37,7 +37,7 @@ class CriteriaScreen(Screen):
             },
         ),
     ]
-    change_form_outer_after_template = "history/criteria_preview.html"
+    change_form_outer_before_template = "history/criteria_preview.html"
     button_permission = "engine.start_run"
     when_empty = "There are no criteria. Import history orders, then add criteria for their years."
 

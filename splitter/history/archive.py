@@ -25,12 +25,12 @@ from splitter.history.rebuild import EnterpriseParameters
 MAX_DAYS = 100_000
 REBUILD = "Rebuild the index first (rebuild_order_index)."
 # Moves those of the orders that are still staged and old enough.
-MOVE = """
+MOVE = f"""
     WITH moved AS (
         DELETE FROM history_liveorder live USING history_staged staged
-        WHERE live.id = ANY(%(keys)s::bigint[]) AND staged.order_id = ANY(%(keys)s::bigint[])
+        WHERE live.id = {store.KEYS}
           AND staged.order_id = live.id AND staged.version = live.version
-          AND live.order_date < %(before)s
+          AND live.order_date < %s
         RETURNING live.*, staged.index_name),
     unstaged AS (DELETE FROM history_staged WHERE order_id = ANY(ARRAY(SELECT id FROM moved)))
     INSERT INTO history_archivedorder
@@ -78,7 +78,7 @@ class Archive(OrderComponent):
         store.hold_imports()
         # Again, since the index may have been lost while the run worked or was paused.
         _require_held(self.index(step.run), store.indexed().filter(store.Among(keys)))
-        moved = sql.execute(MOVE, {"keys": keys.literal, "before": step.run.frozen["before"]})
+        moved = sql.execute(MOVE, [keys.literal, step.run.frozen["before"]])
         passed = {"no_longer_staged": keys.size - moved} if moved < keys.size else {}
         return Result({"archived": moved, **passed})
 

@@ -47,10 +47,11 @@ class Rebuild(OrderComponent):
         store.hold_imports()
         orders, result = Order.objects.filter(store.Among(keys)), Result()
         for name in sorted(set(orders.values_list("index_name", flat=True)) - {""}):
-            receipt = self.index(step.run).put(name, orders.filter(index_name=name))
+            batch = store.Source(Order.objects.filter(index_name=name)).batch(keys)
+            receipt = self.index(step.run).put(name, batch)
             if receipt.postponed:
                 raise Unreachable(receipt.postponed)
-            result += Result({"indexed": receipt.acknowledged.size}, receipt.refused)
+            result += Result({"indexed": receipt.count}, receipt.refused)
         return result
 
 

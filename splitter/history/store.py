@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.db.models import Exists, F, Lookup, OuterRef, QuerySet, Value
+from django.db.models.query import RawQuerySet
 from django.utils.timezone import get_default_timezone
 
 from console.kit import sql
@@ -11,6 +12,7 @@ from splitter.engine.keys import Keys
 from splitter.engine.models import Run
 from splitter.engine.models.log import storable
 from splitter.history import months
+from splitter.history.index.base import Receipt
 from splitter.history.models import IndexException, LiveOrder, Order, Staged
 from splitter.history.scope import Scope
 
@@ -20,18 +22,24 @@ IS_WAIVED = Exists(IndexException.objects.filter(order=OuterRef("pk"), waived=Tr
 
 # Stages acknowledged orders, and clears their exceptions. A second run stages none of them again.
 STAGE = """
-    WITH cleared AS (DELETE FROM history_indexexception WHERE order_id = ANY(%(keys)s::bigint[]))
+    WITH acknowledged AS (
+        SELECT * FROM unnest(%s::bigint[], %s::int[]) AS receipt (id, version)),
+    cleared AS (
+        DELETE FROM history_indexexception WHERE order_id = ANY(ARRAY(SELECT id FROM acknowledged)))
     INSERT INTO history_staged AS staged (order_id, version, index_name, run_id)
-    SELECT id, version, %(index)s, %(run)s FROM history_liveorder WHERE id = ANY(%(keys)s::bigint[])
+    SELECT id, version, %s, %s FROM acknowledged
     ON CONFLICT (order_id) DO UPDATE
     SET (version, index_name, run_id) = (excluded.version, excluded.index_name, excluded.run_id)
     WHERE staged.version <> excluded.version
 """
+HOLD_IMPORTS = f"SELECT pg_advisory_xact_lock_shared(hashtextextended('{ORDERS_LOCK}', 0))"
+# Behind a subquery, the planner does not estimate each key, which takes as long as fetching it.
+KEYS = "ANY((SELECT %s::bigint[])::bigint[])"
 
 
 def hold_imports() -> None:
     """No import changes an order until this transaction ends. Other batches go on."""
-    sql.execute("SELECT pg_advisory_xact_lock_shared(hashtextextended(%s, 0))", [ORDERS_LOCK])
+    sql.execute(HOLD_IMPORTS)
 
 
 class Among(Lookup[Any]):
@@ -44,7 +52,18 @@ class Among(Lookup[Any]):
 
     def as_sql(self, compiler: Any, connection: Any) -> Any:
         column, _ = compiler.compile(self.lhs)
-        return f"{column} = ANY(%s::bigint[])", [self.rhs.value]
+        return f"{column} = {KEYS}", [self.rhs.value]
+
+
+class Source:
+    """A query of orders, compiled once for all the batches that are taken from it."""
+
+    def __init__(self, orders: QuerySet[Any]) -> None:
+        self.query, self.parameters = orders.query.sql_with_params()
+
+    def batch(self, keys: Keys) -> RawQuerySet[Any]:
+        query = f"SELECT * FROM ({self.query}) AS source WHERE id = {KEYS}"
+        return LiveOrder.objects.raw(query, (*self.parameters, keys.literal))
 
 
 def within(scope: Scope) -> QuerySet[LiveOrder]:
@@ -66,8 +85,8 @@ def indexed() -> QuerySet[Order]:
     return Order.objects.exclude(index_name="")
 
 
-def stage(keys: Keys, index_name: str, run: Run) -> int:
-    return sql.execute(STAGE, {"keys": keys.literal, "index": index_name, "run": run.pk})
+def stage(receipt: Receipt, index_name: str, run: Run) -> int:
+    return sql.execute(STAGE, [receipt.keys, receipt.versions, index_name, run.pk])
 
 
 def list_exceptions(reasons: Mapping[int, str], index_name: str, run: Run) -> None:

@@ -1,32 +1,27 @@
 """The History Mass Sync agent: a round is a step, and a batch is a chunk."""
 
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Any
 
 from django import forms
-from django.db import transaction
-from django.db.models import QuerySet
 from django.dispatch import receiver
 
 from console.kit.refusal import quote, suggest
-from splitter.engine import claims, progress
 from splitter.engine.component import Result, Selection
-from splitter.engine.isolation import isolate
 from splitter.engine.keys import Keys
 from splitter.engine.models import Configuration, Run, Step
 from splitter.engine.request import Request
 from splitter.engine.signals import run_started
-from splitter.history import rounds, store
+from splitter.history import rounds
 from splitter.history.batching import Sizes
 from splitter.history.component import OrderComponent
+from splitter.history.executor import Executor
 from splitter.history.index import choice
-from splitter.history.index.base import Unreachable
 from splitter.history.models import (
     Enterprise,
     IndexException,
-    LiveOrder,
     SavedIndex,
-    Staged,
     SyncCriteria,
 )
 from splitter.history.scope import Scope
@@ -81,48 +76,16 @@ class Sync(OrderComponent):
         return Selection(label, found.batches, {"last": found.last}, chunk_size=sizes.batch)
 
     def process(self, step: Step, keys: Keys) -> Result:
-        batch = Batch(self, step.run)
-        return batch.execute(keys) if self.atomic else batch.execute_apart(keys)
+        executor = self._executor(step, step.run.epoch)
+        return executor.execute(keys) if self.atomic else executor.execute_apart(keys)
 
     def finish(self, run: Run) -> None:
         if IndexException.objects.filter(run=run).exists():
             run.note("The orders that failed are under Exceptions. The next trigger tries them.")
 
-
-class Batch:
-    """executeJob: indexes orders, then stages those that the index has acknowledged."""
-
-    def __init__(self, sync: Sync, run: Run) -> None:
-        self.run, self.index, self.name = run, sync.index(run), run.frozen["index"]
-        # An import may have changed an order since the round was read.
-        self.orders: QuerySet[LiveOrder] = store.pending(store.within(Scope(**run.frozen["scope"])))
-        self.postponed = ""
-
-    def execute(self, keys: Keys) -> Result:
-        store.hold_imports()
-        result = isolate(keys, self._index_and_stage, transaction.atomic, lambda: None)
-        store.list_exceptions(result.failed, self.name, self.run)
-        return result
-
-    def execute_apart(self, keys: Keys) -> Result:
-        """Commits by itself, so the result is read back: earlier tries may have done a part."""
-        refused = IndexException.objects.filter(
-            store.Among(keys, "order"), run=self.run, epoch=self.run.epoch
-        )
-        self.orders = self.orders.exclude(pk__in=refused.values("order"))
-        with transaction.atomic():
-            claims.prove(progress.current_attempt())
-            self.execute(keys)
-        if self.postponed:
-            raise Unreachable(self.postponed)
-        staged = Staged.objects.filter(store.Among(keys), run_id=self.run.pk).count()
-        return Result({"staged": staged}, dict(refused.values_list("order", "reason")))
-
-    def _index_and_stage(self, keys: Keys) -> Result:
-        receipt = self.index.put(self.name, self.orders.filter(store.Among(keys)))
-        self.postponed = self.postponed or receipt.postponed
-        staged = store.stage(receipt.acknowledged, self.name, self.run)
-        return Result({"staged": staged}, receipt.refused)
+    @lru_cache(1)  # noqa: B019 (one instance, and a process works on one step at a time)
+    def _executor(self, step: Step, epoch: int) -> Executor:
+        return Executor(step.run, self.index(step.run))
 
 
 def _why_idle(scope: Scope) -> str:

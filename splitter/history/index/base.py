@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Any, Protocol
 
 from django.db.models import QuerySet
+from django.db.models.query import RawQuerySet
 
 from splitter.engine.component import Retry
-from splitter.engine.keys import Keys
 from splitter.history.models import Order
 
 # Left in, each back end would join words around these in its own way.
@@ -22,7 +22,11 @@ class Unreachable(Retry):
 
 @dataclass
 class Receipt:
-    acknowledged: Keys
+    """What the index has acknowledged, as array literals that SQL takes as they are."""
+
+    count: int
+    keys: str
+    versions: str
     refused: dict[int, str] = field(default_factory=dict)
     postponed: str = ""
     """Why the index asked for some orders to be sent again."""
@@ -45,7 +49,7 @@ class Hits:
 
 
 class Index(Protocol):
-    def put(self, name: str, orders: QuerySet[Any]) -> Receipt:
+    def put(self, name: str, orders: RawQuerySet[Any]) -> Receipt:
         """Writes one batch. Writing it again changes nothing."""
 
     def publish(self, name: str) -> None:

@@ -6,10 +6,10 @@ from typing import Any
 from django.conf import settings
 from django.contrib.postgres.search import SearchQuery
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.query import RawQuerySet
 from psycopg.sql import Literal
 
 from console.kit import sql
-from splitter.engine.keys import Keys
 from splitter.history.index.base import SEPARATORS, Hits, Query, Receipt
 from splitter.history.models import Entry, Order
 
@@ -19,7 +19,7 @@ WORDS = f"""strip(to_tsvector('simple', translate(
               (SELECT string_agg(value, ' ') FROM jsonb_each_text(document))),
     {Literal(SEPARATORS).as_string()}, '{SPACES}')))"""
 
-# Indexes a query's orders, and returns their keys.
+# Indexes a query's orders, and returns the receipt.
 PUT = f"""
     WITH saved AS (
         INSERT INTO history_entry (order_id, order_date, version, index_name, enterprise, words)
@@ -27,16 +27,18 @@ PUT = f"""
         ON CONFLICT (order_id) DO UPDATE
         SET (order_date, version, index_name, words)
           = (excluded.order_date, excluded.version, excluded.index_name, excluded.words)
-        RETURNING order_id)
-    SELECT coalesce(array_agg(order_id), ARRAY[]::bigint[])::text, count(*) FROM saved
+        RETURNING order_id, version)
+    SELECT count(*), coalesce(array_agg(order_id), ARRAY[]::bigint[])::text,
+           coalesce(array_agg(version), ARRAY[]::int[])::text
+    FROM saved
 """
 
 
 class BuiltInIndex:
-    def put(self, name: str, orders: QuerySet[Any]) -> Receipt:
+    def put(self, name: str, orders: RawQuerySet[Any]) -> Receipt:
         """A document that PostgreSQL refuses raises, and the caller halves the batch to find it."""
-        query, parameters = orders.query.sql_with_params()
-        return Receipt(Keys(*sql.fetch(PUT.format(orders=query), [name, *parameters])[0]))
+        statement = PUT.format(orders=orders.raw_query)
+        return Receipt(*sql.fetch(statement, [name, *(orders.params or ())])[0])
 
     def publish(self, name: str) -> None:
         """The commit has done it."""

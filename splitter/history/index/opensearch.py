@@ -9,6 +9,7 @@ from urllib.parse import quote as escape
 
 from django.conf import settings
 from django.db.models import QuerySet
+from django.db.models.query import RawQuerySet
 from opensearchpy import OpenSearch, OpenSearchException, TransportError
 
 from console.kit.refusal import Refusal
@@ -47,7 +48,7 @@ class SearchServer:
         # The engine tries again, with a back-off that does not hold a slot.
         self.client = OpenSearch(url, timeout=TIMEOUT_SECONDS, max_retries=0)
 
-    def put(self, name: str, orders: QuerySet[Any]) -> Receipt:
+    def put(self, name: str, orders: RawQuerySet[Any]) -> Receipt:
         headings, actions, refused = Heading.names(), {}, {}
         for order in orders:
             identity = document_id(order.enterprise, order.key)
@@ -55,20 +56,22 @@ class SearchServer:
                 refused[order.pk] = f"Its document id is longer than {MAX_ID_BYTES} bytes."
             else:
                 action = {"index": {"_index": name, "_id": identity}}
-                actions[order.pk] = [action, _source(order, headings)]
+                actions[order] = [action, _source(order, headings)]
         if actions:
             self._create(name)
         acknowledged, postponed = [], ""
-        for pk, item in zip(actions, self._bulk(list(actions.values())), strict=True):
+        for order, item in zip(actions, self._bulk(list(actions.values())), strict=True):
             if item["status"] in (200, 201):
-                acknowledged.append(pk)
+                acknowledged.append(order)
             elif item["status"] in (400, TOO_LARGE):
-                refused[pk] = _reason(item)
+                refused[order.pk] = _reason(item)
             elif isinstance(error := _error(item["status"], _reason(item)), Unreachable):
                 postponed = str(error)
             else:
                 raise error
-        return Receipt(Keys.of(acknowledged), refused, postponed)
+        keys = Keys.of([order.pk for order in acknowledged])
+        versions = Keys.of([order.version for order in acknowledged])
+        return Receipt(keys.size, keys.literal, versions.literal, refused, postponed)
 
     def publish(self, name: str) -> None:
         with _translated():

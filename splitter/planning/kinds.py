@@ -8,7 +8,7 @@ from django import forms
 from console.kit import sql
 from console.kit.files.export import Export
 from console.kit.files.survey import Type
-from console.kit.files.table import BadRow
+from console.kit.files.table import TOTALS, BadRow
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal, quote, some, unknown
 from console.kit.section import within
@@ -111,7 +111,15 @@ class Facts(Kind):
             named = {name for (name,) in sql.fetch("SELECT DISTINCT cube FROM import_rows")}
             self.cubes = [cube for cube in self.cubes if cube.name in named]
         names = literal([cube.name for cube in self.cubes])
-        return rows.where(f"r.cube <> ALL({names})", CUBE, "is not a cube")
+        bad = rows.where(f"r.cube <> ALL({names})", CUBE, "is not a cube")
+        for name in filter(rows.has, {n for cube in self.cubes for n in cube.characteristics}):
+            # A line of totals would be taken for a fact, and double every sum.
+            found = sql.fetch(f'SELECT DISTINCT "{name}" FROM import_rows')
+            if totals := {value for (value,) in found if TOTALS.fullmatch(value or "")}:
+                unlisted = literal(sorted(totals.difference(Value.objects.of(name))))
+                problem = "looks like a line of totals. If it is a value, add it to master data"
+                bad += rows.where(f'r."{name}" = ANY({unlisted})', name, problem)
+        return bad
 
     def load(self, rows: Rows) -> tuple[int, int]:
         results = [self._load(cube, rows) for cube in loading.guarded(self.cubes)]
@@ -157,6 +165,10 @@ class Facts(Kind):
                 "Name one with --map FIELD=COLUMN.",
                 "map",
             )
+        counts = " + ".join(f'count(*) - count("{name}")' for name in figures)
+        ((empty,),) = sql.fetch(f"SELECT {counts} FROM import_rows WHERE cube = %s", [cube.name])
+        if empty:
+            self.notes.append(f"Empty key figures taken as zero in {cube.name}: {empty:,}.")
         values = [f'coalesce("{name}", 0) AS {column(name)}' for name in figures]
         return figures, values, "import_rows WHERE true"
 

@@ -33,6 +33,12 @@ def test_rows_for_a_cell_are_summed_and_replace_it():
     assert Characteristic.find("version").values == ["1", "#"]
 
 
+def test_missing_figures_are_counted():
+    set_up()
+    assert "Empty key figures taken as zero in Plan: 2." in put("a,1,x, b,1,x,n/a").notes
+    assert facts() == "a,1,x,0.00 b,1,x,0.00"
+
+
 def test_replace_clears_its_slice_first(tmp_path):
     set_up(key_figures=TWO)
     put("a,1,x,1,1 b,1,x,1,1 a,2,x,1,1", "account,version,month,amount,units")
@@ -82,6 +88,7 @@ def test_an_export_of_every_cube_imports_unchanged():
         ("a,1,x,1", {"cube": "Plans"}, "Did you mean “Plan”"),
         ("a,1,1", {"heading": "account,version,amount"}, "No column gives “month”.*--across month"),
         ("a,1,x,1", {"heading": "account,version,month,sum"}, "No column gives a key figure"),
+        ("a,1,x,1 Total,,,1", {}, "Line 3, column “account”: “Total” looks like a line of totals"),
         ("a,1,x,much", {}, "Line 2, column “amount”"),
         (f"a,1,x,{10**20}", {}, "limit of 20 digits"),
         (f"{'a' * 101},1,x,1", {}, "longer than 100"),

@@ -59,9 +59,10 @@ OTHER_CONTENT = Rule(
     "id",
     "was received before, with other content",
 )
+OTHER_PROGRAM = Rule("named.id <> m.program_id", "program", "is not the program of this member")
 PROGRAM_RULES = [
     Rule("r.program IS NOT NULL AND named.id IS NULL", "program", "is not a known program"),
-    Rule("named.id <> m.program_id", "program", "is not the program of this member"),
+    OTHER_PROGRAM,
     Rule("program.id IS NULL", "program", "a new member needs one, as there are several"),
 ]
 RULES = [

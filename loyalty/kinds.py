@@ -69,14 +69,18 @@ class Transactions(Kind):
         return [*repeats, *(BadRow(*each) for each in intake.problems(intake.FILE, {}))]
 
     def load(self, rows: Rows) -> tuple[int, int]:
-        if intake.enrol(intake.FILE, {}) > MANY:
+        enrolled = intake.enrol(intake.FILE, {})
+        if enrolled > MANY:
             sql.execute("ANALYZE loyalty_member")
         created = intake.store(intake.FILE, {})
         if created > MANY:
             sql.execute("ANALYZE loyalty_transaction")
-        if created < rows.count:
-            # Real-time work does not wait for an import, and may have taken an id since the check.
-            for each in intake.problems(intake.FILE, {}, [intake.OTHER_CONTENT]):
+        # Real-time work does not wait for an import, and may have taken an id since the check.
+        again = [intake.OTHER_CONTENT] * (created < rows.count)
+        # The file may have put one new member in two programs.
+        again += [intake.OTHER_PROGRAM] * (enrolled > 0 and rows.has("program"))
+        if again:
+            for each in intake.problems(intake.FILE, {}, again):
                 raise Refusal(f"{BadRow(*each)} Nothing was imported.", "file")
         return created, 0
 

@@ -104,9 +104,7 @@ class PointBlock(models.Model):
         # Held until the form or file is saved. All of them, as a file names them in any order.
         PointBlock.objects.all().lock()
         stored = PointBlock.objects.with_balance().get(pk=self.pk)
-        self.used = stored.used
         if self.points is not None and self.points < stored.awarded:
-            self.used = 0  # Or the constraint would say the same again, less clearly.
             raise ValidationError({"points": f"It has already awarded {stored.awarded:,} points."})
         moved = (self.program_id, self.partner_id) != (stored.program_id, stored.partner_id)
         if moved and self.entries.exists():

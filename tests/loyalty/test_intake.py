@@ -99,6 +99,8 @@ def test_members_are_enrolled_named_and_kept_in_their_program():
         send("3", "cy", points=1)
     with pytest.raises(Refusal, match="not the program of this member"):
         load("loyalty-members", "id,program\nbob,Miles")
+    with pytest.raises(Refusal, match=r"Line 3.*not the program of this member"):
+        receive("8,dee,1,Miles", "9,dee,1,Rewards", columns="id,member,points,program")
     assert "has no block" in send("3", "cy", points=1, program="Miles").reason
 
 

@@ -63,7 +63,7 @@ OTHER_PROGRAM = Rule("named.id <> m.program_id", "program", "is not the program 
 PROGRAM_RULES = [
     Rule("r.program IS NOT NULL AND named.id IS NULL", "program", "is not a known program"),
     OTHER_PROGRAM,
-    Rule("program.id IS NULL", "program", "a new member needs one, as there are several"),
+    Rule("program.id IS NULL", "program", "there are several, so name the new member's program"),
 ]
 RULES = [
     Rule(

@@ -54,11 +54,11 @@ class PartnerScreen(SetupScreen):
 class BlockScreen(SetupScreen):
     list_display = [
         *("name", "status", "program", "owner", "sequence"),
-        *("size", "left", "gauge", "runs_out", "end_date"),
+        *("size", "left", "gauge", "runs_out"),
     ]
     list_filter = ["program", "partner", "active"]
     search_fields = ["name"]
-    ordering = ["program", "-partner", "sequence", "end_date"]
+    ordering = ["program__name", "-partner", "sequence", "end_date"]
     actions = None
     live = True
     kept_by = "entries"

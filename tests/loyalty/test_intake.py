@@ -95,7 +95,7 @@ def test_members_are_enrolled_named_and_kept_in_their_program():
 
     apply('[[loyalty_programs]]\nname = "Miles"')
     assert send("2", "007", points=1).status == "processed"
-    with pytest.raises(Refusal, match="as there are several"):
+    with pytest.raises(Refusal, match="There are several"):
         send("3", "cy", points=1)
     with pytest.raises(Refusal, match="not the program of this member"):
         load("loyalty-members", "id,program\nbob,Miles")

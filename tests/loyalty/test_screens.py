@@ -147,6 +147,20 @@ def test_the_demo_leaves_something_to_retry_and_to_process():
     assert_invariants()
 
 
+def test_a_top_up_and_a_retry_in_the_browser(page):
+    set_up(10)
+    process("1,ana,,8", "2,ana,,5")
+    page.goto(PointBlock.objects.get().get_absolute_url())
+    full, now = (bar.bounding_box()["height"] for bar in page.locator(".ls-chart span").all())
+    assert round(full / now) == 5
+    page.locator("#id_points").fill("13")
+    page.locator("[name=_save]").click()
+    page.get_by_role("link", name="Rejected").click()
+    page.get_by_role("button", name="Retry").click()
+    page.get_by_text("“2” is processed.").wait_for()
+    assert used() == {"A": 13}
+
+
 def test_the_calculator_follows_typing_and_applies_in_one_click(page):
     page.goto("/loyalty/batching/")
     page.get_by_label("LOYPointBlockBatchSize").fill("50")

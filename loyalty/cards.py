@@ -1,8 +1,10 @@
+from collections import Counter
+
 from django.contrib.auth.models import User
 from django.urls import reverse
 
 from console.kit.card import Card
-from loyalty.models import PointBlock, Transaction
+from loyalty.models import Partner, PointBlock, Program, Transaction
 from loyalty.outlook import BlockState, state
 
 USABLE = (BlockState.IN_USE, BlockState.LOW)
@@ -21,10 +23,13 @@ def cards(user: User) -> list[Card]:
     }
     # A block that runs down is no problem while its owner has another to go on with.
     provided = {(each.program, each.partner) for each in blocks if state(each) == BlockState.IN_USE}
+    short: Counter[tuple[Program, Partner | None]] = Counter()
+    for each in blocks:
+        if state(each) in (BlockState.LOW, BlockState.EMPTY):
+            short[each.program, each.partner] += each.remaining
     problems = [
-        f"The point block {each} has {each.remaining:,} of its {each.points:,} points left."
-        for each in blocks
-        if state(each) in (BlockState.LOW, BlockState.EMPTY)
-        and (each.program, each.partner) not in provided
+        f"{partner or 'The host'} has {left:,} points left to award in {program}."
+        for (program, partner), left in short.items()
+        if (program, partner) not in provided
     ]
     return [Card("Loyalty", reverse("admin:loyalty_pointblock_changelist"), figures, problems)]

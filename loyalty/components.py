@@ -61,6 +61,8 @@ class Engine(Component):
     def next_step(self, run: Run) -> Selection | None:
         pending = Transaction.objects.filter(status=Transaction.State.PENDING)
         number = run.steps.count() + 1
+        if number == 1 and run.takes_over_id:
+            rejections.reopen(Transaction.objects.filter(step__run=run.takes_over_id))
         if number > run.frozen["passes"] or (number > 1 and not pending.exists()):
             return None
         backlog = pending.values("member").annotate(own=Count("pk"))

@@ -94,6 +94,14 @@ def test_a_block_shows_its_run_out_and_outlives_a_deletion(administrator):
     assert "entries of A" in page.text and PointBlock.objects.exists()
 
 
+def test_the_dashboard_warns_once_an_owner_has_no_block_to_go_on_with(administrator):
+    set_up(100, 100)
+    send("1", points=100)
+    assert "left to award" not in administrator.get("/").text
+    send("2", points=95)
+    assert "The host has 5 points left to award in Rewards." in administrator.get("/").text
+
+
 def test_reconciliation_and_verify_find_a_difference(administrator):
     set_up(100)
     send("1", points=10)

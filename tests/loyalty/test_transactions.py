@@ -62,6 +62,13 @@ def test_too_few_points_rejects_whole_and_a_retry_follows_a_top_up(size):
     assert (run.counters()["processed"], run.counters()["rejected"]) == (3, 0)
 
 
+def test_a_run_that_takes_over_retries_what_was_rejected():
+    set_up(10)
+    earlier = process("1,ana,,11")
+    set_up(11)
+    assert process(take_over=earlier.pk).state == "succeeded" and balances() == {"ana": 11}
+
+
 def test_a_reversal_returns_points_to_their_blocks_once(size):
     set_up(60, 100, size=size)
     process("1,ana,,70", "2,ana,,5", "3,ana,reversal,,,1", "4,ana,reversal,,,1", "5,bob,,20")

@@ -15,12 +15,11 @@ from loyalty.models import Transaction
 from loyalty.posting import Poster
 from loyalty.rules.batching import Batching
 from splitter.engine import claims, progress
-from splitter.engine.component import Component, Result, Retry, Selection, register
+from splitter.engine.component import Component, Result, Selection, register
 from splitter.engine.isolation import isolate
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Run, Step
 from splitter.engine.request import Request
-from splitter.engine.states import RunState
 
 # A chunk takes about a second, so that progress shows and a worker can stop soon.
 CHUNK_TRANSACTIONS = 20_000
@@ -92,10 +91,10 @@ class Engine(Component):
     def finish(self, run: Run) -> None:
         blocks.synchronise(run.pk)
         blocks.count(run.tasks.get(step=None), processed=0, rejected=0, block_updates=0)
-        if run.state == RunState.FAILED and not run.error and any(run.counters().values()):
-            # To the engine a run saved nothing when every key failed. Here that does not follow.
-            run.state = RunState.PARTIAL
-            run.save(update_fields=["state"])
+
+    def saved_some(self, run: Run) -> bool:
+        """A member with a rejection has failed, and its other transactions are saved."""
+        return not run.error and any(run.counters().values())
 
 
 @transaction.atomic
@@ -106,11 +105,8 @@ def _reopen(step: Step, keys: Keys) -> None:
 
 
 def _post(poster: Poster, keys: Keys) -> Result:
-    try:
-        for members in _groups(sql.fetch(BACKLOG, [keys.literal]), poster.batching.group):
-            poster.post(members)
-    except claims.Replaced as replaced:
-        raise Retry from replaced  # `isolate` would look for the member who is to blame.
+    for members in _groups(sql.fetch(BACKLOG, [keys.literal]), poster.batching.group):
+        poster.post(members)
     return Result()
 
 

@@ -38,7 +38,8 @@ BATCH_SIZE: Preference[int | None] = Preference(
     forms.IntegerField(min_value=1, max_value=10**9),
     default=None,
     help="Each process adds its awards to a point block after this many. While it is undefined, "
-    "every accrual updates its block. The Batching screen has a calculator.",
+    "every accrual updates its block.",
+    adviser="loyalty_batching",
 )
 BATCH_PERCENT: Preference[float | None] = Preference(
     "LOYPointBlockBatchPercent",
@@ -47,6 +48,7 @@ BATCH_PERCENT: Preference[float | None] = Preference(
     default=None,
     help="An award that would leave less than this share of its block is not batched. Above 0 "
     "and below 100. It has no effect without a batch size.",
+    adviser="loyalty_batching",
 )
 
 

@@ -34,6 +34,7 @@ TO_PROCESS = Preference(
     forms.IntegerField(min_value=1, max_value=MOST_UNITS),
     default=20,
     help="The most events of each type that one node fires in one interval.",
+    adviser="sla_advisor",
 )
 TO_RETRIEVE = Preference(
     "SLAUnitsToRetrieve",
@@ -42,6 +43,7 @@ TO_RETRIEVE = Preference(
     default=100,
     help="The most events of each type on one list, oldest due first. Assignments that are "
     "locked elsewhere take no place on it.",
+    adviser="sla_advisor",
 )
 REFRESH = Preference(
     "SLARefreshListEachIteration",
@@ -50,6 +52,7 @@ REFRESH = Preference(
     default=False,
     help="True retrieves a new list after each success, so that a short list can still reach "
     "SLAUnitsToProcess. False allows one list for each type and interval.",
+    adviser="sla_advisor",
 )
 CATCH_UP = Preference(
     "SLACatchUp",

@@ -22,6 +22,8 @@ class Preference(Generic[T]):
     field: forms.Field
     default: T
     help: str
+    adviser: str = ""
+    """The URL name of a screen that helps to choose its value."""
 
     def __post_init__(self) -> None:
         registry[self.name] = self

@@ -13,6 +13,14 @@ from splitter.engine.models import Attempt, Server, Task
 from splitter.engine.split import ANY_SERVER
 from splitter.engine.states import WORKING, Outcome, TaskState
 
+# The task, while the attempt holds it. This and the other queries of every chunk are written by
+# hand, because building them through the ORM took longer than a small chunk's work.
+HELD = """
+    SELECT task.* FROM engine_task task JOIN engine_run run ON run.id = task.run_id
+    WHERE task.id = %(task)s AND task.attempt = %(attempt)s AND task.state = 'running'
+      AND run.state IN ({working}) AND run.error = ''
+""".format(working=", ".join(f"'{state}'" for state in sorted(WORKING)))
+
 
 class Replaced(Exception):
     """The attempt no longer holds its task, so it must commit nothing."""
@@ -51,16 +59,13 @@ def claim(instance: UUID) -> Attempt | None:
         )
 
 
+def identity(attempt: Attempt) -> dict[str, int]:
+    return {"task": attempt.task_id, "attempt": attempt.number}
+
+
 def prove(attempt: Attempt) -> Task:
     """Locks the task for this transaction. Unlocked, a replaced attempt could still commit."""
-    held = Task.objects.filter(
-        pk=attempt.task_id,
-        attempt=attempt.number,
-        state=TaskState.RUNNING,
-        run__state__in=WORKING,
-        run__error="",
-    )
-    if task := held.select_for_update(no_key=True, of=["self"]).first():
+    for task in Task.objects.raw(f"{HELD} FOR NO KEY UPDATE OF task", identity(attempt)):
         return task
     raise Replaced
 

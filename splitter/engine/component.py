@@ -135,6 +135,10 @@ class Component:
         """
         return []
 
+    def saved_some(self, run: "Run") -> bool:
+        """Whether work was saved although no key succeeded, so that the run is `partial`."""
+        return False
+
     def finish(self, run: "Run") -> None:
         """Called at any ending, in the transaction that ends the run. Safe to call twice."""
 

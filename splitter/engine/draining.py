@@ -12,14 +12,21 @@ from splitter.engine.isolation import isolate
 from splitter.engine.models import Attempt, Chunk, Run, Step
 from splitter.engine.states import Outcome, TaskState
 
+# The next chunk of a task that the attempt still holds.
+NEXT_CHUNK = f"""
+    SELECT * FROM engine_chunk
+    WHERE task_id = %(task)s AND finished_at IS NULL AND EXISTS ({claims.HELD})
+    ORDER BY position, round LIMIT 1
+"""
 
-def next_chunk(attempt: Attempt) -> Chunk | None:
-    pending = Chunk.objects.pending().filter(task=attempt.task_id)
-    return pending.select_for_update(no_key=True).first()
+
+def next_chunk(attempt: Attempt, lock: bool) -> Chunk | None:
+    query = NEXT_CHUNK + " FOR NO KEY UPDATE" * lock
+    return next(iter(Chunk.objects.raw(query, claims.identity(attempt))), None)
 
 
 def process_chunk(attempt: Attempt, step: Step) -> bool:
-    """False when the task has no chunk left."""
+    """False when the attempt finds no chunk to do."""
     result = _atomically(attempt, step) if step.run.component.atomic else _apart(attempt, step)
     if result and result.failed:
         _enforce_failure_limit(step.run)
@@ -45,7 +52,7 @@ def finish(attempt: Attempt) -> bool:
 @transaction.atomic
 def _atomically(attempt: Attempt, step: Step) -> Result | None:
     task = claims.prove(attempt)
-    if not (chunk := next_chunk(attempt)):
+    if not (chunk := next_chunk(attempt, lock=True)):
         return None
     # A deferred constraint would fail at the commit, where no row can be blamed.
     sql.execute("SET CONSTRAINTS ALL IMMEDIATE")
@@ -56,11 +63,8 @@ def _atomically(attempt: Attempt, step: Step) -> Result | None:
 
 
 def _apart(attempt: Attempt, step: Step) -> Result | None:
-    with transaction.atomic():
-        claims.prove(attempt)
-        if not (chunk := next_chunk(attempt)):
-            return None
-        transaction.set_rollback(True)  # It only took locks, and a commit would wait for the disk.
+    if not (chunk := next_chunk(attempt, lock=False)):
+        return None
     result = step.run.component.process(step, chunk.keys(step.key_type))
     with transaction.atomic():
         ledger.record(step, claims.prove(attempt), chunk, result)

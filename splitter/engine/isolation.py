@@ -5,13 +5,14 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from console.kit.refusal import Refusal
+from splitter.engine.claims import Replaced
 from splitter.engine.component import Result, Retry
 from splitter.engine.database import CAUSED_BY_DATA, database_error, explain, is_transient
 from splitter.engine.keys import Keys
 
 
 def is_rows_fault(error: Exception) -> bool:
-    if isinstance(error, Refusal | Retry) or is_transient(error):
+    if isinstance(error, Refusal | Retry | Replaced) or is_transient(error):
         return False
     cause = database_error(error)
     return not (cause and cause.sqlstate) or cause.sqlstate.startswith(CAUSED_BY_DATA)

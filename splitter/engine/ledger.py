@@ -1,16 +1,31 @@
 """Records what became of a chunk's keys."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
 
-from django.db.models.functions import Now
+from django.db.models import F
 
+from console.kit import sql
 from splitter.engine.component import Result
 from splitter.engine.database import brief_transaction
 from splitter.engine.models import Chunk, Failure, Run, Step, Task
 from splitter.engine.models.log import storable
 from splitter.engine.staging import divide
 from splitter.engine.states import TaskState
+
+# Marks a chunk that is still pending, and adds it to its task's progress.
+MARK = """
+    WITH marked AS (
+        UPDATE engine_chunk
+        SET task_id = %(task)s, done = %(done)s, failed = %(failed)s,
+            finished_at = statement_timestamp()
+        WHERE id = %(chunk)s AND finished_at IS NULL RETURNING id)
+    UPDATE engine_task
+    SET done = done + %(done)s, failed = failed + %(failed)s, counters = %(counters)s,
+        retries = 0, waiting = ''
+    WHERE id = %(task)s AND EXISTS (TABLE marked)
+"""
 
 
 def record(
@@ -19,18 +34,14 @@ def record(
     """The caller holds the task's lock, in the transaction that did the work."""
     failed = len(result.failed)
     done = chunk.size - result.left - failed
-    pending = Chunk.objects.pending().filter(pk=chunk.pk)
-    if not pending.update(task=task, done=done, failed=failed, finished_at=Now()):
+    counters = Counter(task.counters)
+    counters.update(result.counters)
+    values = {"done": done, "failed": failed, "counters": json.dumps(counters)}
+    if not sql.execute(MARK, {"task": task.pk, "chunk": chunk.pk, **values}):
         return  # Not atomic, and another task has marked it.
     if result.left:
         chunk.task = task
         divide(chunk, chunk.size - result.left, step.key_type)
-    counters = Counter(task.counters)
-    counters.update(result.counters)
-    task.counters, task.retries, task.waiting = counters, 0, ""
-    task.done += done
-    task.failed += failed
-    task.save(update_fields=["done", "failed", "counters", "retries", "waiting"])
     if result.failed:
         labels = step.run.component.describe(step, list(result.failed))
         Failure.objects.bulk_create(
@@ -44,7 +55,8 @@ def record(
             )
             for key, error in result.failed.items()
         )
-    list_skipped(step.run, result.skipped)
+    if result.skipped:
+        list_skipped(step.run, result.skipped)
 
 
 def correct(chunk: Chunk, result: Result) -> None:
@@ -54,7 +66,7 @@ def correct(chunk: Chunk, result: Result) -> None:
         if not chunk.failures.filter(kind=Failure.Kind.CHUNK).delete()[0]:
             return
         Chunk.objects.filter(pk=chunk.pk).update(finished_at=None)
-        task.failed -= chunk.size
+        Task.objects.filter(pk=task.pk).update(failed=F("failed") - chunk.size)
         record(chunk.step, task, chunk, result)
         cleared = Task.objects.filter(pk=task.pk, state=TaskState.FAILED, failed=0)
         cleared.update(state=TaskState.SUCCEEDED)

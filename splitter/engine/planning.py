@@ -57,7 +57,8 @@ def end(run: Run) -> None:
     elif not (run.error or totals["failed"]):
         state = RunState.SUCCEEDED
     else:
-        state = RunState.PARTIAL if totals["done"] else RunState.FAILED
+        saved = totals["done"] or run.component.saved_some(run)
+        state = RunState.PARTIAL if saved else RunState.FAILED
     if run.move(state):
         run.component.finish(run)
         level = Event.Level.WARNING if state in RETRIABLE else Event.Level.INFO

@@ -59,9 +59,11 @@ def _fill(result: Preview, kind: Kind, data: bytes, posted: dict[str, str]) -> N
     own = {each.name: each.data for each in result.own if each.data}
     options = result.reading.options(**mapping.choices(), own=own)
     columns, _ = matching.match(kind, table.headings, options)
-    if result.reading.is_valid() and result.own.is_valid():
-        result.options = options
+    valid = options if result.reading.is_valid() and result.own.is_valid() else None
+    # What the first rows leave ambiguous, later rows may settle.
+    result.options = valid if table.source.share_read < 1 else None
     converters = settle(table, kind, columns, batches, options)
+    result.options = valid
     result.headings = [
         {
             "name": column.field.name if column.field else column.heading,

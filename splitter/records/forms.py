@@ -85,9 +85,7 @@ class RequestEditor:
             **(like.object_types[0].parameters if like.object_types else {}),
             **like.parameters,
         }
-        self.parameters = self._parameters(
-            data, "p", shared, component.form.base_fields.keys() - own
-        )
+        self.parameters = self._parameters(data, "p", shared, component.form().fields.keys() - own)
         listed = {target.name.lower(): target for target in like.object_types}
         object_types = list(ObjectType.objects.all()) if component.takes_object_types else []
         # A job may name a type that its first import has yet to create.

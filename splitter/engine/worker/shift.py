@@ -10,6 +10,7 @@ from uuid import UUID
 
 from django.db import connection
 
+from console.kit import sql
 from console.kit.refusal import Refusal
 from splitter.engine import claims, draining, halting, planning, progress, sharing
 from splitter.engine.component import Hold, Retry
@@ -123,7 +124,7 @@ class Performance:
 
     def _is_throttled(self) -> bool:
         task = self.attempt.task
-        limit = Run.objects.values_list("rate_limit", flat=True).get(pk=task.run_id)
+        ((limit,),) = sql.fetch("SELECT rate_limit FROM engine_run WHERE id = %s", [task.run_id])
         if not limit:
             return False
         with brief_transaction():

@@ -48,3 +48,11 @@ def test_a_refused_file_can_be_imported_again_without_its_bad_rows(administrator
 
 def test_an_operator_cannot_change_people_through_a_file(client_in):
     assert "kind" in upload(client_in("Operator"), "id\nx", "people").context["form"].errors
+
+
+def test_an_ambiguous_file_is_not_started_until_it_is_settled(administrator):
+    url = upload(administrator, "No,Day\n7,03/04/2026").url
+    assert "is ambiguous" in administrator.post(url, {**CHOICES, "start": ""}).text
+    assert not Run.objects.exists()
+    administrator.post(url, {**CHOICES, "date_order": "dmy", "start": ""})
+    assert work(Run.objects.get()).state == "succeeded"

@@ -75,11 +75,15 @@ class Component:
     atomic = True
     """False: it commits by itself, and repeating a chunk is harmless."""
     chunk_size = 5000
+    unit = "rows"
+    """What its keys are called on screens, in the plural."""
     permission = "engine.start_run"
     listed = True
     """Whether Distribute Data offers it. Others are started from screens of their own."""
     takes_object_types = False
     has_failure_limit = True
+    notifies = True
+    """Whether the end of a run is announced."""
     panel = ""
     """A template that the run's page includes."""
     form_panel = ""
@@ -106,12 +110,22 @@ class Component:
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         return self.label or self.name
 
+    def default_configuration(self, frozen: dict[str, Any]) -> str:
+        """For a request that names none. Blank leaves it to the installation's default."""
+        return ""
+
     def needs(self, frozen: dict[str, Any]) -> list[str]:
         """What a server must offer to work on the run."""
         return []
 
     def offers(self) -> list[str]:
         return []
+
+    def begin(self, run: "Run") -> None:
+        """Called in the transaction that creates the run, so a Refusal prevents it."""
+
+    def reopen(self, run: "Run", confirmed: bool) -> None:
+        """As `begin`, at a resume or a retry. It may raise Unconfirmed."""
 
     def next_step(self, run: "Run") -> Selection | None:
         """Called in a worker's transaction, once all earlier steps have finished."""

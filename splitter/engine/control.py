@@ -14,7 +14,6 @@ from splitter.engine import halting, planning, queues
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Failure, Run, Server
 from splitter.engine.request import PRIORITIES
-from splitter.engine.signals import run_reopened
 from splitter.engine.states import ENDED, RETRIABLE, TRANSITIONS, Priority, RunState, TaskState
 
 logger = logging.getLogger(__name__)
@@ -97,7 +96,9 @@ def tune(run_id: int, rate_limit: int | None = None, priority: str | None = None
     new = {"rate_limit": rate_limit, "priority": PRIORITIES[priority].value}
     Run.objects.filter(pk=run_id).update(paced_until=Now(), **new)
     log_action(run, "Tune", **{name: (getattr(run, name), value) for name, value in new.items()})
-    pace = f"at most {rate_limit:,} rows a second" if rate_limit else "no rate limit"
+    pace = (
+        f"at most {rate_limit:,} {run.component.unit} a second" if rate_limit else "no rate limit"
+    )
     run.log(f"Now {priority} priority, and {pace}.")
 
 
@@ -121,7 +122,7 @@ def _acting(run_id: int, action: str) -> Iterator[Run]:
 
 
 def _reopen(run: Run, confirmed: bool) -> None:
-    run_reopened.send(Run, run=run, confirmed=confirmed)
+    run.component.reopen(run, confirmed)
     state = RunState.QUEUED if run.steps.exists() else RunState.PLANNING
     run.move(state, error="", epoch=F("epoch") + 1)
     queued = run.tasks.filter(state=TaskState.QUEUED)

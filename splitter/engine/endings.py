@@ -15,6 +15,8 @@ from splitter.engine.states import RETRIABLE, ProcessState
 
 @receiver(run_ended)
 def notify(run: Run, done: int, failed: int, **_: Any) -> None:
+    if not run.component.notifies:
+        return
     notification = Notification(
         subject=f"{run} ({run.title}): {run.state}",
         body=f"{done:,} of {run.total:,} done, {failed:,} failed. {run.error}".strip(),

@@ -9,7 +9,6 @@ from splitter.engine import component, queues, takeover
 from splitter.engine.models import Configuration, Job, Run, Task
 from splitter.engine.preferences import FAILURE_LIMIT
 from splitter.engine.request import PRIORITIES, Request
-from splitter.engine.signals import run_started
 from splitter.engine.split import ANY_SERVER
 
 
@@ -30,13 +29,14 @@ def distribute_data(
         if earlier := Run.objects.filter(idempotency_key=key).first():
             return earlier
     frozen = work.freeze(request)
+    configuration = request.configuration or work.default_configuration(frozen)
     failure_limit = FAILURE_LIMIT.get() if work.has_failure_limit else None
     run = Run.objects.create(
         title=(job.name if job else work.title(request, frozen))[:200],
         job=job,
         component_name=work.name,
         request_data=request.dump(),
-        layout_data=asdict(Configuration.objects.layout(request.configuration)),
+        layout_data=asdict(Configuration.objects.layout(configuration)),
         frozen=frozen,
         needs=[f"component {work.name}", *work.needs(frozen)],
         priority=PRIORITIES[request.priority],
@@ -46,7 +46,7 @@ def distribute_data(
         idempotency_key=key,
         user=user,
     )
-    run_started.send(Run, run=run)
+    work.begin(run)
     Task.objects.create(run=run, server=ANY_SERVER)
     run.log(f"Requested by {user}." if user else "Requested.")
     log_action(run, "Start", request=(None, run.title))

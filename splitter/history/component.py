@@ -12,6 +12,7 @@ from splitter.history.index.base import Index
 class OrderComponent(Component):
     """Its keys are orders, and it keeps to the back end that its run started with."""
 
+    unit = "orders"
     panel = "history/panel.html"
 
     def freeze(self, request: Request) -> dict[str, Any]:

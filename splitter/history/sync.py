@@ -5,14 +5,12 @@ from functools import lru_cache
 from typing import Any
 
 from django import forms
-from django.dispatch import receiver
 
 from console.kit.refusal import quote, suggest
 from splitter.engine.component import Result, Selection
 from splitter.engine.keys import Keys
-from splitter.engine.models import Configuration, Run, Step
+from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
-from splitter.engine.signals import run_started
 from splitter.history import rounds
 from splitter.history.batching import Sizes
 from splitter.history.component import OrderComponent
@@ -58,6 +56,9 @@ class Sync(OrderComponent):
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         return f"{self.label}: {frozen['criteria']}"
 
+    def default_configuration(self, frozen: dict[str, Any]) -> str:
+        return frozen["configuration"] or ""
+
     def next_step(self, run: Run) -> Selection | None:
         scope, sizes = Scope(**run.frozen["scope"]), Sizes(**run.frozen["sizes"])
         index, name = self.index(run), run.frozen["index"]
@@ -93,16 +94,6 @@ def _why_idle(scope: Scope) -> str:
         return "Nothing to do: no order is pending for these criteria."
     hint = suggest(scope.enterprise, codes) if codes else "Import history-orders first."
     return f"Nothing to do: no order has the enterprise {quote(scope.enterprise)}. {hint}"
-
-
-@receiver(run_started)
-def use_criterias_configuration(run: Run, **_: Any) -> None:
-    """Here, so that it holds for a job and the API too. A request's own configuration wins."""
-    if run.component_name != Sync.name or run.request.configuration:
-        return
-    if name := run.frozen["configuration"]:
-        run.layout_data = asdict(Configuration.objects.layout(name))
-        run.save(update_fields=["layout_data"])
 
 
 def request_for(criteria: str, configuration: str = "") -> Request:

@@ -1,12 +1,10 @@
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 from django import forms
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
-from django.dispatch import receiver
 
 from console.kit.forms import PairsField
 from console.kit.refusal import Refusal, some
@@ -14,9 +12,8 @@ from console.kit.section import within
 from splitter.engine import progress
 from splitter.engine.component import Component, Result, Selection, register
 from splitter.engine.keys import Keys
-from splitter.engine.models import Configuration, Run, Step
+from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
-from splitter.engine.signals import run_reopened, run_started
 from splitter.planning import freezing, locking, packages
 from splitter.planning.execution import execute
 from splitter.planning.fields import NameField, TermsField
@@ -58,6 +55,7 @@ class ExecuteSequence(Component):
     name = "planning"
     label = "Planning sequence"
     form = SequenceParameters
+    unit = "packages"
     has_failure_limit = False
     panel = "planning/panel.html"
 
@@ -77,6 +75,23 @@ class ExecuteSequence(Component):
 
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         return f"Sequence {frozen['sequence']}" + f", {frozen['variant']}" * bool(frozen["variant"])
+
+    def default_configuration(self, frozen: dict[str, Any]) -> str:
+        return CONFIGURATION.get() or ""
+
+    def begin(self, run: Run) -> None:
+        if run.frozen["owner"] not in ("", run.user and run.user.username):
+            raise Refusal(_not_yours(run.frozen["variant"], run.frozen["owner"]), "variant")
+        if run.takes_over and _outline(run) != _outline(run.takes_over):
+            raise Refusal(
+                f"To take over run {run.takes_over_id}, the steps, their filters and the "
+                "characteristics that they may be packaged by must be the same.",
+                "take_over",
+            )
+        locking.take(run)
+
+    def reopen(self, run: Run, confirmed: bool) -> None:
+        locking.take_again(run, confirmed)
 
     def next_step(self, run: Run) -> Selection | None:
         place, labels = run.steps.count(), _labels(run)
@@ -123,30 +138,6 @@ class ExecuteSequence(Component):
         if how.type == AUTOMATIC and not context["characteristic"]:
             run.note(f"{_labels(run)[place]} is one subjob: no characteristic is permitted.")
         return context
-
-
-@receiver(run_started)
-def begin(run: Run, **_: Any) -> None:
-    if run.component_name != ExecuteSequence.name:
-        return
-    if run.frozen["owner"] not in ("", run.user and run.user.username):
-        raise Refusal(_not_yours(run.frozen["variant"], run.frozen["owner"]), "variant")
-    if run.takes_over and _outline(run) != _outline(run.takes_over):
-        raise Refusal(
-            f"To take over run {run.takes_over_id}, the steps, their filters and the "
-            "characteristics that they may be packaged by must be the same.",
-            "take_over",
-        )
-    if not run.request.configuration and (default := CONFIGURATION.get()):
-        run.layout_data = asdict(Configuration.objects.layout(default))
-        run.save(update_fields=["layout_data"])
-    locking.take(run)
-
-
-@receiver(run_reopened)
-def go_on(run: Run, confirmed: bool, **_: Any) -> None:
-    if run.component_name == ExecuteSequence.name:
-        locking.take_again(run, confirmed)
 
 
 def _labels(run: Run) -> list[str]:

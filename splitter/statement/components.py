@@ -51,6 +51,7 @@ class Rehearsal(Statement):
     name = "rehearsal"
     label = "Rehearsal"
     listed = False
+    notifies = False
     panel = "statement/report.html"
 
     def title(self, request: Request, frozen: dict[str, Any]) -> str:

@@ -39,6 +39,8 @@ class Selection:
     """Set it where a chunk's size has a meaning that neither a job nor a rate limit may change."""
     split: Literal["by rows", "by keys", "in order"] = "by rows"
     """By keys, each is worth a task whatever the threshold. In order, there is one task."""
+    of: int = 1
+    """How many steps the run will have, if that is known. Each is an equal part of its percent."""
 
 
 @dataclass

@@ -30,6 +30,7 @@ def stage(run: Run, selection: Selection) -> list[Task]:
     step = Step.objects.create(
         run=run,
         number=run.steps.count() + 1,
+        of=selection.of,
         label=selection.label[:200],
         context=selection.context,
         key_type=selection.key_type,

@@ -18,6 +18,13 @@ class Round:
         self.last = after
         self.batches = batching.cut(self._read(), sizes.batch, _pack)
 
+    def following(self) -> int:
+        """How many more rounds the orders that are pending now will take."""
+        if sum(batch.size for batch in self.batches) < self.sizes.round:
+            return 0
+        later = store.pending(store.within(self.scope)).filter(pk__gt=self.last)
+        return -(-later.count() // self.sizes.round)
+
     def _read(self) -> Iterator[tuple[str, list[int]]]:
         for _ in range(self.sizes.queries):
             buffer = self._buffer()

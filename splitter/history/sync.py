@@ -73,8 +73,14 @@ class Sync(OrderComponent):
                 run.note(_why_idle(scope))
             return None
         SavedIndex.objects.bulk_create([SavedIndex(name)], ignore_conflicts=True)
-        label = f"Round {previous.number + 1 if previous else 1}"
-        return Selection(label, found.batches, {"last": found.last}, chunk_size=sizes.batch)
+        number = previous.number + 1 if previous else 1
+        return Selection(
+            f"Round {number}",
+            found.batches,
+            {"last": found.last},
+            chunk_size=sizes.batch,
+            of=number + found.following(),
+        )
 
     def process(self, step: Step, keys: Keys) -> Result:
         executor = self._executor(step, step.run.epoch)

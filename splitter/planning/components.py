@@ -103,7 +103,9 @@ class ExecuteSequence(Component):
         with within(labels[place]):
             context = _inherited(run, labels[place]) or self._cut(run, place)
         keys = Keys.cut(range(1, len(context["packages"]) + 1), 1)
-        return Selection(labels[place], keys, context, chunk_size=1, split="by keys")
+        return Selection(
+            labels[place], keys, context, chunk_size=1, split="by keys", of=len(labels)
+        )
 
     def process(self, step: Step, keys: Keys) -> Result:
         run, name = step.run, step.context["characteristic"]

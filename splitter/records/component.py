@@ -80,7 +80,8 @@ class RecordComponent(Component):
         records = self.selected(run, targets[number])
         if run.request.request_id and run.request.mode != "read":
             records = _stage(run, targets[number], records, first=number == 0)
-        return Selection(targets[number]["name"], records.values("pk"), {"target": number})
+        label = targets[number]["name"]
+        return Selection(label, records.values("pk"), {"target": number}, of=len(targets))
 
     def selected(self, run: Run, target: dict[str, Any]) -> QuerySet[Record]:
         object_type = ObjectType.objects.filter(pk=target["id"]).first()

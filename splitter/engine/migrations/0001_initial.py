@@ -836,6 +836,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("number", models.PositiveIntegerField()),
+                ("of", models.PositiveIntegerField(default=1)),
                 ("label", models.CharField(max_length=200)),
                 ("context", models.JSONField()),
                 ("key_type", models.CharField(max_length=10)),

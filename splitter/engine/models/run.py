@@ -8,13 +8,13 @@ from django.contrib.postgres.fields import ArrayField
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.db.models import Func, OuterRef, Q, Subquery
-from django.db.models.functions import Coalesce, Now
+from django.db.models.functions import Coalesce, JSONObject, Now
 from django.urls import reverse
 from django.utils import timezone
 
 from splitter.engine import component
 from splitter.engine.models.log import Event, storable
-from splitter.engine.models.work import Task
+from splitter.engine.models.work import Step, Task
 from splitter.engine.request import Request
 from splitter.engine.split import Layout
 from splitter.engine.states import ENDED, HALTING, TRANSITIONS, WORKING, Priority, RunState
@@ -32,11 +32,14 @@ class RunQuerySet(models.QuerySet["Run"]):
 
     def with_progress(self) -> "RunQuerySet":
         tasks = Task.objects.filter(run=OuterRef("pk")).order_by()
+        steps = Step.objects.filter(run=OuterRef("pk")).order_by("-number")
+        last = steps.values(json=JSONObject(number="number", of="of", total="total"))[:1]
         return self.defer("frozen").annotate(
+            last_step=Subquery(last),
             **{
                 name: Coalesce(Subquery(tasks.values(sum=Func(name, function="sum"))), 0)
                 for name in ("done", "failed")
-            }
+            },
         )
 
     def lock(self, pk: int) -> "Run":
@@ -77,6 +80,7 @@ class Run(models.Model):
     objects = RunQuerySet.as_manager()
     done: int
     failed: int
+    last_step: dict[str, int] | None
 
     class Meta:
         ordering = ["-pk"]
@@ -144,9 +148,14 @@ class Run(models.Model):
 
     @property
     def percent(self) -> int:
-        if not self.total:
+        """Later steps have no size yet, so going by keys it would drop as each is staged."""
+        if self.state == RunState.SUCCEEDED or not self.total:
             return 100 * (self.state == RunState.SUCCEEDED)
-        return (self.done + self.failed) * 100 // self.total
+        left, step = self.total - self.done - self.failed, self.last_step
+        if not step or step["of"] < step["number"]:
+            return (self.total - left) * 100 // self.total
+        size = step["total"] or 1
+        return (step["number"] * size - min(left, size)) * 100 // (step["of"] * size)
 
     def counters(self) -> dict[str, int]:
         totals: Counter[str] = Counter()

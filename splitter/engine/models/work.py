@@ -11,6 +11,7 @@ from splitter.engine.states import OPEN, Outcome, TaskState
 class Step(models.Model):
     run = models.ForeignKey("Run", models.CASCADE, related_name="steps", db_index=False)
     number = models.PositiveIntegerField()
+    of = models.PositiveIntegerField(default=1)
     label = models.CharField(max_length=200)
     context = models.JSONField()
     key_type = models.CharField(max_length=10)

@@ -1,6 +1,6 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from django.db.models import QuerySet
+from django.db.models import Func, QuerySet
 
 from console.kit import sql
 from console.kit.files.export import Export
@@ -11,17 +11,12 @@ from loyalty import intake
 from loyalty.models import Member, PointBlock, Transaction
 from loyalty.realtime import require_program
 from splitter.engine.models import Run
-from splitter.imports.kind import Field, Kind, register
-from splitter.imports.rows import Rows
+from splitter.imports.exporting import columns_of
+from splitter.imports.kind import Field, Kind, Only, register
+from splitter.imports.rows import Rows, analyze
 
 PROGRAM = Field("program", "The program of a new member. Default: the only one.")
-MANY = 1000
 
-# The search for repeated ids passes over rows with an empty cell in their identity.
-NAME_THE_HOST = """
-    UPDATE import_rows SET partner = '' WHERE partner IS NULL AND id IN (
-        SELECT id FROM import_rows WHERE partner IS NULL GROUP BY id HAVING count(*) > 1)
-"""
 MEMBER_ROWS = f"import_rows r LEFT JOIN loyalty_member m ON m.key = r.id {intake.PROGRAM}"
 ENROL = f"""
     INSERT INTO loyalty_member (key, name, program_id)
@@ -65,16 +60,13 @@ class Transactions(Kind):
 
     def prepare(self, rows: Rows) -> Iterable[BadRow]:
         _begin()
-        repeats = rows.remove_repeats() if sql.execute(NAME_THE_HOST) else []
-        return [*repeats, *(BadRow(*each) for each in intake.problems(intake.FILE, {}))]
+        return [BadRow(*each) for each in intake.problems(intake.FILE, {})]
 
     def load(self, rows: Rows) -> tuple[int, int]:
         enrolled = intake.enrol(intake.FILE, {})
-        if enrolled > MANY:
-            sql.execute("ANALYZE loyalty_member")
+        analyze("loyalty_member", enrolled)
         created = intake.store(intake.FILE, {})
-        if created > MANY:
-            sql.execute("ANALYZE loyalty_transaction")
+        analyze("loyalty_transaction", created)
         # Real-time work does not wait for an import, and may have taken an id since the check.
         again = [intake.OTHER_CONTENT] * (created < rows.count)
         # The file may have put one new member in two programs.
@@ -84,21 +76,24 @@ class Transactions(Kind):
                 raise Refusal(f"{BadRow(*each)} Nothing was imported.", "file")
         return created, 0
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        """With a run: those that it processed or rejected."""
-        rows = Transaction.objects.filter(step__run=run) if run else Transaction.objects.all()
-        return export_transactions(self.narrow(rows.order_by("pk"), only))
+    def export_stored(self, only: Only) -> Export:
+        return export_transactions(self.narrow(Transaction.objects.order_by("pk"), only))
+
+    def export_run(self, run: Run, only: Only) -> Export:
+        """Those that it processed or rejected."""
+        rows = Transaction.objects.filter(step__run=run).order_by("pk")
+        return export_transactions(self.narrow(rows, only))
 
 
 def export_transactions(rows: QuerySet[Transaction]) -> Export:
-    paths = {"id": "key", "member": "member__key", "partner": "partner__name"}
-    paths["program"] = "member__program__name"
-    headings = [*(field.name for field in Transactions.fields), "status", "reason"]
-    cells = rows.values_list(*(paths.get(name, name) for name in headings)).iterator(5000)
-    place = headings.index("amount")
-    return Export(
-        headings,
-        ([*row[:place], row[place] and row[place].normalize(), *row[place + 1 :]] for row in cells),
+    return columns_of(
+        rows.annotate(trimmed=Func("amount", function="trim_scale")),
+        [*(field.name for field in Transactions.fields), "status", "reason"],
+        id="key",
+        member="member__key",
+        amount="trimmed",
+        partner="partner__name",
+        program="member__program__name",
     )
 
 
@@ -124,14 +119,13 @@ class Members(Kind):
     def load(self, rows: Rows) -> tuple[int, int]:
         return sql.execute(ENROL), sql.execute(RENAME) if rows.has("name") else 0
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        self.refuse_run(run)
+    def export_stored(self, only: Only) -> Export:
         return export_members(self.narrow(Member.objects.order_by("key"), only))
 
 
 def export_members(members: QuerySet[Member]) -> Export:
-    rows = members.values_list("key", "name", "program__name", "balance").iterator(5000)
-    return Export(["id", "name", "program", "balance"], rows)
+    headings = ["id", "name", "program", "balance"]
+    return columns_of(members, headings, id="key", program="program__name")
 
 
 @register
@@ -141,13 +135,13 @@ class PointBlocks(Kind):
     export_permission = "loyalty.view_pointblock"
     filters = {"program": "program__name", "partner": "partner__name"}
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        self.refuse_run(run)
+    def export_stored(self, only: Only) -> Export:
         return export_blocks(self.narrow(PointBlock.objects.with_balance(), only))
 
 
 def export_blocks(blocks: QuerySet[PointBlock]) -> Export:
-    paths = {"used": "awarded", "program": "program__name", "partner": "partner__name"}
     headings = ["name", "points", "used", "remaining", "program", "partner", "sequence"]
     headings += ["start_date", "end_date", "active"]
-    return Export(headings, blocks.values_list(*(paths.get(name, name) for name in headings)))
+    return columns_of(
+        blocks, headings, used="awarded", program="program__name", partner="partner__name"
+    )

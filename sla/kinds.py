@@ -1,5 +1,4 @@
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from django import forms
 from django.db.models import QuerySet
@@ -11,8 +10,8 @@ from console.kit.refusal import some
 from sla import changes, loading
 from sla.case import YEARS, outcome
 from sla.models import Assignment, Event, ServiceLevel
-from splitter.engine.models import Run
-from splitter.imports.kind import Field, Kind, register
+from splitter.imports.exporting import FETCHED, columns_of
+from splitter.imports.kind import Field, Kind, Only, register
 from splitter.imports.rows import Rows
 
 
@@ -70,8 +69,7 @@ class Assignments(Kind):
         self.notes += _kept(tally)
         return tally.created, tally.updated
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        self.refuse_run(run)
+    def export_stored(self, only: Only) -> Export:
         return export_assignments(self.narrow(Assignment.objects.order_by("pk"), only))
 
     def _overdue(self, tally: loading.Tally) -> str:
@@ -97,7 +95,7 @@ def _kept(tally: loading.Tally) -> list[str]:
 
 def export_assignments(assignments: QuerySet[Assignment]) -> Export:
     names = ["start", "assignee", "deadline", "resolved", "goal", "urgency"]
-    rows = assignments.values_list("key", "service_level__name", *names).iterator(5000)
+    rows = assignments.values_list("key", "service_level__name", *names).iterator(FETCHED)
     return Export(
         ["id", "service_level", *names, "outcome"],
         ([*row, outcome(resolved=row[5], deadline=row[4])] for row in rows),
@@ -111,12 +109,10 @@ class Events(Kind):
     export_permission = "sla.view_event"
     filters = {"assignment": "assignment__key", "service_level": "assignment__service_level__name"}
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        self.refuse_run(run)
+    def export_stored(self, only: Only) -> Export:
         return export_events(self.narrow(Event.objects.order_by("pk"), only))
 
 
 def export_events(events: QuerySet[Event]) -> Export:
-    names = ["type", "number", "due", "fired", "acted"]
-    rows: Iterable[Any] = events.values_list("assignment__key", *names).iterator(5000)
-    return Export(["assignment", *names], rows)
+    headings = ["assignment", "type", "number", "due", "fired", "acted"]
+    return columns_of(events, headings, assignment="assignment__key")

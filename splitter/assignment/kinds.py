@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django.db.models import QuerySet
@@ -12,8 +12,9 @@ from splitter.assignment import store
 from splitter.assignment.decision import Seat
 from splitter.assignment.models import Assignment, Change, Person
 from splitter.engine.models import Run
-from splitter.imports.kind import Field, Kind, register
-from splitter.imports.rows import Rows
+from splitter.imports.exporting import FETCHED, columns_of, with_details
+from splitter.imports.kind import Field, Kind, Only, register
+from splitter.imports.rows import Rows, upsert
 from splitter.records.kinds import OBJECT_TYPE, RECORD_ID
 
 HEADINGS = ["object_type", "id", "person", "primary", "manual", "score", "rule"]
@@ -63,8 +64,7 @@ class People(Kind):
                 person.save()
         return created, updated
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        self.refuse_run(run)
+    def export_stored(self, only: Only) -> Export:
         return export_people(self.narrow(Person.objects.all(), only))
 
 
@@ -127,23 +127,17 @@ class Assignments(Kind):
                SELECT count(*) FROM demoted JOIN import_rows r USING (record_id, person_id)
                WHERE coalesce(r.manual, demoted.manual) = demoted.manual"""
         )[0][0]
-        merged = ", ".join(
-            f"{'excluded' if rows.has(name) else 'a'}.{name}" for name in ("primary", "manual")
+        merged = rows.merged("a", "primary", "manual")
+        created, updated = upsert(
+            f"""INSERT INTO assignment_assignment AS a
+                    (record_id, person_id, "primary", manual, rule, rule_ids)
+                SELECT record_id, person_id, coalesce("primary", false),
+                       coalesce(manual, false), '', '{{}}'
+                FROM import_rows
+                ON CONFLICT (record_id, person_id) DO UPDATE
+                SET ("primary", manual, score, rule, rule_ids) = ({merged}, NULL, '', '{{}}')
+                WHERE (a.primary, a.manual) <> ({merged})"""
         )
-        created, updated = sql.fetch(
-            f"""WITH saved AS (
-                    INSERT INTO assignment_assignment AS a
-                        (record_id, person_id, "primary", manual, rule, rule_ids)
-                    SELECT record_id, person_id, coalesce("primary", false),
-                           coalesce(manual, false), '', '{{}}'
-                    FROM import_rows
-                    ON CONFLICT (record_id, person_id) DO UPDATE
-                    SET ("primary", manual, score, rule, rule_ids) = ({merged}, NULL, '', '{{}}')
-                    WHERE (a.primary, a.manual) <> ({merged})
-                    RETURNING xmax = 0 AS created)
-                SELECT count(*) FILTER (WHERE created), count(*) FILTER (WHERE NOT created)
-                FROM saved"""
-        )[0]
         if not rows.has("primary"):
             # With a score it is no choice by hand, so a run may choose another primary.
             sql.execute(
@@ -154,20 +148,20 @@ class Assignments(Kind):
             )
         return created, updated + demoted
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        """With a run: what it gave, or would give, to the records that it changed."""
-        if run is None:
-            return export_assignments(
-                self.narrow(Assignment.objects.order_by("record", "person"), only)
-            )
-        changes = _changes(self.narrow(Change.objects.filter(run=self.require_run(run)), only))
+    def export_stored(self, only: Only) -> Export:
+        assignments = Assignment.objects.order_by("record", "person")
+        return export_assignments(self.narrow(assignments, only))
+
+    def export_run(self, run: Run, only: Only) -> Export:
+        """What it gave, or would give, to the records that it changed."""
+        changes = _changes(self.narrow(Change.objects.filter(run=with_details(run)), only))
         rows = ([*record, *seat] for record, _, after in changes for seat in after.values())
         return Export(HEADINGS, rows)
 
 
 def export_assignments(assignments: QuerySet[Assignment]) -> Export:
-    columns = ["record__object_type__name", "record__key", "person__key", *HEADINGS[3:]]
-    return Export(HEADINGS, assignments.values_list(*columns).iterator(5000))
+    paths = {"object_type": "record__object_type__name", "id": "record__key"}
+    return columns_of(assignments, HEADINGS, person="person__key", **paths)
 
 
 @register
@@ -177,8 +171,8 @@ class AssignmentChanges(Kind):
     export_permission = "assignment.view_change"
     filters = Assignments.filters
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        return export_changes(self.narrow(Change.objects.filter(run=self.require_run(run)), only))
+    def export_run(self, run: Run, only: Only) -> Export:
+        return export_changes(self.narrow(Change.objects.filter(run=with_details(run)), only))
 
 
 def export_changes(changes: QuerySet[Change]) -> Export:
@@ -205,5 +199,6 @@ def _changes(changes: QuerySet[Change]) -> Iterator[tuple[Any, dict[int, Any], d
         return {seat.person: (people.get(seat.person, "(deleted)"), *seat[1:5]) for seat in seats}
 
     columns = ["record__object_type__name", "record__key", "before", "after"]
-    for *record, before, after in changes.order_by("record").values_list(*columns).iterator(5000):
+    rows = changes.order_by("record").values_list(*columns)
+    for *record, before, after in rows.iterator(FETCHED):
         yield record, cells(store.decode(before)), cells(store.decode(after))

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django.conf import settings
@@ -10,12 +10,12 @@ from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal, unknown
-from splitter.engine.models import Run
 from splitter.history import store
 from splitter.history.models import Heading, Order
 from splitter.history.models.orders import MAX_CODE
-from splitter.imports.kind import Field, Kind, register
-from splitter.imports.rows import Rows
+from splitter.imports.exporting import FETCHED
+from splitter.imports.kind import Field, Kind, Only, register
+from splitter.imports.rows import Rows, analyze
 
 MAX_CODES = 1000
 FIELDS = ["id", "enterprise", "order_date", "colony", "draft"]
@@ -98,22 +98,19 @@ class HistoryOrders(Kind):
                    CASE WHEN length(order_date) = 10
                         THEN order_date::timestamp AT TIME ZONE %(zone)s
                         ELSE order_date::timestamptz END AS order_date,
-                   jsonb_strip_nulls({rows.others_as_json}) AS document
+                   {rows.others_as_json} AS document
             FROM import_rows"""
-        merged = f"""excluded.order_date, {"excluded" if rows.has("colony") else "stored"}.colony,
-                     {"excluded" if rows.has("draft") else "stored"}.draft,
+        merged = f"""{rows.merged("stored", "order_date", "colony", "draft")},
                      stored.document - %(keys)s::text[] || excluded.document"""
         differs = f"(stored.order_date, stored.colony, stored.draft, stored.document) <> ({merged})"
         parts = {"incoming": incoming, "merged": merged, "differs": differs}
-        values = {"zone": settings.TIME_ZONE, "keys": [each.key for each in headings]}
+        values = {"zone": settings.TIME_ZONE, "keys": rows.other_keys}
         sql.execute(RESTORE.format(**parts), values)
         created, updated = sql.fetch(UPSERT.format(**parts), values)[0]
-        if created > 1000:
-            sql.execute("ANALYZE history_liveorder")  # A sync may follow at once.
+        analyze("history_liveorder", created)
         return created, updated
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        self.refuse_run(run)
+    def export_stored(self, only: Only) -> Export:
         if only.get("state", Order.State.HISTORY) not in Order.State.values:
             raise unknown("state", only["state"], Order.State.values, "state")
         return export_orders(self.narrow(Order.objects.order_by("pk"), only))
@@ -134,7 +131,7 @@ def export_orders(orders: QuerySet[Order] | list[Order]) -> Export:
     headings = Heading.names()
 
     def rows() -> Iterator[list[Any]]:
-        for each in orders if isinstance(orders, list) else orders.iterator(5000):
+        for each in orders if isinstance(orders, list) else orders.iterator(FETCHED):
             fields = [each.key, each.enterprise, each.order_date, each.colony, each.draft]
             yield [*fields, each.state, *map(each.document.get, headings)]
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from splitter.imports.rows import Rows
 
 K = TypeVar("K", bound="Kind")
+Only = Mapping[str, str]
+"""The value that an export's rows must have, for some of the kind's `filters`."""
 
 registry: dict[str, "Kind"] = {}
 
@@ -40,7 +42,7 @@ class Kind:
     fields: Sequence[Field] = ()
     """Empty for a kind that is only exported."""
     identity: Sequence[str] = ()
-    """The fields that tell one row from another."""
+    """The text fields that tell one row from another. Empty: no row repeats another."""
     others = ""
     """What the remaining columns become. Empty: they are left out, and named."""
     typed_by = ""
@@ -84,24 +86,19 @@ class Kind:
         """Saves the rows, and returns how many were created and how many updated."""
         raise NotImplementedError
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        raise NotImplementedError
+    def export(self, run: Run | None, only: Only) -> Export:
+        return self.export_run(run, only) if run else self.export_stored(only)
 
-    def narrow(self, rows: QuerySet[Any, Any], only: Mapping[str, str]) -> QuerySet[Any, Any]:
+    def export_stored(self, only: Only) -> Export:
+        raise Refusal(f"An export of {self.name} needs --run ID.", "run")
+
+    def export_run(self, run: Run, only: Only) -> Export:
+        raise Refusal(f"An export of {self.name} takes no --run.", "run")
+
+    def narrow(self, rows: QuerySet[Any, Any], only: Only) -> QuerySet[Any, Any]:
         for name in only.keys() - self.filters.keys():
             raise unknown("filter", name, self.filters)
         return rows.filter(**{self.filters[name]: value for name, value in only.items()})
-
-    def refuse_run(self, run: Run | None) -> None:
-        if run:
-            raise Refusal(f"An export of {self.name} takes no --run.", "run")
-
-    def require_run(self, run: Run | None) -> Run:
-        if run is None:
-            raise Refusal(f"An export of {self.name} needs --run ID.", "run")
-        if run.purged:
-            raise Refusal(f"{run} is past its retention period: its details were purged.", "run")
-        return run
 
 
 def register(kind: type[K]) -> type[K]:

@@ -1,8 +1,7 @@
-from collections.abc import Mapping
-
 from console.kit.files.export import Export
 from splitter.engine.models import Run
-from splitter.imports.kind import Kind, register
+from splitter.imports.exporting import columns_of, with_details
+from splitter.imports.kind import Kind, Only, register
 
 
 @register
@@ -11,6 +10,6 @@ class Failures(Kind):
     label = "Failures"
     export_permission = "engine.view_failure"
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        failures = self.narrow(self.require_run(run).failures.all(), only)
-        return Export(["id", "error"], failures.values_list("label", "error").iterator(5000))
+    def export_run(self, run: Run, only: Only) -> Export:
+        failures = self.narrow(with_details(run).failures.all(), only)
+        return columns_of(failures, ["id", "error"], id="label")

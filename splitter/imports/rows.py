@@ -23,6 +23,7 @@ FIELD_TYPES = {
     Type.BOOLEAN: "boolean",
 }
 PAIRS_A_CALL = 50  # A PostgreSQL function takes 100 arguments.
+MANY = 1000
 
 
 class Rows:
@@ -43,15 +44,24 @@ class Rows:
     def has(self, field: str) -> bool:
         return field in self._headings
 
+    def merged(self, stored: str, *fields: str) -> str:
+        """SQL for an upsert's new values: what the file has no column for stays as it is."""
+        return ", ".join(f"{'excluded' if self.has(name) else stored}.{name}" for name in fields)
+
+    @property
+    def other_keys(self) -> list[str]:
+        return [fold(each.heading) for each in self.others.values()]
+
     @property
     def others_as_json(self) -> str:
-        """SQL for an object of the other columns by their folded names. Empty cells are null."""
+        """SQL for an object of the other columns' filled cells, by their `other_keys`."""
         pairs = [
-            f"{Literal(fold(each.heading)).as_string()}, {name}".replace("%", "%%")
-            for name, each in self.others.items()
+            f"{Literal(key).as_string()}, {name}".replace("%", "%%")
+            for key, name in zip(self.other_keys, self.others, strict=True)
         ]
         parts = [", ".join(pairs[n : n + PAIRS_A_CALL]) for n in range(0, len(pairs), PAIRS_A_CALL)]
-        return " || ".join(f"jsonb_build_object({part})" for part in parts or [""])
+        whole = " || ".join(f"jsonb_build_object({part})" for part in parts or [""])
+        return f"jsonb_strip_nulls({whole})"
 
     def create(self) -> None:
         types = {f'"{field.name}"': field.type for field in self.kind.fields}
@@ -73,8 +83,16 @@ class Rows:
 
     def remove_repeats(self) -> list[BadRow]:
         """An id counts once. Repeated with other content, it is a bad row."""
+        if not self.kind.identity:
+            return []
+        # NULL equals nothing, not even itself, so an empty cell would hide a repeat.
+        spelled = {
+            f'"{each.name}"': f"""coalesce("{each.name}", '')"""
+            for each in self.kind.fields
+            if each.name in self.kind.identity and not each.required
+        }
         # Ids are exact, but the name of what they belong to is found in any letter case.
-        spelled = {f'"{self.kind.typed_by}"': f'lower("{self.kind.typed_by}")'}
+        spelled[f'"{self.kind.typed_by}"'] = f'lower("{self.kind.typed_by}")'
         names = [f'"{name}"' for name in self.kind.identity]
         identity = ", ".join(spelled.get(name, name) for name in names)
         content = f"ROW({', '.join(spelled.get(name, name) for name in self._names)})"
@@ -108,3 +126,19 @@ class Rows:
             self.count -= sql.execute(
                 "DELETE FROM import_rows WHERE line = ANY(%s::int[])", [lines]
             )
+
+
+def upsert(statement: str, parameters: sql.Parameters = None) -> tuple[int, int]:
+    """Runs an INSERT … ON CONFLICT DO UPDATE. Returns how many rows it created and updated."""
+    return sql.fetch(
+        f"""WITH saved AS ({statement} RETURNING xmax = 0 AS created)
+            SELECT count(*) FILTER (WHERE created), count(*) FILTER (WHERE NOT created)
+            FROM saved""",
+        parameters,
+    )[0]
+
+
+def analyze(table: str, created: int) -> None:
+    """A run may follow an import at once, and must not be planned for the table as it was."""
+    if created > MANY:
+        sql.execute(f"ANALYZE {table}")

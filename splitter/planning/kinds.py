@@ -1,6 +1,6 @@
 import calendar
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from django import forms
@@ -12,8 +12,7 @@ from console.kit.files.table import TOTALS, BadRow
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal, quote, some, unknown
 from console.kit.section import within
-from splitter.engine.models import Run
-from splitter.imports.kind import Field, Kind, register
+from splitter.imports.kind import Field, Kind, Only, register
 from splitter.imports.options import Options
 from splitter.imports.rows import Rows
 from splitter.planning import filters, loading, notation
@@ -80,7 +79,7 @@ class Facts(Kind):
     name = "plan-facts"
     label = "Planning facts"
     fields: Sequence[Field] = EveryCubesFields()
-    identity = ["line", CUBE]  # No row repeats another: those for one cell are summed.
+    identity = ()  # The rows for one cell are summed.
     form = FactOptions
     import_permission = "planning.change_facts"
     export_permission = "planning.view_cube"
@@ -131,8 +130,7 @@ class Facts(Kind):
             self.notes.append(f"Facts removed from the replaced slice: {removed:,}.")
         return sum(each.created for each in results), sum(each.updated for each in results)
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        self.refuse_run(run)
+    def export_stored(self, only: Only) -> Export:
         region = filters.fixed_region(notation.parse("\n".join(map(":".join, only.items()))))
         everything = Level.whole([cube.shape for cube in Cube.objects.all()], several=True)
         everything.require_region(region)

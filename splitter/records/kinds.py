@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -9,10 +9,10 @@ from console.kit.files.export import Export
 from console.kit.files.survey import Type
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal, quote
-from splitter.engine.models import Run
 from splitter.engine.request import MAX_NAME
-from splitter.imports.kind import Field, Kind, register
-from splitter.imports.rows import Rows
+from splitter.imports.exporting import FETCHED, columns_of
+from splitter.imports.kind import Field, Kind, Only, register
+from splitter.imports.rows import Rows, analyze, upsert
 from splitter.records.models import Attribute, ObjectType, Record, StagedRow
 
 MAX_OBJECT_TYPES = 100
@@ -68,34 +68,25 @@ class Records(Kind):
             for column, count in zip(rows.others.values(), counts, strict=True):
                 if count or len(found) == 1:
                     _declare(object_type, column.heading, column.type)
-        if created > 1000:
-            sql.execute("ANALYZE records_record")  # A run may follow at once.
+        analyze("records_record", created)
         return created, updated
 
     def _upsert(self, rows: Rows, object_type: ObjectType, name: str) -> tuple[int, int]:
         """What the file has no column for stays as it is. An empty cell clears its attribute."""
-        merged = f"""{"excluded" if rows.has("name") else "record"}.name,
-                     {"excluded" if rows.has("locked") else "record"}.locked,
+        merged = f"""{rows.merged("record", "name", "locked")},
                      record.attributes - %(keys)s::text[] || excluded.attributes"""
-        keys = [fold(column.heading) for column in rows.others.values()]
-        return sql.fetch(
-            f"""WITH saved AS (
-                    INSERT INTO records_record AS record
-                        (object_type_id, key, name, locked, attributes)
-                    SELECT %(type)s, id, coalesce(name, ''), coalesce(locked, false),
-                           jsonb_strip_nulls({rows.others_as_json})
-                    FROM import_rows WHERE object_type = %(name)s
-                    ON CONFLICT (object_type_id, key) DO UPDATE
-                    SET (name, locked, attributes) = ({merged})
-                    WHERE (record.name, record.locked, record.attributes) <> ({merged})
-                    RETURNING xmax = 0 AS created)
-                SELECT count(*) FILTER (WHERE created), count(*) FILTER (WHERE NOT created)
-                FROM saved""",
-            {"type": object_type.pk, "name": name, "keys": keys},
-        )[0]
+        return upsert(
+            f"""INSERT INTO records_record AS record (object_type_id, key, name, locked, attributes)
+                SELECT %(type)s, id, coalesce(name, ''), coalesce(locked, false),
+                       {rows.others_as_json}
+                FROM import_rows WHERE object_type = %(name)s
+                ON CONFLICT (object_type_id, key) DO UPDATE
+                SET (name, locked, attributes) = ({merged})
+                WHERE (record.name, record.locked, record.attributes) <> ({merged})""",
+            {"type": object_type.pk, "name": name, "keys": rows.other_keys},
+        )
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        self.refuse_run(run)
+    def export_stored(self, only: Only) -> Export:
         return export_records(self.narrow(Record.objects.order_by("pk"), only))
 
 
@@ -119,7 +110,7 @@ def export_records(records: QuerySet[Record]) -> Export:
 
     def rows() -> Iterator[list[Any]]:
         columns = records.values_list("object_type", "key", "name", "locked", "attributes")
-        for object_type, key, name, locked, attributes in columns.iterator(5000):
+        for object_type, key, name, locked, attributes in columns.iterator(FETCHED):
             values = (attributes.get(each) for each in headings)
             numbers = [Decimal(value) if type(value) is int else value for value in values]
             yield [names[object_type], key, name, locked, *numbers]
@@ -148,12 +139,9 @@ class StagedRows(Kind):
                    WHERE s.request_id = r.request_id AND s.object_type = r.object_type
                      AND s.id = r.id)"""
         )
-        sql.execute("ANALYZE staged_row")
+        analyze("staged_row", created)
         return created, 0
 
-    def export(self, run: Run | None, only: Mapping[str, str]) -> Export:
-        self.refuse_run(run)
+    def export_stored(self, only: Only) -> Export:
         rows = self.narrow(StagedRow.objects.order_by("pk"), only)
-        return Export(
-            self.identity, rows.values_list("request_id", "object_type", "key").iterator(5000)
-        )
+        return columns_of(rows, self.identity, id="key")

@@ -1,0 +1,25 @@
+"""What the kinds' exports share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import QuerySet
+
+from console.kit.files.export import Export
+from console.kit.refusal import Refusal
+from splitter.engine.models import Run
+
+FETCHED = 5000
+"""Rows at a time, so that an export of any length fits in memory."""
+
+
+def columns_of(rows: QuerySet[Any, Any], headings: Sequence[str], **paths: str) -> Export:
+    """A heading is the name of a field, unless `paths` gives its ORM lookup."""
+    lookups = (paths.get(heading, heading) for heading in headings)
+    return Export(headings, rows.values_list(*lookups).iterator(FETCHED))
+
+
+def with_details(run: Run) -> Run:
+    if run.purged:
+        raise Refusal(f"{run} is past its retention period: its details were purged.", "run")
+    return run

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from django import forms
 from django.db.models import QuerySet
 
+from console.kit.files.advice import advise
 from console.kit.files.export import Export
 from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
@@ -78,8 +79,8 @@ class Assignments(Kind):
         fate = (
             "The import records overdue events without acting."
             if self.chosen["record_overdue"]
-            else "The agent fires overdue events, unless they are recorded without acting "
-            "(--record-overdue)."
+            else "The agent fires overdue events, unless they are recorded without acting"
+            + advise(command=" (--record-overdue).", screen=".")
         )
         events = "1 event is" if tally.overdue == 1 else f"{tally.overdue:,} events are"
         holders = f"{tally.behind:,} open assignment{'s' * (tally.behind != 1)}"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from console.kit.files.advice import advise
 from console.kit.files.survey import Survey, Type
 from console.kit.files.table import Batch, Table
 from console.kit.files.text import fold, tidy
@@ -73,15 +74,25 @@ def match(kind: Kind, headings: list[str], options: Options) -> tuple[list[Colum
 
     for key, field in fields.items():
         if field.required and key not in chosen:
-            raise Refusal(
-                f"No column gives {quote(field.name)}. Name one with --map {field.name}=COLUMN, or "
-                f"give every row one value with --set {field.name}=VALUE. "
-                f"The file has: {some([quote(each) for each in headings], 30)}.",
-                field.name,
-            )
+            listed = some([quote(each) for each in headings], 30)
+            raise no_column(field.name, f"The file has: {listed}.")
     others = {key: column for key, column in chosen.items() if not column.field and kind.typed_by}
     for heading, name in options.type.items():
         if fold(heading) not in others:
             raise unknown("column", heading, [each.heading for each in others.values()], "type")
         others[fold(heading)].type = others[fold(heading)].survey.expected = Type(name)
     return list(chosen.values()), left_out
+
+
+def no_column(field: str, more: str) -> Refusal:
+    remedy = advise(
+        command=f"Name one with --map {field}=COLUMN, or give every row one value with "
+        f"--set {field}=VALUE.",
+        screen="Choose the column that holds it, or give one value for every row.",
+    )
+    return Refusal(f"No column gives {quote(field)}. {remedy} {more}", field)
+
+
+def left_out_note(headings: list[str]) -> list[str]:
+    listed = some([quote(each) for each in headings], 30)
+    return [f"Columns left out: {listed}."] if headings else []

@@ -6,6 +6,7 @@ from itertools import filterfalse
 
 from django.conf import settings
 
+from console.kit.files import advice
 from console.kit.files.cells import MISSING, PLAIN_NUMBER
 from console.kit.files.survey import Spelling, Type
 from console.kit.files.table import BadRow, Batch, Table
@@ -54,9 +55,7 @@ class Converter:
     def _hint(self) -> str:
         if self.column.field:
             return ""
-        return (
-            f" (if the column is text, say so with --type {quote(self.column.heading)[1:-1]}=text)"
-        )
+        return f" (if the column is text, {advice.to_type(self.column.heading, 'text')})"
 
 
 def settle(

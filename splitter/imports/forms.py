@@ -40,10 +40,9 @@ class ReadingForm(forms.Form):
         help_text="How to read 03/04/2026. Default: as the file's other dates prove.",
     )
     decimal = forms.ChoiceField(
-        label="Decimal mark",
         required=False,
         choices=[AUTOMATIC, ("point", "Point: 1,234.5"), ("comma", "Comma: 1.234,5")],
-        help_text="Default: as the file's numbers prove.",
+        help_text="The mark before the fraction. Default: as the file's numbers prove.",
     )
     time_zone = forms.CharField(
         required=False, help_text=f"Of times that name none. Default: {settings.TIME_ZONE}."

@@ -7,8 +7,9 @@ from typing import Any
 
 from django.db import transaction
 
+from console.kit.files.advice import option
 from console.kit.files.table import BadRow, Batch, Table
-from console.kit.refusal import Refusal, quote, some
+from console.kit.refusal import Refusal
 from splitter.imports import columns as matching
 from splitter.imports.conversion import Converter, settle
 from splitter.imports.kind import Kind
@@ -67,10 +68,7 @@ def foresee(kind: Kind, data: bytes, options: Options, most: int) -> tuple[list[
     said = list(kind.preview(rows))
     transaction.set_rollback(True)
     if unread:
-        said.append(
-            f"The preview stops before line {unread[0]:,}. The command import_data --dry-run "
-            "reads the whole file."
-        )
+        said.append(f"The preview stops before line {unread[0]:,}. The import reads all lines.")
     return said, outcome.skipped
 
 
@@ -124,9 +122,8 @@ def _require_tolerable(bad: list[BadRow], options: Options) -> None:
     if bad and (too_many or not options.skip_bad_rows):
         lines = len({row.line for row in bad})
         count = f"{'At least ' * too_many}{lines:,} bad row{'s' * (lines != 1)}"
-        advice = (
-            "That is too many to skip." if too_many else "Correct the file, or use --skip-bad-rows."
-        )
+        remedy = f"Correct the file, or use {option('skip_bad_rows')}."
+        advice = "That is too many to skip." if too_many else remedy
         listed = [str(row) for row in sorted(bad)[:SHOWN]]
         raise Refusal("\n".join([f"{count}, so nothing was imported. {advice}", *listed]), "file")
 
@@ -135,7 +132,6 @@ def _notes(table: Table, converters: list[Converter], left_out: list[str]) -> li
     notes = []
     if table.lines_above:
         notes.append(f"The header is on line {table.header_line}. The lines above it are left out.")
-    if left_out:
-        notes.append(f"Columns left out: {some([quote(each) for each in left_out], 30)}.")
+    notes += matching.left_out_note(left_out)
     doubts = (each.column.survey.doubt(each.column.type) for each in converters)
     return notes + list(filter(None, doubts))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from django import forms
 from django.db.models import QuerySet
 
+from console.kit.files.advice import option
 from console.kit.files.export import Export
 from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
@@ -71,7 +72,7 @@ class Kind:
 
     def choose(self, given: Mapping[str, Any]) -> dict[str, Any]:
         for name in given.keys() - self.form.base_fields.keys():
-            raise Refusal(f"An import of {self.name} takes no {flag(name)}.", name)
+            raise Refusal(f"An import of {self.name} takes no {option(name)}.", name)
         return bind(self.form, given).cleaned_data
 
     def known_types(self, owners: set[str], columns: Iterable[str]) -> dict[str, Type]:
@@ -90,10 +91,10 @@ class Kind:
         return self.export_run(run, only) if run else self.export_stored(only)
 
     def export_stored(self, only: Only) -> Export:
-        raise Refusal(f"An export of {self.name} needs --run ID.", "run")
+        raise Refusal(f"An export of {self.name} needs {option('run')}.", "run")
 
     def export_run(self, run: Run, only: Only) -> Export:
-        raise Refusal(f"An export of {self.name} takes no --run.", "run")
+        raise Refusal(f"An export of {self.name} takes no {option('run')}.", "run")
 
     def narrow(self, rows: QuerySet[Any, Any], only: Only) -> QuerySet[Any, Any]:
         for name in only.keys() - self.filters.keys():
@@ -113,10 +114,6 @@ def importable() -> dict[str, Kind]:
 def own_options() -> dict[str, forms.Field]:
     """Those of every kind, for where the options are declared before the kind is known."""
     return {name: field for kind in registry.values() for name, field in kind.form().fields.items()}
-
-
-def flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
 
 
 def find(name: str, importing: bool = False) -> Kind:

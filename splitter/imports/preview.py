@@ -39,12 +39,7 @@ def preview(kind: Kind, data: bytes, posted: dict[str, str]) -> Preview:
     try:
         _fill(result, kind, data, posted)
     except Refusal as refusal:
-        required = {each.name for each in kind.fields}
-        result.problem = (
-            f"Choose the column that holds “{refusal.field}”, or give one value for every row."
-            if refusal.field in required
-            else str(refusal)
-        )
+        result.problem = str(refusal)
     return result
 
 

@@ -6,12 +6,14 @@ from typing import Any, Self
 from django import forms
 
 from console.kit import sql
+from console.kit.files.advice import advise, option
 from console.kit.files.export import Export
 from console.kit.files.survey import Type
 from console.kit.files.table import TOTALS, BadRow
 from console.kit.files.text import fold
-from console.kit.refusal import Refusal, quote, some, unknown
+from console.kit.refusal import Refusal, some, unknown
 from console.kit.section import within
+from splitter.imports.columns import left_out_note, no_column
 from splitter.imports.kind import Field, Kind, Only, register
 from splitter.imports.options import Options
 from splitter.imports.rows import Rows
@@ -92,7 +94,7 @@ class Facts(Kind):
         if own.chosen["across"]:
             own.others, own.typed_by = "values of a characteristic", CUBE
         elif own.chosen["key_figure"]:
-            raise Refusal("--key-figure goes with --across.", "key_figure")
+            raise Refusal(f"{option('key_figure')} goes with {option('across')}.", "key_figure")
         return own
 
     cubes: list[Cube]
@@ -142,12 +144,8 @@ class Facts(Kind):
             raise unknown("characteristic", across, cube.characteristics, "across")
         names = [name for name in cube.characteristics if name != across]
         for name in (name for name in names if not rows.has(name)):
-            raise Refusal(
-                f"No column gives {quote(name)}. Name one with --map {name}=COLUMN, or give every "
-                f"row one value with --set {name}=VALUE. If the headings of several columns are "
-                f"its values, use --across {name}.",
-                name,
-            )
+            remedy = advise(command=f"use --across {name}", screen=f"name it in {option('across')}")
+            raise no_column(name, f"If the headings of several columns are its values, {remedy}.")
         cell = [f"""coalesce("{name}", '{UNASSIGNED}') AS {column(name)}""" for name in names]
         figures, values, source = self._wide(cube, rows) if across else self._long(cube, rows)
         query = f"SELECT {', '.join(cell + values)} FROM {source} AND cube = {literal(cube.name)}"
@@ -160,7 +158,7 @@ class Facts(Kind):
         if not (figures := [name for name in cube.decimals if rows.has(name)]):
             raise Refusal(
                 f"No column gives a key figure of {cube.name}: {some(list(cube.decimals))}. "
-                "Name one with --map FIELD=COLUMN.",
+                + advise(command="Name one with --map FIELD=COLUMN.", screen="Choose one."),
                 "map",
             )
         counts = " + ".join(f'count(*) - count("{name}")' for name in figures)
@@ -173,7 +171,8 @@ class Facts(Kind):
     def _wide(self, cube: Shape, rows: Rows) -> tuple[list[str], list[str], str]:
         across, figure = self.chosen["across"], self.chosen["key_figure"]
         if not figure and len(cube.decimals) > 1:
-            raise Refusal("Say with --key-figure which key figure the columns hold.", "key_figure")
+            remedy = f"Say with {option('key_figure')} which key figure the columns hold."
+            raise Refusal(remedy, "key_figure")
         figure = figure or next(iter(cube.decimals))
         Level.whole([cube], several=False).require_figures([figure])
         periods = {
@@ -184,8 +183,7 @@ class Facts(Kind):
         if rows.count and not periods:
             raise Refusal(f"No heading is a period, or a known value of {across}.", "across")
         left_out = [each.heading for name, each in rows.others.items() if name not in periods]
-        if left_out := left_out + [name for name in (across, *cube.decimals) if rows.has(name)]:
-            self.notes.append(f"Columns left out: {some([quote(each) for each in left_out], 30)}.")
+        self.notes += left_out_note([*left_out, *filter(rows.has, (across, *cube.decimals))])
         spread = f"unnest({literal([*periods.values()])}, ARRAY[{', '.join(periods)}]::numeric[])"
         values = [f"_heading AS {column(across)}", f"_value AS {column(figure)}"]
         source = f"import_rows, {spread} AS spread (_heading, _value) WHERE _value IS NOT NULL"
@@ -194,7 +192,7 @@ class Facts(Kind):
     def _slice(self, cube: Shape) -> filters.Region | None:
         if not self.chosen["replace"]:
             return None
-        with within("--replace"):
+        with within(option("replace")):
             region = filters.fixed_region(notation.parse(self.chosen["replace"]))
             if not region:
                 raise Refusal("Name a characteristic and its values, such as “scenario: 3”.")

@@ -179,7 +179,7 @@ def test_a_folder_takes_the_option(tmp_path, monkeypatch):
     monkeypatch.setenv("LOADSPLITTER_FOLDER_INBOX", str(tmp_path))
     (tmp_path / "a.csv").write_text(OLD)
     given = {"folder": "inbox", "quiet_seconds": 0, "record_overdue": True}
-    with pytest.raises(Refusal, match="people takes no --record-overdue"):
+    with pytest.raises(Refusal, match="people takes no “Record overdue”"):
         distribute_data(Request("import_folder", parameters={**given, "kind": "people"}))
     work(distribute_data(Request("import_folder", parameters={**given, "kind": KIND})))
     assert_only_recorded()

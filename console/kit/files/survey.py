@@ -10,7 +10,7 @@ from enum import StrEnum
 from functools import lru_cache
 from itertools import filterfalse
 
-from console.kit.files import cells
+from console.kit.files import advice, cells
 from console.kit.refusal import Refusal, quote
 
 # Spelled like numbers, but nobody adds them up: card numbers, phone numbers, network addresses.
@@ -78,7 +78,7 @@ class Survey:
         """Why the type that it was given may not be the one that was meant."""
         column = f"Column {quote(self.heading)} is stored as"
         if kind == Type.NUMBER and not self.expected and self.fits["day number"] == self.seen:
-            return f"{column} numbers. If they are dates, use --type {self.heading}=date."
+            return f"{column} numbers. If they are dates, {advice.to_type(self.heading, 'date')}."
         numeric = (self._numbers + self.fits["unit"]) * 2 > self.seen
         if kind == Type.TEXT and numeric and "other" in self.examples:
             return f"{column} text: {quote(self.examples['other'])} is not a number."
@@ -178,10 +178,13 @@ class Survey:
         return cells.in_utc(moment, zone) if self.has_times else moment.date().isoformat()
 
     def _ambiguous(self, example: str, readings: str, option: str, *choices: str) -> Refusal:
-        flag = "--" + option.replace("_", "-")
+        remedy = advice.advise(
+            command=" or ".join(f"{advice.flag(option)} {choice}" for choice in choices),
+            screen=advice.option(option),
+        )
         return Refusal(
             f"Column {quote(self.heading)} is ambiguous: {quote(example)} can be {readings}. "
-            f"Settle it with {' or '.join(f'{flag} {choice}' for choice in choices)}.",
+            f"Settle it with {remedy}.",
             option,
         )
 

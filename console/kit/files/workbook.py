@@ -16,7 +16,7 @@ from python_calamine import (
     WorksheetNotFound,
 )
 
-from console.kit.files import xlsx
+from console.kit.files import advice, xlsx
 from console.kit.files.text import tidy
 from console.kit.refusal import Refusal, quote, some, unknown
 
@@ -66,7 +66,8 @@ def _only_sheet(book: CalamineWorkbook) -> str:
         names = [name for name in names if _load(book, name).end] or names[:1]
     if len(names) != 1:
         listed = some([quote(name) for name in names])
-        raise Refusal(f"The workbook has the sheets {listed}. Choose one with --sheet.", "sheet")
+        remedy = f"Choose one with {advice.option('sheet')}."
+        raise Refusal(f"The workbook has the sheets {listed}. {remedy}", "sheet")
     return names[0]
 
 

@@ -107,7 +107,7 @@ def test_a_bad_row_is_named_by_the_line_on_which_it_begins():
         (f"id,name\n1,{'x' * 200_000}", "Line 2: a cell is longer than the limit"),
         (",".join(f"c{n}" for n in range(501)), "limit of 500 columns"),
         (b"PK\x03\x04 and no more", "cannot be read as a workbook"),
-        (workbook(A={"A1": ["id"]}, B={"A1": ["id"]}), "“A”, “B”. Choose one with --sheet"),
+        (workbook(A={"A1": ["id"]}, B={"A1": ["id"]}), "“A”, “B”. Choose one with “Sheet”"),
         (workbook(S={"A1": ["id"], "XFD1048576": ["far"]}), "limit of 20,000,000 cells"),
     ],
     ids=count(),

@@ -2,16 +2,18 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 import pytest
+from django.core.management import CommandError
 from hypothesis import given
 from hypothesis import strategies as st
 
 from console.kit.files import cells
+from console.kit.files.advice import naming_flags
 from console.kit.files.export import write_csv
 from console.kit.refusal import Refusal
 from splitter.imports import kind
 from splitter.records.models import Attribute, Record
 from tests.console.kit.test_table import workbook
-from tests.support.work import SHARED, exported, load, needs_shared
+from tests.support.work import SHARED, command, exported, load, needs_shared
 
 pytestmark = pytest.mark.django_db
 
@@ -78,7 +80,7 @@ def test_a_column_is_read_by_all_its_values(cells, kind, expected):
     ],
 )
 def test_an_ambiguous_column_names_the_option_that_settles_it(cells, flag, option, expected):
-    with pytest.raises(Refusal, match=f"“x” is ambiguous.*{flag}"):
+    with naming_flags(), pytest.raises(Refusal, match=f"“x” is ambiguous.*{flag}"):
         column(*cells)
     assert column(*cells, **option)[1] == expected
 
@@ -117,7 +119,7 @@ def test_bad_rows_are_named_by_line_and_column_and_nothing_is_imported():
     with pytest.raises(Refusal) as refused:
         records(BAD)
     assert [line.split(" (if")[0] for line in str(refused.value).splitlines()] == [
-        "4 bad rows, so nothing was imported. Correct the file, or use --skip-bad-rows.",
+        "4 bad rows, so nothing was imported. Correct the file, or use “Skip bad rows”.",
         "Line 3, column “Amount”: “oops” is not a number",
         "Line 4, column “id”: a value is required.",
         "Line 5, column “Day”: “2026-02-30” is not a date that exists",
@@ -144,7 +146,7 @@ def test_importing_again_changes_only_what_the_file_says():
 
 def test_a_later_leading_zero_is_never_dropped():
     records("id,zip\n1,1730")
-    with pytest.raises(Refusal, match=r"“01730” is not a number.*--type zip=text"):
+    with naming_flags(), pytest.raises(Refusal, match=r"“01730” is not a number.*--type zip=text"):
         records("id,zip\n2,01730")
     records("id,zip\n2,01730", type={"zip": "text"})
     assert [each.attributes["zip"] for each in Record.objects.order_by("key")] == ["1730", "01730"]
@@ -153,7 +155,7 @@ def test_a_later_leading_zero_is_never_dropped():
 
 
 def test_a_spreadsheets_day_numbers_are_pointed_out_and_can_be_read_as_dates():
-    assert "--type Date=date" in records("id,Date\n1,46095").notes[0]
+    assert "set its type to date" in records("id,Date\n1,46095").notes[0]
     records("id,Date\n1,46095", type={"Date": "date"})
     assert exported("records")[0]["Date"] == "2026-03-14"
 
@@ -166,7 +168,7 @@ def test_numbers_stored_as_text_are_pointed_out():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "No column gives “id”.*--map id=COLUMN"),
+        ({}, "No column gives “id”. Choose the column.*The file has: “Invoice”"),
         ({"map": {"id": "Invoce"}}, "Did you mean “Invoice”"),
         ({"map": {"id": "Invoice"}, "time_zone": "Europe/Amsterdm"}, "Europe/Amsterdam"),
     ],
@@ -174,6 +176,14 @@ def test_numbers_stored_as_text_are_pointed_out():
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(Refusal, match=message):
         records("Invoice,n\n1,2", **options)
+
+
+def test_a_command_names_its_flags(tmp_path):
+    (file := tmp_path / "a.csv").write_text("Invoice,n\n1,2")
+    with pytest.raises(CommandError, match="--set object_type=VALUE"):
+        command("import_data", "records", file)
+    with pytest.raises(CommandError, match="needs --run"):
+        command("export_data", "failures")
 
 
 def test_headings_and_values_stay_text():

@@ -52,7 +52,8 @@ def test_an_operator_cannot_change_people_through_a_file(client_in):
 
 def test_an_ambiguous_file_is_not_started_until_it_is_settled(administrator):
     url = upload(administrator, "No,Day\n7,03/04/2026").url
-    assert "is ambiguous" in administrator.post(url, {**CHOICES, "start": ""}).text
+    page = administrator.post(url, {**CHOICES, "start": ""}).text
+    assert "is ambiguous" in page and "Settle it with “Date order”." in page
     assert not Run.objects.exists()
     administrator.post(url, {**CHOICES, "date_order": "dmy", "start": ""})
     assert work(Run.objects.get()).state == "succeeded"

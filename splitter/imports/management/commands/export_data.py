@@ -7,6 +7,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from console.kit import commands
+from console.kit.files.advice import naming_flags
 from console.kit.files.export import WRITERS
 from console.kit.refusal import Refusal
 from splitter.engine.summary import find_run
@@ -24,6 +25,7 @@ class Command(commands.Command):
         add("--format", choices=WRITERS, help="(the output file's extension, or csv)")
         add("--output", type=Path, metavar="FILE")
 
+    @naming_flags()
     def handle(self, *, kind: str, run: int | None, output: Path | None, **options: Any) -> None:
         extension = output.suffix[1:].lower() if output else "json" * self.as_json
         chosen = options["format"] or (extension if extension in WRITERS else "csv")

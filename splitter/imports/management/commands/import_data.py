@@ -8,6 +8,7 @@ from django.forms import BooleanField
 
 from console.kit import commands
 from console.kit.audit import log_action
+from console.kit.files.advice import flag, naming_flags
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import read_file
 from splitter.engine.following import progress_bar
@@ -37,8 +38,9 @@ class Command(commands.Command):
         add("--dry-run", action="store_true", help="say what it would do, and save nothing")
         for name, field in kinds.own_options().items():
             action = "store_true" if isinstance(field, BooleanField) else "store"
-            add(kinds.flag(name), action=action, help=str(field.help_text).replace("%", "%%"))
+            add(flag(name), action=action, help=str(field.help_text).replace("%", "%%"))
 
+    @naming_flags()
     def handle(self, *, file: Path, **options: Any) -> None:
         kind = kinds.find(options["kind"], importing=True)
         options["own"] = {name: options[name] for name in kinds.own_options() if options[name]}

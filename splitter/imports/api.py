@@ -1,5 +1,4 @@
 import json
-from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from django.core.exceptions import PermissionDenied
@@ -12,16 +11,13 @@ from console.kit import sql
 from console.kit.endpoints import Bearer, IdempotencyKey, scoped
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import require_size
-from console.kit.forms import bind
 from console.kit.pages import download, user_of
 from console.kit.refusal import Refusal
 from splitter.engine.models import Run
-from splitter.engine.request import Request
 from splitter.engine.schemas import RunOut
-from splitter.engine.start import distribute_data
 from splitter.engine.summary import find_run, summarise
 from splitter.imports import kind as kinds
-from splitter.imports.forms import OptionsForm
+from splitter.imports.forms import read_options
 from splitter.imports.models import Upload
 
 router = Router(tags=["Files"])
@@ -43,19 +39,16 @@ def start_import(
     kinds.find(kind, importing=True)
     require_size(file.size or 0, MAX_FILE)
     try:
-        given = dict(json.loads(options))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise Refusal("The options are not a JSON object.", "options") from error
-    chosen = bind(OptionsForm, given, "option").options()
+        chosen = read_options(json.loads(options))
+    except (ValueError, RecursionError) as error:
+        raise Refusal("The options are not valid JSON.", "options") from error
     with transaction.atomic():
         if key := scoped(request, key):
             sql.lock(key)
         if not (run := Run.objects.filter(idempotency_key=key or None).first()):
             upload = Upload(kind=kind, name=(file.name or "")[:255], user=user_of(request))
             upload.store(file)
-            wanted = Request("import", parameters={"upload": upload.pk, "options": asdict(chosen)})
-            run = upload.run = distribute_data(wanted, user_of(request), key)
-            upload.save(update_fields=["run"])
+            run = upload.start(chosen, user_of(request), key)
     return Status(201, summarise(find_run(run.pk)))
 
 

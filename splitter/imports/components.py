@@ -14,6 +14,7 @@ from splitter.engine.request import Request
 from splitter.engine.states import RunState
 from splitter.imports import kind
 from splitter.imports.folder import ImportFolder
+from splitter.imports.forms import read_options
 from splitter.imports.importing import import_file
 from splitter.imports.models import Upload, UploadPart
 from splitter.imports.options import Options
@@ -49,6 +50,7 @@ class Import(Component):
             raise Refusal(f"There is no upload {frozen['upload']}.", "upload")
         if upload.size and not upload.parts.exists():
             raise Refusal(f"{upload} is no longer stored. Upload it again.", "upload")
+        kind.find(upload.kind).for_import(_options(frozen))
         return {**frozen, "file": upload.name, "kind": upload.kind}
 
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
@@ -61,9 +63,10 @@ class Import(Component):
 
     def process(self, step: Step, keys: Keys) -> Result:
         upload = Upload.objects.get(pk=keys[0])
-        options = Options(**step.run.frozen["options"] or {})
-        with set_actor(step.run.user):
-            outcome = import_file(kind.find(upload.kind), upload.read(), options, progress.report)
+        options, user = _options(step.run.frozen), step.run.user
+        with set_actor(user):
+            chosen = kind.find(upload.kind)
+            outcome = import_file(chosen, upload.read(), options, progress.report, user)
         for note in outcome.notes:
             step.run.note(note)
         skipped = {f"Line {row.line}": str(row) for row in outcome.skipped}
@@ -75,3 +78,7 @@ class Import(Component):
     def finish(self, run: Run) -> None:
         if run.state == RunState.SUCCEEDED:
             UploadPart.objects.filter(upload=run.frozen["upload"]).delete()
+
+
+def _options(frozen: dict[str, Any]) -> Options:
+    return read_options(frozen["options"] or {})

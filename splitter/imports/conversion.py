@@ -62,6 +62,7 @@ def settle(
     table: Table, kind: Kind, columns: list[Column], batches: Iterable[Batch], options: Options
 ) -> list[Converter]:
     others = [column for column in columns if not column.field and not column.type]
+    chosen = {column.heading: column.type for column in columns if not column.field}
     owner = next(
         (each for each in columns if each.field and each.field.name == kind.typed_by), None
     )
@@ -69,7 +70,7 @@ def settle(
     for batch in batches:
         if owner and (new := set(owner.cells(batch)) - owners):
             owners |= new
-            known = kind.known_types(owners, [column.heading for column in others])
+            known = kind.known_types(owners, chosen)
             for column in others:
                 column.survey.expected = known.get(column.heading)
         for column in columns:

@@ -64,7 +64,7 @@ class ImportFolder(Component):
 
     def parameters(self, given: Any) -> dict[str, Any]:
         parameters = super().parameters(given)
-        _options(parameters)
+        kind.find(parameters["kind"]).choose(_options(parameters).own)
         return {**parameters, "folder": parameters["folder"].lower()}
 
     def freeze(self, request: Request) -> dict[str, Any]:
@@ -130,8 +130,10 @@ class ImportFolder(Component):
                 SeenFile.objects.create(**origin, name=name, stamp=stamp, digest=digest)
                 if twin:
                     return Result(skipped={name: f"Its content was imported before, as {twin}."})
+                # A saved job's options are those of whoever saved it, not of who starts it.
+                user = None if step.run.job_id else step.run.user
                 outcome = import_file(
-                    kind.find(frozen["kind"]), data, _options(frozen), progress.report
+                    kind.find(frozen["kind"]), data, _options(frozen), progress.report, user
                 )
         except Refusal as refusal:
             return Result(failed={name: str(refusal)})

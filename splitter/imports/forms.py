@@ -6,9 +6,9 @@ from django.conf import settings
 from console.kit.files.survey import Type
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import MEGABYTE, fold, require_size
-from console.kit.forms import PairsField
+from console.kit.forms import PairsField, bind
 from console.kit.refusal import Refusal
-from splitter.imports.kind import Kind, find, own_options
+from splitter.imports.kind import Kind, own_options
 from splitter.imports.options import Options
 
 AUTOMATIC = ("", "Work it out from the file")
@@ -73,14 +73,11 @@ class OptionsForm(ReadingForm):
         super().__init__(*args, **kwargs)
         self.fields.update(own_options())
 
-    def clean(self) -> dict[str, Any]:
-        values = self.cleaned_data
-        if "kind" in values:
-            try:
-                find(values["kind"]).choose({n: values[n] for n in own_options() if values.get(n)})
-            except Refusal as refusal:
-                raise forms.ValidationError(str(refusal)) from refusal
-        return values
+
+def read_options(given: object) -> Options:
+    if not isinstance(given, dict):
+        raise Refusal("The options are not a JSON object.", "options")
+    return bind(OptionsForm, given, "option").options()
 
 
 class MappingForm(forms.Form):

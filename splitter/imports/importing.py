@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from django.contrib.auth.models import User
 from django.db import transaction
 
 from console.kit.files.advice import option
@@ -39,9 +40,14 @@ class Outcome:
 
 @transaction.atomic
 def import_file(
-    kind: Kind, data: bytes, options: Options, report: Report = lambda *_: None
+    kind: Kind,
+    data: bytes,
+    options: Options,
+    report: Report = lambda *_: None,
+    user: User | None = None,
 ) -> Outcome:
-    kind, table = kind.for_import(options), matching.open_table(data, kind, options)
+    kind = kind.for_import(options, user)
+    table = matching.open_table(data, kind, options)
     del data
     rows, outcome = _stage(kind, table, options, partial(_reading, table, report), report)
     outcome.created, outcome.updated = kind.load(rows)
@@ -53,7 +59,8 @@ def import_file(
 @transaction.atomic
 def foresee(kind: Kind, data: bytes, options: Options, most: int) -> tuple[list[str], list[BadRow]]:
     """What the kind says of the first `most` lines, and the bad rows there. Saves nothing."""
-    kind, table = kind.for_import(options), matching.open_table(data, kind, options)
+    kind = kind.for_import(options)
+    table = matching.open_table(data, kind, options)
     assert kind.preview
     unread: list[int] = []
 

@@ -7,6 +7,7 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from django import forms
+from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
 from console.kit.files.advice import option
@@ -62,11 +63,14 @@ class Kind:
     """The values of `form`."""
     zone: tzinfo
     """Where the days are meant that come without a time."""
+    user: User | None
+    """Whose permissions limit it. None for a command or a saved job."""
     notes: list[str]
     """What is added here is shown with the import's result."""
 
-    def for_import(self, options: Options) -> Self:
+    def for_import(self, options: Options, user: User | None = None) -> Self:
         own = copy(self)
+        own.user = user
         own.chosen, own.zone, own.notes = self.choose(options.own), options.spelling.zone, []
         return own
 
@@ -75,8 +79,11 @@ class Kind:
             raise Refusal(f"An import of {self.name} takes no {option(name)}.", name)
         return bind(self.form, given).cleaned_data
 
-    def known_types(self, owners: set[str], columns: Iterable[str]) -> dict[str, Type]:
-        """The types that these other columns already have, for these values of `typed_by`."""
+    def known_types(self, owners: set[str], columns: Mapping[str, Type | None]) -> dict[str, Type]:
+        """The types that the other columns already have, for these values of `typed_by`.
+
+        A column comes with the type that the user has chosen for it, if any.
+        """
         return {}
 
     def prepare(self, rows: "Rows") -> Iterable[BadRow]:

@@ -1,12 +1,16 @@
 from typing import IO
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import models, transaction
 from django.db.models.functions import Now
 
 from console.kit.files.text import MEGABYTE
 from console.kit.refusal import Refusal
 from splitter.engine.models import Run
+from splitter.engine.request import Request
+from splitter.engine.start import distribute_data
+from splitter.imports.options import Options
 
 
 class Upload(models.Model):
@@ -36,6 +40,13 @@ class Upload(models.Model):
             UploadPart.objects.create(upload=self, content=content)
             self.size += len(content)
         self.save(update_fields=["size"])
+
+    @transaction.atomic
+    def start(self, options: Options, user: User, key: str) -> Run:
+        wanted = Request("import", parameters={"upload": self.pk, "options": options.dump()})
+        self.run = run = distribute_data(wanted, user, key)
+        self.save(update_fields=["run"])
+        return run
 
     def read(self) -> bytes:
         parts = self.parts.order_by("pk").values_list("content", flat=True)

@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -45,3 +45,9 @@ class Options(Reading):
     def __init__(self, **given: Any) -> None:
         own = {name: given.pop(name) for name in given.keys() - {f.name for f in fields(self)}}
         super().__init__(own={**given.pop("own", {}), **own}, **given)
+
+    def dump(self) -> dict[str, Any]:
+        """Those that were given, as the API takes them."""
+        values = asdict(self)
+        own = values.pop("own")
+        return {name: value for name, value in (values | own).items() if value}

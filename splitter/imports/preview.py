@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 from django import forms
+from django.contrib.auth.models import User
 
 from console.kit.files.table import BadRow
 from console.kit.forms import style
@@ -33,17 +34,19 @@ class Preview:
     problem: str = ""
 
 
-def preview(kind: Kind, data: bytes, posted: dict[str, str]) -> Preview:
+def preview(kind: Kind, data: bytes, posted: dict[str, str], user: User | None = None) -> Preview:
     """`options` is set once the choices are complete enough to try the whole file."""
     result = Preview(style(ReadingForm(posted)), style(kind.form(posted)))
     try:
-        _fill(result, kind, data, posted)
+        _fill(result, kind, data, posted, user)
     except Refusal as refusal:
         result.problem = str(refusal)
     return result
 
 
-def _fill(result: Preview, kind: Kind, data: bytes, posted: dict[str, str]) -> None:
+def _fill(
+    result: Preview, kind: Kind, data: bytes, posted: dict[str, str], user: User | None
+) -> None:
     typed = {name[4:]: value for name, value in posted.items() if name[:4] == "map-" and value}
     table = matching.open_table(data, kind, result.reading.options(map=typed))
     result.mapping = mapping = style(MappingForm(kind, table.headings, posted))
@@ -53,6 +56,7 @@ def _fill(result: Preview, kind: Kind, data: bytes, posted: dict[str, str]) -> N
         result.rows = list(islice(zip(batch.lines, *batch.columns, strict=True), SHOWN))
     own = {each.name: each.data for each in result.own if each.data}
     options = result.reading.options(**mapping.choices(), own=own)
+    kind = kind.for_import(options, user)
     columns, _ = matching.match(kind, table.headings, options)
     valid = options if result.reading.is_valid() and result.own.is_valid() else None
     # What the first rows leave ambiguous, later rows may settle.

@@ -1,17 +1,11 @@
-from dataclasses import asdict
-from uuid import uuid4
-
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 
 from console.kit.forms import style
-from console.kit.pages import download, page, render, user_of
+from console.kit.pages import download, page, posted_key, render, user_of
 from splitter.engine.models import Run
-from splitter.engine.request import Request
-from splitter.engine.start import distribute_data
 from splitter.imports import kind as kinds
 from splitter.imports.forms import UploadForm
 from splitter.imports.models import Upload
@@ -41,18 +35,14 @@ def map_columns(request: HttpRequest, pk: int) -> HttpResponse:
     kind = kinds.find(stored.kind)
     if not request.user.has_perm(kind.import_permission):
         raise PermissionDenied
-    token = request.POST.get("token", "")[:32]
-    if earlier := Run.objects.filter(idempotency_key=f"import {token}").first():
+    # Asked first, because an import that has succeeded no longer has its file.
+    if earlier := Run.objects.filter(idempotency_key=posted_key(request) or None).first():
         return redirect(earlier)
-    shown = preview(kind, stored.read(), {**_earlier_choices(stored), **request.POST.dict()})
-    if "start" in request.POST and shown.options and token:
-        parameters = {"upload": pk, "options": asdict(shown.options)}
-        with transaction.atomic():
-            work = Request("import", parameters=parameters)
-            stored.run = distribute_data(work, user_of(request), key=f"import {token}")
-            stored.save(update_fields=["run"])
-        return redirect(stored.run)
-    context = {"upload": stored, "kind": kind, "preview": shown, "token": token or uuid4().hex}
+    posted = request.POST.dict() or _earlier_choices(stored)
+    shown = preview(kind, stored.read(), posted, user_of(request))
+    if "start" in request.POST and shown.options:
+        return redirect(stored.start(shown.options, user_of(request), posted_key(request)))
+    context = {"upload": stored, "kind": kind, "preview": shown}
     if "HX-Request" in request.headers:
         return TemplateResponse(request, "imports/mapping.html", context)
     return render(request, "imports/map_columns.html", f"Import {stored.name}", **context)
@@ -71,9 +61,7 @@ def export(request: HttpRequest, name: str) -> HttpResponseBase:
 
 def _earlier_choices(stored: Upload) -> dict[str, str]:
     """After a refused import, the form starts from what was chosen then."""
-    options = (stored.run and stored.run.frozen["options"]) or {}
-    choices = {name: options.get(name) for name in ("date_order", "decimal", "time_zone", "sheet")}
-    choices |= options.get("own", {})
+    choices = dict((stored.run and stored.run.frozen["options"]) or {})
     for option in ("map", "set", "type"):
-        choices |= {f"{option}-{name}": value for name, value in options.get(option, {}).items()}
-    return {name: value for name, value in choices.items() if value}
+        choices |= {f"{option}-{name}": value for name, value in choices.pop(option, {}).items()}
+    return choices

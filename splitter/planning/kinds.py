@@ -1,9 +1,10 @@
 import calendar
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from django import forms
+from django.contrib.auth.models import User
 
 from console.kit import sql
 from console.kit.files.advice import advise, option
@@ -86,8 +87,8 @@ class Facts(Kind):
     import_permission = "planning.change_facts"
     export_permission = "planning.view_cube"
 
-    def for_import(self, options: Options) -> Self:
-        own = super().for_import(options)
+    def for_import(self, options: Options, user: User | None = None) -> Self:
+        own = super().for_import(options, user)
         named = [value.strip() for name, value in options.set.items() if fold(name) == CUBE]
         own.cubes = [Cube.find(name, "set") for name in named] or list(Cube.objects.all())
         own.is_one_cube, own.fields = bool(named), fields_of(own.cubes)
@@ -100,7 +101,7 @@ class Facts(Kind):
     cubes: list[Cube]
     is_one_cube: bool
 
-    def known_types(self, owners: set[str], columns: Iterable[str]) -> dict[str, Type]:
+    def known_types(self, owners: set[str], columns: Mapping[str, Type | None]) -> dict[str, Type]:
         known = set(Value.objects.of(self.chosen["across"]))
         return {
             heading: Type.NUMBER if heading in known or PERIOD.fullmatch(heading) else Type.TEXT

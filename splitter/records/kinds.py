@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -36,17 +36,18 @@ class Records(Kind):
     export_permission = "records.view_record"
     filters = {"object_type": "object_type__name__iexact"}
 
-    def known_types(self, owners: set[str], columns: Iterable[str]) -> dict[str, Type]:
+    def known_types(self, owners: set[str], columns: Mapping[str, Type | None]) -> dict[str, Type]:
         if len(owners) > MAX_OBJECT_TYPES:
             raise Refusal(f"The file names more than the limit of {MAX_OBJECT_TYPES} object types.")
         names = {owner.lower() for owner in owners}
         types = [each for each in ObjectType.objects.all() if each.name.lower() in names]
         headings = {fold(column): column for column in columns}
         known: dict[str, Type] = {}
-        for each in Attribute.objects.filter(object_type__in=types, key__in=headings).exclude(
-            type=""
-        ):
-            if known.setdefault(headings[each.key], Type(each.type)) != each.type:
+        stored = Attribute.objects.filter(object_type__in=types, key__in=headings).exclude(type="")
+        for each in stored:
+            if chosen := columns[headings[each.key]]:
+                self._require_allowed(each, chosen)
+            elif known.setdefault(headings[each.key], Type(each.type)) != each.type:
                 raise Refusal(
                     f"{quote(each.name)} has different types in the file's object types. "
                     "Import them one at a time."
@@ -67,7 +68,7 @@ class Records(Kind):
             created, updated = created + inserted, updated + changed
             for column, count in zip(rows.others.values(), counts, strict=True):
                 if count or len(found) == 1:
-                    _declare(object_type, column.heading, column.type)
+                    self._declare(object_type, column.heading, column.type)
         analyze("records_record", created)
         return created, updated
 
@@ -86,19 +87,29 @@ class Records(Kind):
             {"type": object_type.pk, "name": name, "keys": rows.other_keys},
         )
 
+    def _declare(self, object_type: ObjectType, heading: str, kind: Type | None) -> None:
+        attribute = object_type.attributes.get_or_create(
+            key=fold(heading), defaults={"name": heading, "type": kind or ""}
+        )[0]
+        if kind and attribute.type != kind:
+            self._require_allowed(attribute, kind)
+            attribute.type = kind
+            if problem := attribute.retyping_problem():
+                raise Refusal(problem, "type")
+            attribute.save()
+
+    def _require_allowed(self, attribute: Attribute, kind: Type) -> None:
+        """A new type rewrites every record, and changes what rules and clauses match."""
+        allowed = not self.user or self.user.has_perm("records.change_attribute")
+        if attribute.type not in ("", kind) and not allowed:
+            raise Refusal(
+                f"{quote(attribute.name)} has the type {attribute.type}, which you may not change. "
+                "Ask an administrator.",
+                "type",
+            )
+
     def export_stored(self, only: Only) -> Export:
         return export_records(self.narrow(Record.objects.order_by("pk"), only))
-
-
-def _declare(object_type: ObjectType, heading: str, kind: Type | None) -> None:
-    attribute = object_type.attributes.get_or_create(
-        key=fold(heading), defaults={"name": heading, "type": kind or ""}
-    )[0]
-    if kind and attribute.type != kind:
-        attribute.type = kind
-        if problem := attribute.retyping_problem():
-            raise Refusal(problem, "type")
-        attribute.save()
 
 
 def export_records(records: QuerySet[Record]) -> Export:

@@ -1,9 +1,13 @@
+import pytest
+from django.contrib.auth.models import User
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from console.kit.models import Token
 from splitter.engine.models import Run
-from splitter.imports.models import UploadPart
-from splitter.records.models import Record
-from tests.support.work import exported, work
+from splitter.imports.models import Upload, UploadPart
+from splitter.imports.options import Options
+from splitter.records.models import Attribute, Record
+from tests.support.work import exported, load, work
 
 CHOICES = {"map-id": "No", "set-object_type": "Order", "token": "t"}
 
@@ -57,3 +61,48 @@ def test_an_ambiguous_file_is_not_started_until_it_is_settled(administrator):
     assert not Run.objects.exists()
     administrator.post(url, {**CHOICES, "date_order": "dmy", "start": ""})
     assert work(Run.objects.get()).state == "succeeded"
+
+
+def test_a_second_click_after_the_import_has_ended_leads_to_its_run(administrator):
+    url = upload(administrator, "No,Total\n7,1.5").url
+    assert administrator.get(url).text.count('name="token"') == 1
+    first = administrator.post(url, {**CHOICES, "start": ""})
+    work(Run.objects.get())
+    assert administrator.post(url, {**CHOICES, "start": ""}).url == first.url
+
+
+@pytest.mark.parametrize(("group", "kind"), [("Operator", "number"), ("Administrator", "text")])
+def test_changing_an_attributes_type_needs_that_permission(client_in, group, kind):
+    load("records", "object_type,id,Total\nOrder,1,5")
+    client = client_in(group)
+    url = upload(client, "No,Total,New\n7,6,8").url
+    choices = {**CHOICES, "type-Total": "text", "type-New": "text"}
+    assert ("you may not change" in client.post(url, choices).text) == (group == "Operator")
+    options = Options(map={"id": "No"}, set={"object_type": "Order"}, type={"Total": "text"})
+    work(Upload.objects.get().start(options, User.objects.get(), ""))
+    assert Attribute.objects.get(name="Total").type == kind
+
+
+def test_an_operator_chooses_the_type_of_a_new_attribute(client_in):
+    operator = client_in("Operator")
+    url = upload(operator, "No,Total\n7,6").url
+    operator.post(url, {**CHOICES, "type-Total": "text", "start": ""})
+    assert (work(Run.objects.get()).state, Attribute.objects.get().type) == ("succeeded", "text")
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "field"),
+    [
+        ("records", '{"record_overdue": true}', "record_overdue"),
+        ("sla-assignments", '{"across": "month"}', "across"),
+        ("plan-facts", '{"set": {"cube": "None"}}', "set"),
+        ("records", "[]", "options"),
+        ("records", "{", "options"),
+    ],
+)
+def test_the_api_refuses_wrong_options_before_it_starts(client, user_in, kind, options, field):
+    headers = {"Authorization": f"Bearer {Token.objects.issue(user_in('Administrator'), 'test')}"}
+    data = {"file": SimpleUploadedFile("a.csv", b"id\n1"), "options": options}
+    response = client.post(f"/api/imports/{kind}", data, headers=headers)
+    assert (response.status_code, response.json()["errors"][0]["field"]) == (422, field)
+    assert not Run.objects.exists() and not Upload.objects.exists()

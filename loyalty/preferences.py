@@ -50,6 +50,14 @@ BATCH_PERCENT: Preference[float | None] = Preference(
     "and below 100. It has no effect without a batch size.",
     adviser="loyalty_batching",
 )
+CREATE_EXPIRY_JOB = Preference(
+    "LOYCreateExpiryJob",
+    "Loyalty",
+    forms.BooleanField(required=False),
+    default=True,
+    help="Whether the first program brings a daily job that expires points. Deleting that job "
+    "sets it to false, so that a dumped configuration does not bring the job back.",
+)
 
 
 def batching() -> Batching:

@@ -4,7 +4,10 @@ from typing import Any
 from auditlog.registry import auditlog
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
 
+from loyalty.preferences import CREATE_EXPIRY_JOB
 from splitter.engine.models import Job
 
 EXPIRY = "loyalty_expiry"
@@ -44,9 +47,15 @@ class Program(models.Model):
 
 
 def _schedule_expiry() -> None:
-    if not Job.objects.filter(component=EXPIRY).exists():
+    if CREATE_EXPIRY_JOB.get() and not Job.objects.filter(component=EXPIRY).exists():
         nightly = {"component": EXPIRY, "schedule": "15 3 * * *"}
         Job.objects.get_or_create(name=EXPIRY_JOB, defaults=nightly)
+
+
+@receiver(post_delete, sender=Job)
+def _remember_deletion(instance: Job, **_: Any) -> None:
+    if instance.component == EXPIRY:
+        CREATE_EXPIRY_JOB.set(False)
 
 
 class Partner(models.Model):

@@ -127,7 +127,7 @@ def test_wrong_configuration(toml, problem):
         apply(toml)
 
 
-@pytest.mark.parametrize("name", ["Expire loyalty points", "Renamed"])
+@pytest.mark.parametrize("name", ["Expire loyalty points", "Renamed", None])
 def test_the_first_program_brings_the_expiry_job_and_a_dump_applies_the_same(
     name, django_capture_on_commit_callbacks
 ):
@@ -135,7 +135,7 @@ def test_the_first_program_brings_the_expiry_job_and_a_dump_applies_the_same(
         with django_capture_on_commit_callbacks(execute=True):
             set_up({"points": 9, "end_date": "2030-01-01"}, size=50, percent=2, points_per_unit=0.5)
         assert Job.objects.get(component="loyalty_expiry").next_at
-        Job.objects.update(name=name)
+        Job.objects.update(name=name) if name else Job.objects.get().delete()
         first = tomli_w.dumps(config_file.dump())
         transaction.set_rollback(True)
     with django_capture_on_commit_callbacks(execute=True):

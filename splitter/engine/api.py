@@ -61,7 +61,7 @@ def act_on_run(
     action: Literal["pause", "resume", "cancel", "retry"],
     confirm: bool = False,
 ) -> Any:
-    control.act(action, get_object_or_404(Run, pk=id).pk, confirm)
+    control.act(action, get_object_or_404(Run, pk=id).pk, confirm, user_of(request))
     return summarise(find_run(id))
 
 

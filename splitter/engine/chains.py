@@ -169,7 +169,7 @@ def _begin(process: ProcessRun, user: User | None) -> Run:
     request = process.job.request
     if earlier and (earlier.takes_over_id or find_run(earlier.pk).done):
         if earlier.state in RETRIABLE and replace(earlier.request, take_over=None) == request:
-            control.retry(earlier.pk)
+            control.retry(earlier.pk, user=user)
             return Run.objects.get(pk=earlier.pk)
         if problem := takeover.obstacle(earlier):
             raise Refusal(problem)

@@ -126,7 +126,7 @@ class Component:
     def begin(self, run: "Run") -> None:
         """Called in the transaction that creates the run, so a Refusal prevents it."""
 
-    def reopen(self, run: "Run", confirmed: bool) -> None:
+    def reopen(self, run: "Run", confirmed: bool, user: "User | None") -> None:
         """As `begin`, at a resume or a retry. It may raise Unconfirmed."""
 
     def next_step(self, run: "Run") -> Selection | None:

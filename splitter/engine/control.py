@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef
 from django.db.models.functions import Now
@@ -31,14 +32,14 @@ def cancel(run_id: int) -> None:
     _try_to_halt(run_id)
 
 
-def resume(run_id: int, confirmed: bool = False) -> None:
+def resume(run_id: int, confirmed: bool = False, user: User | None = None) -> None:
     _try_to_halt(run_id)
     with _acting(run_id, "resume") as run:
         run.tasks.filter(state=TaskState.PAUSED).update(state=TaskState.QUEUED, ready_at=Now())
-        _reopen(run, confirmed)
+        _reopen(run, confirmed, user)
 
 
-def retry(run_id: int, confirmed: bool = False) -> None:
+def retry(run_id: int, confirmed: bool = False, user: User | None = None) -> None:
     """Does the keys that failed, and those that an early stop never reached."""
     with _acting(run_id, "retry") as run:
         for chunk in Chunk.objects.filter(step__run=run, failed__gt=0).defer("literal"):
@@ -57,7 +58,7 @@ def retry(run_id: int, confirmed: bool = False) -> None:
         unfinished = Exists(Chunk.objects.pending().filter(task=OuterRef("pk")))
         run.tasks.filter(unfinished).update(state=TaskState.QUEUED, ready_at=Now())
         run.tasks.filter(state=TaskState.CANCELLED).update(state=TaskState.SUCCEEDED)
-        _reopen(run, confirmed)
+        _reopen(run, confirmed, user)
 
 
 ACTIONS: dict[str, Callable[..., None]] = {
@@ -68,9 +69,9 @@ ACTIONS: dict[str, Callable[..., None]] = {
 }
 
 
-def act(action: str, run_id: int, confirmed: bool = False) -> None:
+def act(action: str, run_id: int, confirmed: bool = False, user: User | None = None) -> None:
     if action in ("resume", "retry"):
-        ACTIONS[action](run_id, confirmed)
+        ACTIONS[action](run_id, confirmed, user)
     else:
         ACTIONS[action](run_id)
 
@@ -121,8 +122,8 @@ def _acting(run_id: int, action: str) -> Iterator[Run]:
         log_action(run, action.capitalize(), state=(before, run.state))
 
 
-def _reopen(run: Run, confirmed: bool) -> None:
-    run.component.reopen(run, confirmed)
+def _reopen(run: Run, confirmed: bool, user: User | None) -> None:
+    run.component.reopen(run, confirmed, user)
     state = RunState.QUEUED if run.steps.exists() else RunState.PLANNING
     run.move(state, error="", epoch=F("epoch") + 1)
     queued = run.tasks.filter(state=TaskState.QUEUED)

@@ -46,7 +46,7 @@ def control_run(request: HttpRequest, pk: int) -> HttpResponse:
     action = request.POST.get("action", "")
     try:
         if action in control.ACTIONS:
-            control.act(action, pk, "confirmed" in request.POST)
+            control.act(action, pk, "confirmed" in request.POST, user_of(request))
         elif (form := PaceForm(request.POST)).is_valid():
             control.tune(pk, form.cleaned_data["rate_limit"] or 0, form.cleaned_data["priority"])
         else:

@@ -80,8 +80,7 @@ class ExecuteSequence(Component):
         return CONFIGURATION.get() or ""
 
     def begin(self, run: Run) -> None:
-        if run.frozen["owner"] not in ("", run.user and run.user.username):
-            raise Refusal(_not_yours(run.frozen["variant"], run.frozen["owner"]), "variant")
+        _require_owner(run, run.user)
         if run.takes_over and _outline(run) != _outline(run.takes_over):
             raise Refusal(
                 f"To take over run {run.takes_over_id}, the steps, their filters and the "
@@ -90,7 +89,8 @@ class ExecuteSequence(Component):
             )
         locking.take(run)
 
-    def reopen(self, run: Run, confirmed: bool) -> None:
+    def reopen(self, run: Run, confirmed: bool, user: User | None) -> None:
+        _require_owner(run, user)
         locking.take_again(run, confirmed)
 
     def next_step(self, run: Run) -> Selection | None:
@@ -159,6 +159,11 @@ def _inherited(run: Run, label: str) -> dict[str, Any] | None:
             return step.context
         earlier = earlier.takes_over
     return None
+
+
+def _require_owner(run: Run, user: User | None) -> None:
+    if not freezing.may_run(run.frozen, user):
+        raise Refusal(_not_yours(run.frozen["variant"], run.frozen["owner"]), "variant")
 
 
 def _not_yours(variant: str, owner: str) -> str:

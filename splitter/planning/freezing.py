@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
+from django.contrib.auth.models import User
+
 from console.kit.refusal import Refusal, unknown
 from console.kit.section import within
 from splitter.planning import packages
@@ -31,6 +33,10 @@ def freeze(parameters: dict[str, Any]) -> dict[str, Any]:
         "whole": whole,
         "steps": [_freeze(step, Packaging() if whole else how, variables) for step, how in steps],
     }
+
+
+def may_run(frozen: dict[str, Any], user: User | None) -> bool:
+    return frozen["owner"] in ("", user and user.username)
 
 
 def packaged_steps(

@@ -10,7 +10,7 @@ from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine import halting
 from splitter.engine.models import Run
 from splitter.engine.states import RETRIABLE
-from splitter.planning import storage
+from splitter.planning import freezing, storage
 from splitter.planning.filters import Region
 from splitter.planning.models import Characteristic, Cube, Lock, Release
 from splitter.planning.models.locks import claims, operations
@@ -75,7 +75,7 @@ def release(run: Run) -> None:
 
 
 def may_delete(lock: Lock, user: User) -> bool:
-    return user.has_perm("engine.start_run") and lock.run.frozen["owner"] in ("", user.username)
+    return user.has_perm("engine.start_run") and freezing.may_run(lock.run.frozen, user)
 
 
 def delete(lock: Lock, user: User) -> None:

@@ -1,5 +1,7 @@
 import pytest
+from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
+from django.urls import reverse
 
 from console.kit import config_file
 from console.kit.refusal import Refusal, Unconfirmed
@@ -163,3 +165,18 @@ def test_a_users_variant_is_theirs_alone(user_in):
     with pytest.raises(Refusal, match="belongs to operator"):
         start(variant="Mine")
     assert work(start(variant="Mine", user=user_in("Operator"))).state == "succeeded"
+
+
+@pytest.mark.parametrize("action", ["retry", "resume"])
+def test_a_run_under_a_users_variant_goes_on_only_for_them(failing, client_in, action):
+    owner, other = client_in("Operator"), client_in("Administrator")
+    config_file.apply({"variants": [{"name": "Mine", "user": "operator"}]})
+    run = start(variant="Mine", user=User.objects.get(username="operator"))
+    control.pause(run.pk) if action == "resume" else work(run)
+    address = reverse("control_run", args=[run.pk])
+    assert "belongs to operator" in other.post(address, {"action": action}, follow=True).text
+    with pytest.raises(Refusal, match="belongs to operator"):
+        control.act(action, run.pk)
+    assert Run.objects.get().is_at_rest
+    owner.post(address, {"action": action})
+    assert Run.objects.get().is_working

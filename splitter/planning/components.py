@@ -7,7 +7,7 @@ from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 
 from console.kit.forms import PairsField
-from console.kit.refusal import Refusal, some
+from console.kit.refusal import Refusal, Unconfirmed, some
 from console.kit.section import within
 from splitter.engine import progress
 from splitter.engine.component import Component, Result, Selection, register
@@ -46,6 +46,11 @@ class SequenceParameters(forms.Form):
         help_text="By step number: “10: none”, “10: 8 packages” or “20: 10 per account from "
         "cubes”. Default: as each step says.",
     )
+    accept_changed_data = forms.BooleanField(
+        required=False,
+        help_text="For a take-over: go on even if the earlier run's data has changed since it "
+        "ended. Default: the request is then refused.",
+    )
 
 
 @register
@@ -81,13 +86,10 @@ class ExecuteSequence(Component):
 
     def begin(self, run: Run) -> None:
         _require_owner(run, run.user)
-        if run.takes_over and _outline(run) != _outline(run.takes_over):
-            raise Refusal(
-                f"To take over run {run.takes_over_id}, the steps, their filters and the "
-                "characteristics that they may be packaged by must be the same.",
-                "take_over",
-            )
         locking.take(run)
+        if run.takes_over:
+            accepted = self.parameters(run.request.parameters)["accept_changed_data"]
+            _take_over(run, run.takes_over, accepted)
 
     def reopen(self, run: Run, confirmed: bool, user: User | None) -> None:
         _require_owner(run, user)
@@ -146,8 +148,25 @@ def _labels(run: Run) -> list[str]:
     return [WHOLE] if run.frozen["whole"] else [step["label"] for step in run.frozen["steps"]]
 
 
+def _take_over(run: Run, earlier: Run, accepted: bool) -> None:
+    if _outline(run) != _outline(earlier):
+        raise Refusal(
+            f"To take over run {earlier.pk}, the steps, their cubes and filters, and the "
+            "characteristics that they may be packaged by must be the same.",
+            "take_over",
+        )
+    try:
+        locking.require_unchanged(run, earlier, accepted)
+    except Unconfirmed as question:
+        advice = "To take it over all the same, turn on the parameter accept_changed_data."
+        raise Refusal(f"{question} {advice}", "accept_changed_data") from question
+
+
 def _outline(run: Run) -> list[object]:
-    steps = [(each.filter, each.function.obstacles(each.level)) for each in operations(run.frozen)]
+    steps = [
+        ([cube.id for cube in each.level.cubes], each.filter, each.function.obstacles(each.level))
+        for each in operations(run.frozen)
+    ]
     return [_labels(run), steps]
 
 

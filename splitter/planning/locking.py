@@ -9,7 +9,7 @@ from console.kit.audit import log_action
 from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine import halting
 from splitter.engine.models import Run
-from splitter.engine.states import RETRIABLE
+from splitter.engine.states import RunState
 from splitter.planning import freezing, storage
 from splitter.planning.filters import Region
 from splitter.planning.models import Characteristic, Cube, Lock, Release
@@ -32,10 +32,9 @@ def take(run: Run) -> None:
                 raise locked(claim.cube, lock)
     Lock.objects.create(run=run).cubes.set(cubes)
     # Now, since packages that added the same value would wait for each other's commit.
-    for name, values in sorted(
-        pair for o in operations(run.frozen) for pair in o.new_values().items()
-    ):
-        Characteristic.find(name).add(values)
+    new = [each.new_values() for each in operations(run.frozen)]
+    for name in sorted({name for values in new for name in values}):
+        Characteristic.find(name).add({value for values in new for value in values.get(name, ())})
 
 
 def take_again(run: Run, confirmed: bool) -> None:
@@ -43,18 +42,24 @@ def take_again(run: Run, confirmed: bool) -> None:
     if Lock.objects.filter(run=run).exists():
         return
     take(run)
-    before = Release.objects.get(run=run)
+    require_unchanged(run, run, confirmed)
+
+
+def require_unchanged(run: Run, earlier: Run, confirmed: bool) -> None:
+    """`run` holds its lock, and goes on where `earlier` let go of the data."""
+    before = Release.objects.get(run=earlier)
+    shapes = [cube.shape for cube in Cube.objects.all()]
     changed = [
         f"the {'filtered' if claim.writes else 'source or reference'} data in {claim.cube.name}"
-        for claim, digest in zip(claims(run.frozen), before.digests, strict=True)
-        if _digest(claim) != digest
+        for claim, digest in zip(claims(earlier.frozen), before.digests, strict=True)
+        if claim.cube not in shapes or _digest(claim) != digest
     ]
     if changed:
         what = " and ".join(dict.fromkeys(changed))
         if not confirmed:
             raise Unconfirmed(
-                f"Since run {run.pk} released its lock, {what} changed. The packages that are left "
-                "would see the new data, and those already saved are not done again."
+                f"Since run {earlier.pk} released its lock, {what} changed. The packages that are "
+                "left would see the new data, and those already saved are not done again."
             )
         run.note(f"It went on, as confirmed, after {what} had changed.")
     before.delete()
@@ -69,7 +74,7 @@ def prove(run: Run) -> None:
 def release(run: Run) -> None:
     """The caller holds the run's lock."""
     if lock := Lock.objects.select_for_update().filter(run=run).first():
-        if run.state in RETRIABLE or not run.ended_at:
+        if run.state != RunState.SUCCEEDED:
             Release.objects.create(run=run, digests=[_digest(each) for each in lock.claims])
         lock.delete()
 

@@ -28,7 +28,7 @@ RECENT = 10
 class StartForm(SequenceParameters):
     def __init__(self, sequence: Sequence, user: User, data: Any) -> None:
         super().__init__(data)
-        del self.fields["sequence"], self.fields["packaging"]
+        del self.fields["sequence"], self.fields["packaging"], self.fields["accept_changed_data"]
         variants = Variant.objects.filter(Q(user="") | Q(user=user.username))
         self.fields["variant"].choices = [  # type: ignore[attr-defined]
             ("", "None"),

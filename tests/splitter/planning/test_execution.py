@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
@@ -7,6 +9,7 @@ from console.kit import config_file
 from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine import chains, control
 from splitter.engine.models import Chain, Run
+from splitter.engine.summary import notes
 from splitter.planning.models import Lock
 from splitter.planning.preferences import CONFIGURATION
 from tests.splitter.planning.support import (
@@ -78,8 +81,25 @@ def test_a_corrected_function_takes_over_the_packages_that_are_left(failing):
         start(without_packaging=True, request={"take_over": earlier.pk})
     apply('[[planning_functions]]\nname = "Sequence 2"\nformula = { amount = "amount + 5" }')
     put("0,1,x,0")
-    assert work(start(request={"take_over": earlier.pk})).state == "succeeded"
+    with pytest.raises(Refusal, match=r"filtered data in Plan changed.*accept_changed_data"):
+        start(request={"take_over": earlier.pk})
+    assert not Lock.objects.exists()
+    run = work(start(request={"take_over": earlier.pk}, accept_changed_data=True))
+    assert run.state == "succeeded" and "as confirmed" in notes(run)[0]
     assert facts() == "0,1,x,0.00 a,1,x,16.00 b,1,x,10.00 c,1,x,4.00"
+
+
+@pytest.mark.parametrize("change", ["nothing", "source", "cube"])
+def test_a_take_over_of_a_cancelled_run_asks_only_if_its_data_has_changed(change):
+    set_up("a,1,x,1")
+    define((COPY, {"filter": {"version": 2}}))
+    control.cancel((earlier := start()).pk)
+    if change == "source":
+        put("a,1,x,2")
+    if change == "cube":
+        set_up(key_figures=[{"name": "amount", "decimals": 3}])
+    with nullcontext() if change == "nothing" else pytest.raises(Refusal, match="in Plan changed"):
+        assert work(start(request={"take_over": earlier.pk})).state == "succeeded"
 
 
 @pytest.mark.parametrize(

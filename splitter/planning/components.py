@@ -87,6 +87,8 @@ class ExecuteSequence(Component):
     def begin(self, run: Run) -> None:
         _require_owner(run, run.user)
         locking.take(run)
+        for doubt in freezing.doubts(run.frozen):
+            run.note(doubt)
         if run.takes_over:
             accepted = self.parameters(run.request.parameters)["accept_changed_data"]
             _take_over(run, run.takes_over, accepted)

@@ -1,18 +1,21 @@
 """Fixes a sequence and its variables for one run, and refuses what could not be carried out."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from django.contrib.auth.models import User
 
-from console.kit.refusal import Refusal, unknown
+from console.kit.refusal import Refusal, quote, some, suggest, unknown
 from console.kit.section import within
 from splitter.planning import packages
-from splitter.planning.models import Sequence, SequenceStep, Variant
+from splitter.planning.models import Sequence, SequenceStep, Value, Variant
+from splitter.planning.models.locks import operations
 from splitter.planning.models.sequences import require_permitted, require_values
-from splitter.planning.notation import Written
+from splitter.planning.notation import UNASSIGNED, Written, in_order
 from splitter.planning.operation import Operation
 from splitter.planning.packaging import CONFIGURED, Packaging
+from splitter.planning.shapes import CUBE
 
 
 def freeze(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -33,6 +36,20 @@ def freeze(parameters: dict[str, Any]) -> dict[str, Any]:
         "whole": whole,
         "steps": [_freeze(step, Packaging() if whole else how, variables) for step, how in steps],
     }
+
+
+def doubts(frozen: dict[str, Any]) -> Iterator[str]:
+    """A misspelt value selects nothing, and the run would succeed without a word."""
+    for step, operation in zip(frozen["steps"], operations(frozen), strict=True):
+        regions = (operation.filter, operation.source, operation.reference)
+        for name, restriction in (pair for region in regions for pair in region.items()):
+            named = {*restriction.values, *(restriction.excluded or restriction).values}
+            if name == CUBE or not (named := named - {UNASSIGNED}):
+                continue
+            known = Value.objects.of(name)
+            if lacking := in_order(named.difference(known)):
+                values = some([quote(each) for each in lacking])
+                yield f"{step['label']}: {name} has no value {values}. {suggest(lacking[0], known)}"
 
 
 def may_run(frozen: dict[str, Any], user: User | None) -> bool:

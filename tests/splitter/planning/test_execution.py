@@ -200,3 +200,13 @@ def test_a_run_under_a_users_variant_goes_on_only_for_them(failing, client_in, a
     assert Run.objects.get().is_at_rest
     owner.post(address, {"action": action})
     assert Run.objects.get().is_working
+
+
+def test_a_value_that_master_data_lacks_is_pointed_out():
+    set_up("a,Actual,x,1")
+    copy = {"type": "copy", "from": {"version": "actual"}, "to": {"version": "Plan"}}
+    define((copy, {}), (DOUBLE, {"filter": {"version": "Plan", "account": ["#", "a", "!z"]}}))
+    assert notes(work(start())) == [
+        "Step 10: Sequence 1: version has no value “actual”. Did you mean “Actual”?",
+        "Step 20: Sequence 2: account has no value “z”. Known: a.",
+    ]

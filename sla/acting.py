@@ -68,27 +68,47 @@ class Performance:
             connection.close()
 
     def _perform_one(self) -> bool:
+        """The try is counted in a commit of its own, which this process's death cannot undo."""
+        with brief_transaction():
+            if not (cases := firing.claim_one_of(self.type, self.levels)):
+                return False
+            (case,) = cases
+            if dying := case.keeps_dying:
+                _fail(case, "The process ended while the action ran.")
+            else:
+                case.begin_try(store.now())
+                store.update(cases, store.CHANGED_BY_EVENTS)
+        if dying:
+            self.failed += 1
+        else:
+            self._try(case)
+        return True
+
+    def _try(self, reserved: Case) -> None:
         with transaction.atomic():
             # For a server that freezes whole, with nobody there to end this connection.
             patience = f"{self.timeout + DEAD_AFTER.total_seconds():.0f}s"
             sql.execute(
                 "SELECT set_config('idle_in_transaction_session_timeout', %s, true)", [patience]
             )
-            if not (cases := firing.claim_one_of(self.type, self.levels)):
-                return False
-            self._in_hand = case = cases[0]
+            if not (case := _lock_unchanged(reserved)):
+                return
+            self._in_hand = case
             error = _attempt(copy(case), store.rules([case.service_level_id]))
             if error:
                 _fail(copy(case), error)
         self.fired, self.failed = self.fired + (not error), self.failed + bool(error)
-        return True
 
     def _fail_afresh(self, seen: Case, error: str) -> None:
         with brief_transaction():
-            for case in store.lock([seen.id]):
-                if case.call == seen.call:
-                    _fail(case, error)
+            if case := _lock_unchanged(seen):
+                _fail(case, error)
         self.failed += 1
+
+
+def _lock_unchanged(seen: Case) -> Case | None:
+    """None if it has since been paused, resolved, given other times or taken up elsewhere."""
+    return next((case for case in store.lock([seen.id]) if case.call == seen.call), None)
 
 
 def _attempt(case: Case, rules: dict[int, Rule]) -> str:

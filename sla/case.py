@@ -11,6 +11,8 @@ GOAL, DEADLINE, LATE = TYPES = ("goal", "deadline", "late")
 FIRST_URGENCY, TOP_URGENCY = 10, 100
 ATTEMPTS = 5
 FIRST_BACK_OFF = timedelta(seconds=30)
+# Covers the moment between counting a try and locking the assignment for it.
+RESERVED = timedelta(seconds=1)
 YEARS = range(1970, 2200)
 
 
@@ -68,6 +70,7 @@ class Case:
     goal_fired: bool = False
     deadline_fired: bool = False
     lates_fired: int = 0
+    tries: int = 0
     failures: int = 0
     error: str = ""
     retry_at: datetime | None = None
@@ -153,12 +156,20 @@ class Case:
         self.resolved = at
         self.forget_failures()
 
+    def begin_try(self, now: datetime) -> None:
+        self.tries, self.retry_at = self.tries + 1, now + RESERVED
+
+    @property
+    def keeps_dying(self) -> bool:
+        """One try that never ended is put down to a restart. Any more are the action's doing."""
+        return self.tries > self.failures + 1
+
     def fail(self, error: str, now: datetime) -> None:
         self.retry_at = now + FIRST_BACK_OFF * 2**self.failures
         self.failures, self.error = self.failures + 1, error
 
     def forget_failures(self) -> None:
-        self.failures, self.error, self.retry_at = 0, "", None
+        self.tries, self.failures, self.error, self.retry_at = 0, 0, "", None
 
     def _late_after(self, moment: datetime | None, rule: Rule, count: int = 1) -> datetime | None:
         every = rule.steps[LATE].length

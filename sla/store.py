@@ -16,7 +16,8 @@ NAMES = [each.name for each in fields(Case)]
 COLUMNS = ", ".join(f"a.{name}" for name in NAMES)
 CHANGED_BY_EVENTS = [
     *("assignee", "escalated", "urgency", "next_late"),
-    *("goal_fired", "deadline_fired", "lates_fired", "failures", "error", "retry_at"),
+    *("goal_fired", "deadline_fired", "lates_fired"),
+    *("tries", "failures", "error", "retry_at"),
 ]
 DERIVED = ["wake_at", "next_type"]
 

@@ -62,6 +62,13 @@ class Migration(migrations.Migration):
                 ("deadline_fired", models.BooleanField()),
                 ("lates_fired", models.PositiveIntegerField()),
                 (
+                    "tries",
+                    models.PositiveSmallIntegerField(
+                        db_default=0,
+                        help_text="Of its next event's action, each counted before it begins.",
+                    ),
+                ),
+                (
                     "failures",
                     models.PositiveSmallIntegerField(help_text="Of its next event's action."),
                 ),

@@ -60,6 +60,9 @@ class Assignment(models.Model):
     goal_fired = models.BooleanField()
     deadline_fired = models.BooleanField()
     lates_fired = models.PositiveIntegerField()
+    tries = models.PositiveSmallIntegerField(
+        db_default=0, help_text="Of its next event's action, each counted before it begins."
+    )
     failures = models.PositiveSmallIntegerField(help_text="Of its next event's action.")
     error = models.TextField()
     retry_at = models.DateTimeField(null=True)

@@ -38,3 +38,9 @@ def swallow(escalation):
 def hang(escalation):
     count(escalation)
     sql.execute("SELECT pg_sleep(600)")
+
+
+@action("die")
+def die(escalation):
+    count(escalation)
+    os._exit(1)

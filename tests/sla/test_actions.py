@@ -1,4 +1,7 @@
+from multiprocessing import get_context
+
 import pytest
+from django.db import connection
 
 import tests.sla.actions  # noqa: F401
 from console.kit import sql
@@ -77,3 +80,27 @@ def test_an_action_that_hangs_is_left_behind():
     turn = interval()
     assert (turn.failed, fired("assignment"), values()) == (1, ["T1", "T2"], {})
     assert get("H1").error == "It did not end within 1 s."
+
+
+def test_an_action_that_kills_its_process_backs_off_and_is_parked():
+    def agent_dies():
+        end_back_offs()
+        connection.close()
+        (process := get_context("fork").Process(target=interval)).start()
+        process.join()
+        # The server may not have noticed yet.
+        sql.execute("SELECT FROM sla_assignment FOR UPDATE")
+        end_back_offs()
+        return process.exitcode == 1
+
+    level("Deadly", goal={**GOAL, "action": "die"})
+    level(goal={**GOAL, "action": "count"})
+    add(hours=5, level="Deadly", prefix="D")
+    assert agent_dies() and agent_dies()
+    add(2)
+    assert (interval().failed, fired("assignment")) == (1, ["T1", "T2"])
+    assert (get("D1").error, interval().failed) == ("The process ended while the action ran.", 0)
+    for _ in range(ATTEMPTS - 1):
+        assert agent_dies() and interval().failed == 1
+    assert (agent_dies(), get("D1").state, values()) == (False, "parked", {1: 2})
+    assert_invariants()

@@ -8,14 +8,15 @@ holds(
                   count(*) FILTER (WHERE type = 'deadline') AS deadlines,
                   count(*) FILTER (WHERE type = 'late') AS lates
            FROM sla_event GROUP BY 1) fired USING (id)
-       WHERE (goal_fired::int, deadline_fired::int, lates_fired)
-          <> (coalesce(goals, 0), coalesce(deadlines, 0), coalesce(lates, 0))""",
+       WHERE CASE WHEN events_purged THEN resolved IS NULL OR goals IS NOT NULL
+             ELSE (goal_fired::int, deadline_fired::int, lates_fired)
+               <> (coalesce(goals, 0), coalesce(deadlines, 0), coalesce(lates, 0)) END""",
 )
 holds(
     "An SLA assignment's urgency is what its last event left",
     """SELECT key FROM sla_assignment a
-       WHERE urgency <> (SELECT coalesce(max(urgency), 10) FROM sla_event
-                         WHERE assignment_id = a.id)""",
+       WHERE NOT events_purged AND urgency <> (
+           SELECT coalesce(max(urgency), 10) FROM sla_event WHERE assignment_id = a.id)""",
 )
 holds(
     "The agent will take up each running SLA assignment when its next event is due",

@@ -68,6 +68,14 @@ ACTION_TIMEOUT = Preference(
     default=20,
     help="Seconds after which an action of your own counts as failed.",
 )
+EVENT_RETENTION: Preference[int | None] = Preference(
+    "SLAEventRetentionDays",
+    AREA,
+    forms.IntegerField(min_value=1, max_value=36_500),
+    default=None,
+    help="Days after an assignment was resolved until its events are deleted. It keeps its times, "
+    "urgency and outcome. While this is undefined, events are kept.",
+)
 
 
 def is_listed(server: str, servers: str) -> bool:

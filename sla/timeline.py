@@ -30,6 +30,8 @@ def timeline(assignment: Assignment) -> list[Entry]:
     ]
     if assignment.resolved and not any(each.text == "Resolved" for each in notes):
         past.append(Entry(assignment.resolved, "Resolved"))
+    if assignment.resolved and assignment.events_purged:
+        past.append(Entry(assignment.resolved, "Events deleted", "See SLAEventRetentionDays."))
     return sorted(past + _to_come(assignment), key=lambda entry: entry.at)
 
 

@@ -85,6 +85,7 @@ class Migration(migrations.Migration):
                     "wake_at",
                     models.DateTimeField(help_text="When the agent is to take it up.", null=True),
                 ),
+                ("events_purged", models.BooleanField(db_default=False)),
             ],
             options={
                 "verbose_name": "SLA assignment",

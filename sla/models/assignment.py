@@ -68,6 +68,7 @@ class Assignment(models.Model):
     retry_at = models.DateTimeField(null=True)
     next_type = models.CharField(max_length=8, choices=EventType)
     wake_at = models.DateTimeField(null=True, help_text="When the agent is to take it up.")
+    events_purged = models.BooleanField(db_default=False)
 
     class Meta:
         verbose_name = "SLA assignment"

@@ -4,11 +4,12 @@ from django.test.utils import CaptureQueriesContext
 
 from console.kit.models import Delivery, Notification
 from sla import changes
-from sla.agents import escalate
+from sla.agents import escalate, purge_old_events, purge_old_intervals
 from sla.models import Interval
-from tests.sla.support import GOAL, add, drain, fired, get, interval, level, prefer
+from sla.timeline import timeline
+from tests.sla.support import GOAL, add, ago, drain, fired, get, interval, level, prefer
 from tests.sla.test_working_time import HOUR
-from tests.support.work import assert_invariants, command
+from tests.support.work import assert_invariants, command, exported
 
 pytestmark = pytest.mark.django_db
 
@@ -108,3 +109,26 @@ def test_the_queries_do_not_grow_with_the_events():
 
     level()
     assert queries(2, "A") == queries(90, "B")
+
+
+def test_only_the_events_of_long_resolved_assignments_are_purged_and_only_if_asked():
+    level(goal=GOAL)
+    add(3, hours=100)
+    drain()
+    changes.resolve(get("T1").pk, "test", ago(49))
+    changes.resolve(get("T2").pk, "test", ago(47))
+    before = exported("sla-assignments")
+    assert not purge_old_events("a")
+    prefer(SLAEventRetentionDays=2)
+    assert [purge_old_events("a"), purge_old_events("a")] == [True, False]
+    assert (fired("assignment"), exported("sla-assignments")) == (["T2", "T3"], before)
+    assert timeline(get("T1"))[-1].what == "Events deleted"
+    assert_invariants()
+
+
+def test_intervals_are_kept_for_two_days():
+    for hours in (49, 47):
+        interval()
+        Interval.objects.filter(ended__gt=ago(1)).update(ended=ago(hours))
+    purge_old_intervals("a")
+    assert Interval.objects.get().ended > ago(48)

@@ -9,6 +9,7 @@ from ninja import Field, Path, Query, Router, Schema, Status
 from pydantic import StringConstraints
 
 from console.kit.endpoints import Bearer, Input
+from console.kit.files.text import tidy
 from loyalty import realtime
 from loyalty.models import Member, PointBlock, Transaction
 
@@ -93,7 +94,7 @@ def retry_transaction(request: HttpRequest, id: InPath, partner: Owner = "") -> 
 
 @router.get("loyalty/members/{path:id}", auth=Bearer("loyalty.view_member"), response=MemberOut)
 def show_member(request: HttpRequest, id: InPath) -> Any:
-    return get_object_or_404(Member, key=id)
+    return get_object_or_404(Member, key=tidy(id))
 
 
 @router.get("loyalty/blocks", auth=Bearer("loyalty.view_pointblock"), response=list[BlockOut])
@@ -102,7 +103,7 @@ def list_blocks(request: HttpRequest) -> Any:
 
 
 def _find(key: str, partner: str) -> Transaction:
-    if found := Transaction.objects.filter(key=key, partner__name=partner or None).first():
+    if found := Transaction.objects.filter(key=tidy(key), partner__name=partner or None).first():
         return found
     raise Http404("There is no transaction with that id and partner.")
 

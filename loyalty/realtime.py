@@ -7,6 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from console.kit.audit import log_action
+from console.kit.files.text import tidy
 from console.kit.refusal import Refusal
 from loyalty import intake, rejections
 from loyalty.models import Program, Transaction
@@ -23,6 +24,8 @@ def submit(given: Mapping[str, Any]) -> tuple[Transaction, bool]:
     """Returns the transaction as it then is, and whether it was new."""
     require_program()
     values = {name: _cell(given.get(name)) for name in intake.COLUMNS}
+    # As a file's are, or one id could be spelt in two ways that look alike, and pay twice.
+    values |= {name: values[name] and tidy(values[name]) for name in ("id", "member", "reverses")}
     _refuse(intake.problems(intake.SINGLE, values))
     intake.enrol(intake.SINGLE, values)
     if not (created := intake.store(intake.SINGLE, values)):

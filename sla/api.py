@@ -7,6 +7,7 @@ from django.shortcuts import get_object_or_404
 from ninja import Field, Query, Router, Schema, Status
 
 from console.kit.endpoints import Bearer, Input
+from console.kit.files.text import tidy
 from console.kit.forms import bind
 from sla import changes
 from sla.forms import AssignmentForm, MomentForm, ReassignForm
@@ -126,7 +127,7 @@ def show_sla_assignment(request: HttpRequest, id: str) -> Any:
 
 
 def _find(id: str) -> Assignment:
-    return get_object_or_404(ASSIGNMENTS, key=id.replace("\0", "\ufffd"))
+    return get_object_or_404(ASSIGNMENTS, key=tidy(id.replace("\0", "\ufffd")))
 
 
 def _moment(body: SlaMomentIn | None) -> datetime | None:

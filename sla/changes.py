@@ -8,6 +8,7 @@ from django.db import transaction
 
 from console.kit import sql
 from console.kit.audit import log_action
+from console.kit.files.text import tidy
 from console.kit.refusal import Refusal, quote
 from sla import store
 from sla.case import Case, Rule
@@ -34,6 +35,7 @@ def create(
     deadline: datetime | None = None,
     resolved: datetime | None = None,
 ) -> Assignment:
+    id = tidy(id)  # As a file's is, so that an import finds it.
     lock_id(id)
     if Assignment.objects.filter(key=id).exists():
         raise Refusal(f"There already is an assignment {quote(id)}.", "id")

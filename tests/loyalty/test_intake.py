@@ -27,6 +27,15 @@ def test_the_same_id_pays_once_within_its_partner():
     assert process().total == 0 and balances() == {"ana": 17}
 
 
+def test_an_id_is_the_same_from_a_file_and_in_real_time_however_it_is_composed():
+    set_up(100)
+    process("Rene\u0301\xa01,Zoe\u0308,,10")
+    send("Rene\u0301\xa01", "Zoe\u0308", points=10)
+    assert balances() == {"Zo\xeb": 10}
+    send("2", "Zoe\u0308", type="reversal", reverses="Rene\u0301\xa01")
+    assert balances() == {"Zo\xeb": 0}
+
+
 def test_a_file_that_repeats_an_id_with_other_content_is_refused():
     set_up(100)
     with pytest.raises(Refusal, match=r"Line 3.*“1” is on line 2 too, with other content"):

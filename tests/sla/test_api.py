@@ -69,3 +69,10 @@ def test_the_list_is_by_urgency(call):
     drain()
     assert [each["id"] for each in call()] == ["B1", "C1", "A1"]
     assert [each["id"] for each in call("?show=at_risk")] == ["C1"]
+
+
+def test_an_id_is_the_same_as_in_a_file_however_it_is_composed(call):
+    level()
+    call("", {"id": "Zoe\u03081", "service_level": "Support"}, 201)
+    assert add(prefix="Zoe\u0308").counts["created"] == 0
+    assert call("/Zoe\u03081")["assignee"] == "desk"

@@ -113,11 +113,19 @@ ENROL = f"""
     WHERE m.id IS NULL ORDER BY r.member, r.line
     ON CONFLICT DO NOTHING
 """
+# A reversal of the whole amount is for the points that it earned, whatever the rate is now.
+REFUNDED = """
+    CASE WHEN new.type = 'reversal' THEN (
+        SELECT points FROM loyalty_transaction original
+        WHERE original.key = r.reverses AND original.amount = new.amount
+          AND coalesce(original.partner_id, 0) = coalesce(partner.id, 0)) END
+"""
 # By line, because ids settle the order of a member's transactions with the same date.
 STORE = f"""
     INSERT INTO loyalty_transaction
         (key, partner_id, member_id, type, points, amount, date, expires, reverses)
-    SELECT r.id, partner.id, m.id, new.type, coalesce(r.points, new.earned), new.amount, dated,
+    SELECT r.id, partner.id, m.id, new.type, coalesce(r.points, {REFUNDED}, new.earned),
+           new.amount, dated,
            CASE WHEN new.type = 'accrual' THEN coalesce(new.expires, (
                (dated AT TIME ZONE %(zone)s) + program.expiry_months * interval '1 month')::date)
            END,

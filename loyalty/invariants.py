@@ -14,8 +14,11 @@ holds(
 )
 holds(
     "A processed loyalty transaction is in the ledger once, and no other is",
-    """SELECT key FROM loyalty_transaction t
+    """SELECT t.key FROM loyalty_transaction t
+       LEFT JOIN loyalty_transaction original ON t.points IS NULL AND original.key = t.reverses
+             AND coalesce(original.partner_id, 0) = coalesce(t.partner_id, 0)
        LEFT JOIN (SELECT transaction_id, abs(sum(points)) AS posted FROM loyalty_entry
                   WHERE type <> 'expiry' GROUP BY 1) ledger ON transaction_id = t.id
-       WHERE coalesce(posted, 0) <> CASE WHEN status = 'processed' THEN points ELSE 0 END""",
+       WHERE coalesce(posted, 0) IS DISTINCT FROM CASE t.status
+             WHEN 'processed' THEN coalesce(t.points, original.points) ELSE 0 END""",
 )

@@ -1,4 +1,5 @@
 import pytest
+from django.core.management import CommandError
 from django.db import DatabaseError, transaction
 
 from console.kit.models import Notification
@@ -15,7 +16,7 @@ from tests.loyalty.support import (
     set_up,
     used,
 )
-from tests.support.work import assert_invariants, exported, work
+from tests.support.work import assert_invariants, command, exported, work
 
 
 @pytest.fixture(autouse=True)
@@ -195,3 +196,21 @@ def test_the_ledger_is_append_only(change):
     send("1", points=1)
     with pytest.raises(DatabaseError, match="append-only"), transaction.atomic():
         change(Entry.objects.all())
+
+
+def test_a_refund_of_the_whole_amount_is_accepted_after_the_rate_has_changed():
+    set_up(1000, points_per_unit=2)
+    send("sale", amount=50)
+    set_up(1000, points_per_unit=3)
+    assert send("part", type="reversal", reverses="sale", amount=20).status == "rejected"
+    assert send("whole", type="reversal", reverses="sale", amount=50).status == "processed"
+    assert (balances(), used()) == ({"ana": 0}, {"A": 0})
+
+
+def test_verify_finds_a_reversal_that_is_missing_from_the_ledger():
+    set_up(100)
+    process("1,ana,,10")
+    receive("2,ana,reversal,,,1")
+    with pytest.raises(CommandError, match="1 of"), transaction.atomic():
+        Transaction.objects.update(status="processed")
+        command("verify")

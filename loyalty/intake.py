@@ -36,8 +36,7 @@ RESOLVED = f"""
         lower(coalesce(r.type, 'accrual')) AS type,
         round(r.amount, 6) AS amount,
         floor(round(r.amount, 6) * program.points_per_unit) AS earned,
-        CASE WHEN length(r.date) = 10 THEN r.date::timestamp AT TIME ZONE %(zone)s
-             ELSE r.date::timestamptz END AS date,
+        {sql.moment("r.date", "%(zone)s")} AS date,
         CASE WHEN length(r.expires) = 10 THEN r.expires::date
              ELSE (r.expires::timestamptz AT TIME ZONE %(zone)s)::date END AS expires) AS new
 """

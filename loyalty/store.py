@@ -56,20 +56,20 @@ ACCEPT = """
 
 def lock_members(members: Iterable[int]) -> dict[int, int]:
     """Returns each one's program. A member's lock covers their transactions and entries."""
-    return dict(sql.fetch(LOCK_MEMBERS, [_array(members)]))
+    return dict(sql.fetch(LOCK_MEMBERS, [sql.array(members)]))
 
 
 def pending(
     members: Iterable[int], most: int, until: tuple[datetime, int] | None = None
 ) -> list[Posting]:
     statement = PENDING.format(until="AND (date, id) <= (%s, %s)" if until else "")
-    rows = sql.fetch(statement, [settings.TIME_ZONE, _array(members), *(until or ()), most])
+    rows = sql.fetch(statement, [settings.TIME_ZONE, sql.array(members), *(until or ()), most])
     return list(map(Posting._make, rows))
 
 
 def wallets(members: Collection[int]) -> dict[int, Wallet]:
     found = {member: Wallet() for member in members}
-    for member, expires, held, expired in sql.fetch(WALLETS, [_array(found)]) if found else []:
+    for member, expires, held, expired in sql.fetch(WALLETS, [sql.array(found)]) if found else []:
         found[member].held[expires], found[member].expired[expires] = held, expired
     return found
 
@@ -81,9 +81,9 @@ def originals(reversals: Sequence[Posting]) -> dict[int, Original]:
     named: dict[int, Original] = {}
     found = {
         reversal: named.setdefault(row[0], Original(*row))
-        for reversal, *row in sql.fetch(ORIGINALS, [_array(each.id for each in reversals)])
+        for reversal, *row in sql.fetch(ORIGINALS, [sql.array(each.id for each in reversals)])
     }
-    for row in sql.fetch(LINES, [_array(each.member for each in reversals), _array(named)]):
+    for row in sql.fetch(LINES, [sql.array(each.member for each in reversals), sql.array(named)]):
         named[row[1]].lines.append(Line(*row))
     return found
 
@@ -91,10 +91,10 @@ def originals(reversals: Sequence[Posting]) -> dict[int, Original]:
 def save(books: Books, step: int | None) -> None:
     append(books.lines)
     if books.processed:
-        sql.execute(ACCEPT, [step, _array(books.processed)])
+        sql.execute(ACCEPT, [step, sql.array(books.processed)])
     if books.rejected:
         reasons = list(books.rejected.values())
-        sql.execute(REJECT, {"ids": _array(books.rejected), "reasons": reasons, "step": step})
+        sql.execute(REJECT, {"ids": sql.array(books.rejected), "reasons": reasons, "step": step})
 
 
 def append(lines: Sequence[Line]) -> None:
@@ -109,13 +109,8 @@ def append(lines: Sequence[Line]) -> None:
         ),
     )
     changes, soonest = totals(lines)
-    expiries = _array(soonest.get(member, "NULL") for member in changes)
+    expiries = sql.array(soonest.get(member, "NULL") for member in changes)
     sql.execute(
         ADD_TO_BALANCES,
-        {"ids": _array(changes), "changes": _array(changes.values()), "expiries": expiries},
+        {"ids": sql.array(changes), "changes": sql.array(changes.values()), "expiries": expiries},
     )
-
-
-def _array(values: Iterable[object]) -> str:
-    """Of numbers or dates. The driver takes several times as long over a list."""
-    return "{" + ",".join(map(str, values)) + "}"

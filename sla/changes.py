@@ -17,7 +17,7 @@ from sla.models import Assignment, Note, ServiceLevel
 
 def lock_id(key: str) -> None:
     """Whoever adds assignments looks first, so nobody else may add the same meanwhile."""
-    sql.execute("SELECT pg_advisory_xact_lock_shared(hashtextextended('sla ids', 0))")
+    sql.lock("sla ids", shared=True)
     sql.lock(f"sla id {key}")
 
 

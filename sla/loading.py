@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from itertools import islice
 
-from django.db import connection
-
 from console.kit import sql
 from console.kit.refusal import Refusal
 from sla import store
@@ -31,12 +29,7 @@ DIFFERENT = """
 
 
 def add_columns(zone: tzinfo) -> None:
-    """A day without a time means its first moment, as it does in a column that has times."""
-    moments = ", ".join(
-        f"""{name}_at = CASE WHEN length({name}) = 10 THEN {name}::timestamp AT TIME ZONE %(zone)s
-                             ELSE {name}::timestamptz END"""
-        for name in TIMES
-    )
+    moments = ", ".join(f"{name}_at = {sql.moment(name, '%(zone)s')}" for name in TIMES)
     columns = ", ".join(f"ADD {name}_at timestamptz" for name in TIMES)
     sql.execute(f"ALTER TABLE import_rows ADD level_id bigint, {columns}")
     sql.execute(
@@ -96,25 +89,23 @@ class Merge:
         return self.tally
 
     def _batches(self, lock: bool) -> Iterator[tuple[list[Case], list[Case]]]:
-        with connection.chunked_cursor() as cursor:
-            cursor.execute(DIFFERENT, self.has)
-            while rows := cursor.fetchmany(BATCH):
-                ids = [row[-1] for row in rows if row[-1]]
-                stored = {case.id: case for case in (store.lock if lock else store.read)(ids)}
-                new: list[Case] = []
-                changed: list[Case] = []
-                for key, level, start, assignee, deadline, resolved, id in rows:
-                    before = stored.get(id)
-                    case = copy(before) if before else Case(0, key, level, start)
-                    self._merge(case, level, start, assignee or "", deadline, resolved)
-                    if case != before:
-                        (changed if before else new).append(case)
-                        overdue = case.overdue(self.rules[level], self.now)
-                        self.tally.overdue += overdue
-                        self.tally.behind += bool(overdue)
-                self.tally.created += len(new)
-                self.tally.updated += len(changed)
-                yield new, changed
+        for rows in sql.batches(DIFFERENT, self.has, BATCH):
+            ids = [row[-1] for row in rows if row[-1]]
+            stored = {case.id: case for case in (store.lock if lock else store.read)(ids)}
+            new: list[Case] = []
+            changed: list[Case] = []
+            for key, level, start, assignee, deadline, resolved, id in rows:
+                before = stored.get(id)
+                case = copy(before) if before else Case(0, key, level, start)
+                self._merge(case, level, start, assignee or "", deadline, resolved)
+                if case != before:
+                    (changed if before else new).append(case)
+                    overdue = case.overdue(self.rules[level], self.now)
+                    self.tally.overdue += overdue
+                    self.tally.behind += bool(overdue)
+            self.tally.created += len(new)
+            self.tally.updated += len(changed)
+            yield new, changed
 
     def _merge(
         self,

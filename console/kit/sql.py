@@ -1,6 +1,6 @@
 """Runs hand-written SQL on Django's connection."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from django.db import connection
@@ -20,9 +20,30 @@ def fetch(statement: str, parameters: Parameters = None) -> list[tuple[Any, ...]
         return cursor.fetchall()
 
 
-def lock(name: str) -> None:
+def batches(
+    query: str, parameters: Parameters = None, size: int = 5000
+) -> Iterator[list[tuple[Any, ...]]]:
+    """For a result that need not fit in memory."""
+    with connection.chunked_cursor() as cursor:
+        cursor.execute(query, parameters)
+        while rows := cursor.fetchmany(size):
+            yield rows
+
+
+def array(values: Iterable[object]) -> str:
+    """Of numbers or dates. The driver takes several times as long over a list."""
+    return "{" + ",".join(map(str, values)) + "}"
+
+
+def moment(text: str, zone: str) -> str:
+    """SQL for a stored date. A day begins at midnight in the zone, and a time has its offset."""
+    return f"""CASE WHEN length({text}) = 10 THEN ({text})::timestamp AT TIME ZONE {zone}
+               ELSE ({text})::timestamptz END"""
+
+
+def lock(name: str, shared: bool = False) -> None:
     """Waits for, then holds until the transaction ends, a lock that no row stands for."""
-    execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+    execute(f"SELECT pg_advisory_xact_lock{'_shared' * shared}(hashtextextended(%s, 0))", [name])
 
 
 def copy(target: str, lines: Iterable[str]) -> None:
@@ -41,7 +62,7 @@ def csv_line(values: Iterable[object]) -> str:
 
 def _csv_field(value: object) -> str:
     if isinstance(value, tuple):
-        value = "{" + ",".join(map(str, value)) + "}"
+        value = array(value)
     if isinstance(value, str):
         return '"' + value.replace('"', '""') + '"'
     return "" if value is None else str(value)

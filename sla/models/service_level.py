@@ -10,6 +10,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator, RegexVa
 from django.db import models, transaction
 
 from console.kit.refusal import unknown
+from console.kit.wording import counted
 from sla import actions
 from sla.case import DEADLINE, GOAL, LATE, TOP_URGENCY, Rule, Step
 from sla.models.calendar import Calendar
@@ -182,9 +183,9 @@ class ServiceLevel(models.Model):
             ServiceLevel.objects.filter(pk=self.pk).update(outdated=True)
             # For whoever applies a file. A form leads to a page that says the same.
             message = (
-                f"The times of {self} have changed, which affects {count:,} open "
-                f"assignment{'s' * (count != 1)}. To recompute them: distribute_data --component "
-                f"sla_recompute --param {shlex.quote(f'service_level={self}')}"
+                f"The times of {self} have changed, which affects "
+                f"{counted(count, 'open assignment')}. To recompute them: distribute_data "
+                f"--component sla_recompute --param {shlex.quote(f'service_level={self}')}"
             )
             transaction.on_commit(partial(logger.warning, "%s", message))
 

@@ -23,14 +23,10 @@ class Case:
 
 class Assigner:
     def __init__(self, run: Run, target: dict[str, Any]) -> None:
-        people = run.frozen["people"]
         self.run_id = run.pk
         self.reporting = target["parameters"]["reporting_mode"]
-        self.rulebook = Rulebook(target, people, timezone.get_default_timezone())
-        self.names = {each["id"]: each["key"] for each in people}
-        self.caps = {
-            each["id"]: each["max_load"] for each in people if each["max_load"] is not None
-        }
+        self.rulebook = Rulebook(target, run.frozen["people"], timezone.get_default_timezone())
+        self.names, self.caps = self.rulebook.names, self.rulebook.caps
 
     def assign(self, keys: Keys, ignore_load: bool = False) -> Counter[str]:
         """Returns the run's counters, and `moves`: how many records this very call changed."""

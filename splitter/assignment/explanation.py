@@ -4,6 +4,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from console.kit import sql
 from console.kit.refusal import Refusal
 from splitter.assignment import freezing, store
 from splitter.assignment.decision import Decision, Filter, Loads
@@ -28,11 +29,10 @@ def explain(record: Record) -> dict[str, Any]:
         return {**found, "problem": str(refusal)}
     people = freezing.freeze_people([frozen])
     rulebook = Rulebook(frozen, people, timezone.get_default_timezone())
-    ids = f"{{{record.pk}}}"
+    ids = sql.array([record.pk])
     values = store.read_records(ids, rulebook.fields, lock=False)[0][3:]
     current = store.read_seats(ids).get(record.pk, ())
-    caps = {each["id"]: each["max_load"] for each in people if each["max_load"] is not None}
-    loads = Loads({each["id"]: each["key"] for each in people}, caps, store.read_loads())
+    loads = Loads(rulebook.names, rulebook.caps, store.read_loads())
     decision, offers = Decision(record.key, current, loads), rulebook.offers(values)
     seats, reason = decision.make(offers, rulebook.default_owner)
     counted = {rule for seat in seats for rule in seat.rule_ids}

@@ -50,6 +50,10 @@ class Rulebook:
 
     def __init__(self, frozen: dict[str, Any], people: list[dict[str, Any]], zone: tzinfo) -> None:
         self.default_owner: int | None = frozen["default_owner"]
+        self.names: dict[int, str] = {each["id"]: each["key"] for each in people}
+        self.caps: dict[int, int] = {
+            each["id"]: each["max_load"] for each in people if each["max_load"] is not None
+        }
         self.skills = {
             person["id"]: {
                 fold(name): skill_values(text) for name, text in person["skills"].items()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from console.kit.refusal import Refusal
+from console.kit.wording import counted
 from splitter.planning import filters, notation, packaging
 from splitter.planning.models import SequenceStep
 from splitter.planning.packages import values_of
@@ -23,8 +24,7 @@ class Advice:
         how = self.step.packing
         chosen = {packaging.AUTOMATIC: self.proposal, packaging.CONFIGURED: how.characteristic}
         if (name := chosen.get(how.type, "")) in self.counts:
-            count = how.count(self.counts[name])
-            return f"{count:,} package{'s' * (count != 1)} by {name}"
+            return f"{counted(how.count(self.counts[name]), 'package')} by {name}"
         return (
             "Choose a permitted characteristic"
             if how.type == packaging.CONFIGURED

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 from console.kit import sql
 from console.kit.files.export import Export
 from console.kit.refusal import Refusal
-from splitter.planning import storage
 from splitter.planning.filters import Region
 from splitter.planning.notation import in_order
 from splitter.planning.shapes import CUBE, Level, Shape
@@ -27,7 +27,7 @@ def export_facts(cubes: list[Shape], region: Region) -> Export:
     def rows() -> Iterator[list[Any]]:
         for cube in cubes:
             names = [*cube.characteristics, *cube.decimals]
-            for row in storage.stream(listing(cube, region)):
+            for row in chain.from_iterable(sql.batches(listing(cube, region))):
                 fact = dict(zip(names, row, strict=True), cube=cube.name)
                 yield [fact.get(heading) for heading in headings]
 

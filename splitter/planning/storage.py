@@ -3,15 +3,13 @@
 No name that a user chose reaches SQL: columns are named by a hash, and values are quoted here.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from hashlib import sha256
-from typing import Any
 
-from django.db import connection
 from psycopg.sql import Literal
 
 from console.kit import sql
-from splitter.planning.notation import UNASSIGNED
+from splitter.planning.notation import NUMBER, UNASSIGNED
 from splitter.planning.shapes import Shape
 
 WHOLE_DIGITS = 20
@@ -42,7 +40,7 @@ def reading(cube: Shape, name: str, figure: bool = False) -> str:
 
 def natural(name: str) -> list[str]:
     """SQL that sorts as `notation.in_order` does."""
-    is_number = f"{column(name)} ~ '^[-+]?([0-9]{{1,20}}([.][0-9]{{1,20}})?|[.][0-9]{{1,20}})$'"
+    is_number = f"{column(name)} ~ {literal(f'^{NUMBER.pattern}$')}"
     return [f"CASE WHEN {is_number} THEN {column(name)}::numeric END", column(name)]
 
 
@@ -85,13 +83,6 @@ def present(cubes: Iterable[Shape], name: str) -> set[str]:
         sql.fetch(f"SELECT DISTINCT {reading(each, name)} FROM {table(each)}") for each in cubes
     )
     return {value for rows in found for (value,) in rows}
-
-
-def stream(query: str) -> Iterator[tuple[Any, ...]]:
-    with connection.chunked_cursor() as cursor:
-        cursor.execute(query)
-        while rows := cursor.fetchmany(2000):
-            yield from rows
 
 
 def guard(cube_ids: Iterable[int]) -> None:

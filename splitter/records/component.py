@@ -9,6 +9,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from console.kit import sql
 from console.kit.refusal import Refusal, quote, some
 from console.kit.section import within
+from console.kit.wording import counted
 from splitter.engine import ledger, takeover
 from splitter.engine.component import Component, Selection
 from splitter.engine.models import Run, Step
@@ -161,4 +162,4 @@ def _report_unknown(run: Run) -> None:
             count, examples = count + len(batch), examples or batch[:10]
         if count:
             listed = ", ".join(map(quote, examples)) + ", …" * (count > len(examples))
-            run.note(f"{count:,} unknown {name} id{'s' * (count != 1)} staged: {listed}.")
+            run.note(f"{counted(count, f'unknown {name} id')} staged: {listed}.")

@@ -14,6 +14,7 @@ from django.db.models.expressions import RawSQL
 from django.utils import timezone
 from sqlglot import exp
 
+from console.kit import sql
 from console.kit.files.survey import Type
 from console.kit.files.text import fold, tidy
 from console.kit.files.typed import typed
@@ -182,10 +183,8 @@ def _column(field: Attribute, as_text: bool) -> Term:
         return Term(COLUMNS[field.key] + "::text" * as_text, type=kind)
     text = Term("attributes ->> %s", (field.key,))
     if kind == Type.DATE:
-        # A day begins at midnight where the installation is. A time carries its own Z.
-        template = """CASE WHEN length({}) = 10 THEN ({})::timestamp AT TIME ZONE {}
-                      ELSE ({})::timestamptz END"""
-        return join(template, text, text, Term("%s", (settings.TIME_ZONE,)), text, type=kind)
+        zone = Term("%s", (settings.TIME_ZONE,))
+        return join(sql.moment("{}", "{}"), text, text, zone, text, type=kind)
     cast = {Type.NUMBER: "::numeric", Type.BOOLEAN: "::boolean"}.get(kind, "")
     return join(f"({{}}){cast}", text, type=kind)
 

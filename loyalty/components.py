@@ -46,6 +46,7 @@ class Engine(Component):
 
     name = "loyalty"
     label = "Loyalty engine"
+    unit = "members"
     atomic = False
     has_failure_limit = False
     panel = "loyalty/panel.html"

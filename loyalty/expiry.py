@@ -38,6 +38,7 @@ class Expiry(Component):
     name = EXPIRY
     label = "Loyalty expiry"
     form = ExpiryParameters
+    unit = "members"
 
     def freeze(self, request: Request) -> dict[str, Any]:
         today = timezone.localdate()

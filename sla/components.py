@@ -25,6 +25,7 @@ class Recompute(Component):
     form = RecomputeParameters
     permission = "sla.change_servicelevel"
     chunk_size = 1000
+    unit = "assignments"
 
     def freeze(self, request: Request) -> dict[str, Any]:
         frozen = super().freeze(request)

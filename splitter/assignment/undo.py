@@ -24,6 +24,7 @@ class RevertParameters(forms.Form):
 class Revert(Component):
     name = "revert_assignment"
     form = RevertParameters
+    unit = "records"
     listed = False
     panel = "assignment/panel.html"
 

@@ -19,6 +19,7 @@ from splitter.records.models import ObjectType, Record, StagedRow
 
 
 class RecordComponent(Component):
+    unit = "records"
     takes_object_types = True
     object_type_parameters: Sequence[str] = ()
     """The parameters that Distribute Data asks for once for each object type."""

@@ -35,15 +35,14 @@ def assign(**options):
     return run
 
 
-def owners(run=None):
+def owners(run=None, rows=None):
     """Each record's assignees, the primary first."""
     found = {}
-    for row in sorted(
-        exported("assignments", run), key=lambda row: (not row["primary"], row["person"])
-    ):
+    rows = rows or exported("assignments", run)
+    for row in sorted(rows, key=lambda row: (not row["primary"], row["person"])):
         found[row["id"]] = f"{found.get(row['id'], '')} {row['person']}".strip()
     return found
 
 
-def totals(run=None):
-    return Counter(row["person"] for row in exported("assignments", run))
+def totals(run=None, rows=None):
+    return Counter(row["person"] for row in rows or exported("assignments", run))

@@ -13,8 +13,9 @@ def test_the_example_split_unsplit_and_reporting(cluster):
     split = [*example.DISTRIBUTE, "--configuration", "Align"]
 
     def check(run=None):
-        assert totals(run) == expected
-        assert fixed.items() <= owners(run).items()
+        rows = exported("assignments", run)
+        assert totals(run, rows) == expected
+        assert fixed.items() <= owners(run, rows).items()
 
     check(Run.objects.get(pk=command(*split, "--param", "reporting_mode=true")["id"]))
     assert exported("assignments") == []

@@ -4,9 +4,11 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from console.kit import config_file
+from console.kit import config_file, sql
 from splitter.assignment.decision import Filter
+from splitter.assignment.models import Candidate, Criterion, DefaultOwner, Person, Rule
 from splitter.engine.summary import notes
+from splitter.records.models import ObjectType
 from tests.splitter.assignment.support import assign, owners, rule, set_up, start, totals
 from tests.support.cluster import wait_for
 from tests.support.work import assert_invariants, configure, exported
@@ -93,23 +95,48 @@ RULES = st.lists(
     ),
     min_size=3,
     max_size=3,
-).map(lambda rules: [rule(f"R{n}") | each for n, each in enumerate(rules)])
+)
+
+
+@pytest.fixture
+def territories(db):
+    set_up(TERRITORIES, people={name: {} for name in "pqrs"}, default_owner="p")
+
+
+def store_rules(rules):
+    """Not through the forms, which would take as long as the runs."""
+    people, thing = dict(Person.objects.values_list("key", "pk")), ObjectType.objects.get().pk
+    stored, candidates, criteria = [], [], []
+    for pk, each in enumerate(rules, start=1):
+        plain = {name: each[name] for name in each.keys() - {"candidates", "criteria"}}
+        stored.append(Rule(pk=pk, name=f"R{pk}", object_type_id=thing, **plain))
+        criteria += [Criterion(rule_id=pk, **one) for one in each["criteria"]]
+        candidates += [
+            Candidate(rule_id=pk, person_id=people[one["person"]], score=one["score"])
+            for one in each["candidates"]
+        ]
+    sql.execute("DELETE FROM assignment_candidate; DELETE FROM assignment_criterion")
+    sql.execute("DELETE FROM assignment_rule")
+    for model, rows in {Rule: stored, Candidate: candidates, Criterion: criteria}.items():
+        model.objects.bulk_create(rows)
 
 
 @given(before=RULES, after=RULES, caps=st.dictionaries(PEOPLE, st.integers(0, 8)), owner=PEOPLE)
 @settings(max_examples=30)
 def test_after_any_change_of_rules_caps_hold_and_a_repeat_changes_nothing(
-    db, before, after, caps, owner
+    territories, before, after, caps, owner
 ):
     with transaction.atomic():
-        people = {name: {"max_load": caps.get(name, "")} for name in "pqrs"}
-        set_up(TERRITORIES, *before, people=people, default_owner=owner)
+        for name, cap in caps.items():
+            Person.objects.filter(key=name).update(max_load=cap)
+        DefaultOwner.objects.update(person=Person.objects.get(key=owner))
+        store_rules(before)
         assign()
-        config_file.apply({"assignment_rules": after})
+        store_rules(after)
         assign(chunk_size=5)
         rows = exported("assignments")
-        assert all(totals()[name] <= cap for name, cap in caps.items())
-        assert sorted(row["id"] for row in rows if row["primary"]) == sorted(owners())
+        assert all(totals(rows=rows)[name] <= cap for name, cap in caps.items())
+        assert sorted(row["id"] for row in rows if row["primary"]) == sorted(owners(rows=rows))
         assert assign(chunk_size=3).counters()["changed"] == 0
         assert exported("assignments") == rows
         assert_invariants()

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from splitter.planning.invariants import unlisted_values
+from splitter.planning.models import AggregationLevel
 from tests.splitter.planning import plain
 from tests.splitter.planning.support import NAMES, define, facts, put, set_up, start
 from tests.support.work import work
@@ -49,10 +50,15 @@ FUNCTIONS = {
 PACKAGINGS = ["2 packages", "1 per account", "2 per account from cubes"]
 
 
+@pytest.fixture
+def cube():
+    set_up()
+
+
 @pytest.mark.parametrize("kind", FUNCTIONS)
 @settings(max_examples=10)
 @given(data=st.data(), chance=st.randoms(use_true_random=True))
-def test_all_three_agree(kind, data, chance):
+def test_all_three_agree(cube, kind, data, chance):
     function = {"type": kind.split()[0], **data.draw(st.fixed_dictionaries(FUNCTIONS[kind]))}
     needed = {"account", *function.get("from", ()), *function.get("reference", ())}
     level = [name for name in NAMES if name in needed or chance.random() < 0.5]
@@ -64,7 +70,7 @@ def test_all_three_agree(kind, data, chance):
     cents = {cell: chance.choice(drawn) + n for n, cell in enumerate(chance.sample(cells, 40))}
 
     with transaction.atomic():
-        set_up(level=level)
+        AggregationLevel.objects.update(characteristics=level)
         put(
             " ".join(f"{','.join(cell)},{Decimal(each).scaleb(-2)}" for cell, each in cents.items())
         )

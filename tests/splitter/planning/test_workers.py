@@ -45,6 +45,11 @@ def stalled():
     return sql.fetch(waiting)
 
 
+def stored():
+    table = storage.table(Cube.objects.get().shape)
+    return sql.fetch(f"SELECT array_agg(fact ORDER BY fact)::text FROM {table} AS fact")
+
+
 @needs_shared
 def test_the_example_packaged_or_not_and_with_a_worker_killed(cluster, stall):
     command("apply_config", SHARED / "examples/planning.toml")
@@ -53,7 +58,7 @@ def test_the_example_packaged_or_not_and_with_a_worker_killed(cluster, stall):
     doomed = cluster.start(a=2)
     run = command("run_sequence", "Forecast", "--variant", "Optimistic", "--without-packaging")
     assert (run["total"], total("Finance", scenario="3")) == (1, FORECAST)
-    unpackaged = facts("Finance")
+    unpackaged = stored()
 
     stall.begin()
     run = start("Forecast", variant="Optimistic")
@@ -64,7 +69,7 @@ def test_the_example_packaged_or_not_and_with_a_worker_killed(cluster, stall):
     run = wait_for(run)
     assert (run.state, [step.total for step in run.steps.all()]) == ("succeeded", [8, 8])
     assert run.events.filter(message__contains="rescued").exists()
-    assert facts("Finance") == unpackaged
+    assert stored() == unpackaged
     assert_invariants()
 
 

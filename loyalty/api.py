@@ -4,11 +4,10 @@ from typing import Annotated, Any
 
 from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
-from django.utils import timezone
 from ninja import Field, Path, Query, Router, Schema, Status
 from pydantic import StringConstraints
 
-from console.kit.endpoints import Bearer, Input
+from console.kit.endpoints import Bearer, Input, Moment
 from console.kit.files.text import tidy
 from loyalty import realtime
 from loyalty.models import Member, PointBlock, Transaction
@@ -29,7 +28,7 @@ class TransactionIn(Input):
     points: int | None = Field(None, strict=True, lt=10**30, gt=-(10**30))
     amount: Decimal | None = Field(None, max_digits=30)
     partner: Text | None = None
-    date: datetime.datetime | None = None
+    date: Moment | None = None
     reverses: Text | None = None
     expires: datetime.date | None = None
     program: Text | None = None
@@ -69,8 +68,6 @@ class BlockOut(Schema):
 )
 def post_transaction(request: HttpRequest, body: TransactionIn) -> Any:
     """Applies it at once. A repeat answers 200. Read `status`: it may be `rejected`."""
-    if body.date and timezone.is_naive(body.date):
-        body.date = timezone.make_aware(body.date)
     stored, created = realtime.submit(body.model_dump())
     return Status(201 if created else 200, _describe(stored))
 

@@ -1,10 +1,11 @@
 """Transactions that are applied while their sender waits. They never batch."""
 
 from collections.abc import Mapping
-from datetime import date
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime
 from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
 from console.kit.audit import log_action
 from console.kit.files.text import tidy
@@ -52,6 +53,10 @@ def _apply(stored: Transaction) -> Transaction:
 
 
 def _cell(value: Any) -> Any:
+    if isinstance(value, datetime):
+        # PostgreSQL refuses some offsets. The first and last year are refused later, by a rule.
+        aware = value if value.tzinfo else timezone.make_aware(value)
+        value = aware.astimezone(UTC) if MINYEAR < value.year < MAXYEAR else value.date()
     if isinstance(value, date):
         return value.isoformat()
     return None if value == "" else value

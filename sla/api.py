@@ -5,8 +5,9 @@ from django.db.models import Q
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Field, Query, Router, Schema, Status
+from pydantic import StrictInt
 
-from console.kit.endpoints import Bearer, Input
+from console.kit.endpoints import Bearer, Input, Moment
 from console.kit.files.text import tidy
 from console.kit.forms import bind
 from sla import changes
@@ -23,16 +24,16 @@ SELECTIONS = {"all": Q(), "open": OPEN, "at_risk": AT_RISK, "overdue": OVERDUE, 
 
 
 class SlaAssignmentIn(Input):
-    id: str | int
+    id: str | StrictInt
     service_level: str
-    start: datetime | None = Field(None, description="Default: now.")
+    start: Moment | None = Field(None, description="Default: now.")
     assignee: str = ""
-    deadline: datetime | None = Field(None, description="Overrides the service level's.")
-    resolved: datetime | None = None
+    deadline: Moment | None = Field(None, description="Overrides the service level's.")
+    resolved: Moment | None = None
 
 
 class SlaMomentIn(Input):
-    at: datetime | None = Field(None, description="When it happened. Default: now.")
+    at: Moment | None = Field(None, description="When it happened. Default: now.")
 
 
 class SlaAssigneeIn(Input):

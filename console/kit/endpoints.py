@@ -1,5 +1,7 @@
 """What the API's operations share. An app lists its own in `api.py`, on a `router`."""
 
+from contextlib import suppress
+from datetime import datetime
 from hashlib import sha256
 from typing import Annotated, Any
 
@@ -7,7 +9,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
 from ninja import Header, Schema
 from ninja.security import HttpBearer
-from pydantic import ConfigDict
+from pydantic import BeforeValidator, ConfigDict
 
 from console.kit.audit import act_as
 from console.kit.models import Token
@@ -34,6 +36,16 @@ class Input(Schema):
 
     model_config = ConfigDict(extra="forbid")
 
+
+def _iso_8601(value: object) -> datetime:
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return datetime.fromisoformat(value)
+    raise ValueError("write it as ISO 8601 text, such as 2026-03-01 or 2026-03-01T09:00Z")
+
+
+Moment = Annotated[datetime, BeforeValidator(_iso_8601)]
+"""By itself, pydantic takes 20260301 for seconds since 1970."""
 
 IdempotencyKey = Annotated[
     str,

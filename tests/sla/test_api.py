@@ -51,6 +51,7 @@ def test_time_that_is_paused_does_not_make_it_late(call):
         {"service_level": "Suport"},
         {"id": ""},
         {"start": "0001-01-01T00:00+14:00"},
+        {"start": 20260301},
         {"deadline": "2020-01-01T00:00Z"},
         {"assignee": "a\0"},
         {"urgency": 5},
@@ -60,6 +61,12 @@ def test_a_wrong_field_is_named(call, wrong):
     level()
     errors = call("", {"id": 1, "service_level": "Support", **wrong}, 422)["errors"]
     assert [each["field"] for each in errors] == [*wrong]
+
+
+def test_a_day_without_hyphens_is_not_taken_for_seconds(call):
+    level()
+    added = call("", {"id": 1, "service_level": "Support", "start": "20260301"}, 201)
+    assert added["start"] == "2026-03-01T00:00:00Z"
 
 
 def test_the_list_is_by_urgency(call):

@@ -92,7 +92,7 @@ RULES = [
     Rule("new.type <> 'accrual' AND r.expires IS NOT NULL", "expires", "is only for an accrual"),
     Rule("new.date NOT BETWEEN '1900-01-01' AND '3000-01-01'", "date", "is not from 1900 to 2999"),
     Rule(
-        "new.expires < (new.date AT TIME ZONE %(zone)s)::date",
+        "new.expires < (coalesce(new.date, old.date, now()) AT TIME ZONE %(zone)s)::date",
         "expires",
         "is before the transaction's date",
     ),

@@ -63,6 +63,7 @@ def test_a_file_that_repeats_an_id_with_other_content_is_refused():
         ({"type": "reversal"}, "reversal needs the id"),
         ({"points": 5, "reverses": "old"}, "only for a reversal"),
         ({"points": 5, "date": "2025-02-01", "expires": "2025-01-31"}, "before the transaction"),
+        ({"points": 5, "expires": "2025-01-31"}, "before the transaction"),
         ({"points": 5, "date": "9999-12-31"}, "not from 1900"),
     ],
 )

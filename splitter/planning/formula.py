@@ -32,6 +32,8 @@ def translate(text: str, figures: Mapping[str, str], variables: Written) -> str:
         raise Refusal(f"A formula has at most {MAX_LENGTH:,} characters.")
     filled = VARIABLE.sub(lambda each: f"({notation.number(each[0], variables):f})", text)
     try:
+        if any(token.comments for token in sqlglot.tokenize(filled)):
+            raise Refusal(f"In {quote(text)}, -- or /* hides what follows. Write two signs as - -.")
         statements = sqlglot.parse(filled)
         if len(statements) != 1 or statements[0] is None:
             raise Refusal(f"{quote(text)} must be one expression.")

@@ -118,6 +118,7 @@ def test_permitted_characteristics_on_a_multiprovider():
         ("'text'", "is not a number that"),
         ("1; 2", "one expression"),
         ("amount +", "not a valid formula"),
+        ("amount--5", "hides what follows"),
         ("amonut * 2", "Did you mean “amount”"),
         ("IF(amount, 1, 2)", "is not a condition"),
         ("CASE WHEN amount > 0 THEN 1 END", "needs a value"),

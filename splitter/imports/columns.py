@@ -33,8 +33,9 @@ class Column:
 
 def open_table(data: bytes, kind: Kind, options: Options) -> Table:
     mapped = {fold(name): column for name, column in options.map.items()}
-    wanted = [mapped.get(fold(field.name), field.name) for field in kind.fields if field.required]
-    return Table(data, wanted, options.sheet, options.header_line)
+    headings = {field: mapped.get(fold(field.name), field.name) for field in kind.fields}
+    wanted = [heading for field, heading in headings.items() if field.required]
+    return Table(data, wanted, options.sheet, options.header_line, headings.values())
 
 
 def match(kind: Kind, headings: list[str], options: Options) -> tuple[list[Column], list[str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import filterfalse
 
 from django.conf import settings
@@ -48,9 +49,11 @@ class Converter:
 
     def _unsettled(self, cells: set[str]) -> Iterable[str]:
         assert self.parse
-        if self.column.type == Type.NUMBER and self.parse("1.000") == "1.000":
+        if self.column.type != Type.NUMBER:
+            return cells
+        if self.parse("1.000") == "1.000":
             return filterfalse(PLAIN_NUMBER.fullmatch, cells)
-        return cells
+        return cells - self.column.survey.exact(cells)
 
     def _hint(self) -> str:
         if self.column.field:
@@ -67,6 +70,8 @@ def settle(
         (each for each in columns if each.field and each.field.name == kind.typed_by), None
     )
     owners: set[str] = set()
+    for column in columns:
+        column.survey.exact = partial(table.exact, column.place)
     for batch in batches:
         if owner and (new := set(owner.cells(batch)) - owners):
             owners |= new
@@ -74,7 +79,6 @@ def settle(
             for column in others:
                 column.survey.expected = known.get(column.heading)
         for column in columns:
-            column.survey.is_numeric = column.place in batch.numeric
             column.survey.add(column.cells(batch))
     for column in others:
         column.type = column.survey.expected or column.survey.infer()

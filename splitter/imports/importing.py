@@ -136,9 +136,5 @@ def _require_tolerable(bad: list[BadRow], options: Options) -> None:
 
 
 def _notes(table: Table, converters: list[Converter], left_out: list[str]) -> list[str]:
-    notes = []
-    if table.lines_above:
-        notes.append(f"The header is on line {table.header_line}. The lines above it are left out.")
-    notes += matching.left_out_note(left_out)
     doubts = (each.column.survey.doubt(each.column.type) for each in converters)
-    return notes + list(filter(None, doubts))
+    return [*table.notes, *matching.left_out_note(left_out), *filter(None, doubts)]

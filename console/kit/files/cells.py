@@ -22,7 +22,8 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     digits = rf"(?:(?:{whole})(?:[{decimal}][0-9]{{1,30}})?|[{decimal}][0-9]{{1,30}})"
     exponent = r"(?:[eE][-+][0-9]{1,2}|(?<=[.,0-9]{3})e[0-9]{1,2})?"
     money = rf"(?:[{CURRENCIES}] ?[-−]?)?{digits}{exponent}(?:\s?[{CURRENCIES}])?"
-    return re.compile(rf"[-−]?{money}|\((?=.*[{decimal}{CURRENCIES}]){money}\)")
+    # Ledgers put the minus after the amount, or the amount in brackets.
+    return re.compile(rf"[-−]?{money}|{digits}-|\((?=.*[{decimal}{CURRENCIES}]){money}\)")
 
 
 NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
@@ -57,6 +58,8 @@ PLAIN_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-
 def parse_number(text: str, decimal: str = ".") -> str:
     if not NUMBERS[decimal].fullmatch(text):
         raise ValueError("is not a number")
+    if text.endswith("-"):
+        text = f"-{text[:-1]}"
     digits = re.sub(rf"[^-+0-9eE{decimal}]", "", text.replace("−", "-").replace("(", "-"))
     try:
         return format(Decimal(digits.replace(decimal, ".")), "f")

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -19,7 +19,7 @@ CODE_FENCE = re.compile(r"\A\s*```\w*(?=[\r\n])(.*)```\s*\Z", re.DOTALL)
 
 
 class Delimited:
-    numeric: frozenset[int] = frozenset()
+    notes: Sequence[str] = ()
 
     def __init__(self, data: bytes) -> None:
         text = decode(data)
@@ -35,6 +35,9 @@ class Delimited:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         return self._rows(self.separator)
+
+    def exact(self, place: int, cells: Iterable[str]) -> set[str]:
+        return set()
 
     @property
     def share_read(self) -> float:

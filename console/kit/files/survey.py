@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta, tzinfo
@@ -45,9 +45,10 @@ class Survey:
     examples: dict[str, str] = field(default_factory=dict)
     currencies: set[str] = field(default_factory=set)
     has_times: bool = False
+    """Local ones, among which a day alone stands for its midnight."""
     spells_times: bool = False
-    is_numeric: bool = False
-    """Whether its plain numbers come from a workbook's number cells."""
+    exact: Callable[[Iterable[str]], set[str]] = lambda cells: set()
+    """Picks the cells that are numbers already, and so have no spelling."""
 
     def add(self, column: Sequence[str]) -> None:
         if self.expected in (Type.TEXT, Type.BOOLEAN) or self._is_plainly_text():
@@ -99,7 +100,7 @@ class Survey:
             if not decimal and (example := self.examples.get("number")):
                 readings = " or ".join(cells.parse_number(example, mark) for mark in ".,")
                 raise self._ambiguous(example, readings, "decimal", "point", "comma")
-            return lambda text: self._parse_number(text, decimal or ".")
+            return lambda text: cells.parse_number(text, decimal or ".")
         order = told.date_order or self.leaning("dmy", "mdy") or usual.date_order
         if not order and (example := self.examples.get("date")):
             days = (cells.parse_moment(example, each) for each in ("dmy", "mdy"))
@@ -122,10 +123,11 @@ class Survey:
         """Nearly all numbers are plain, and are counted without a Python call for each."""
         plain = set(filter(cells.PLAIN_NUMBER.fullmatch, values))
         fractions = [value for value in plain if "." in value]
-        thousands = [value for value in fractions if value[-4:-3] == "."]
+        spelled = set(fractions) - self.exact(fractions)
+        thousands = [value for value in spelled if value[-4:-3] == "."]
         grouped = list(filter(cells.NUMBERS[","].fullmatch, thousands))
         self.fits["."] += len(plain)
-        self.fits[","] += len(plain) - (0 if self.is_numeric else len(fractions) - len(grouped))
+        self.fits[","] += len(plain) - len(spelled) + len(grouped)
         self.fits["code"] += sum(len(value) > 15 for value in plain.difference(fractions))
         if self.expected == Type.DATE:
             self.has_times = self.has_times or any(float(value) % 1 for value in fractions)
@@ -133,7 +135,7 @@ class Survey:
             self.fits["day number"] += len(list(filter(DAY_NUMBER.fullmatch, plain)))
         if fractions:
             self.examples["fraction"] = fractions[0]
-        if grouped and not self.is_numeric:
+        if grouped:
             self.examples.setdefault("number", min(grouped))
         return values - plain
 
@@ -154,7 +156,7 @@ class Survey:
         elif readings := {order: _reading(value, order) for order in _orders(value)}:
             self.fits.update(readings.keys())
             moments = set(filter(None, readings.values()))
-            self.has_times |= any(each.tzinfo or each.time() != time() for each in moments)
+            self.has_times |= any(not each.tzinfo and each.time() != time() for each in moments)
             if len(moments) == 2:
                 self.examples.setdefault("date", value)
         else:
@@ -162,10 +164,6 @@ class Survey:
             self.fits["error"] += bool(SHEET_ERROR.fullmatch(value))
             self.fits["unit"] += bool(WITH_UNIT.fullmatch(value))
             self.examples.setdefault("other", value)
-
-    def _parse_number(self, text: str, decimal: str) -> str:
-        is_exact = self.is_numeric and cells.PLAIN_NUMBER.fullmatch(text)
-        return text if is_exact else cells.parse_number(text, decimal)
 
     def _parse_date(self, text: str, order: str, zone: tzinfo) -> str:
         moment = None
@@ -175,7 +173,8 @@ class Survey:
         if DAY_NUMBER.fullmatch(text):
             moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86400))
         moment = moment or cells.parse_moment(text, order)
-        return cells.in_utc(moment, zone) if self.has_times else moment.date().isoformat()
+        is_moment = self.has_times or moment.tzinfo
+        return cells.in_utc(moment, zone) if is_moment else moment.date().isoformat()
 
     def _ambiguous(self, example: str, readings: str, option: str, *choices: str) -> Refusal:
         remedy = advice.advise(

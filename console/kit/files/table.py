@@ -2,7 +2,7 @@
 
 import gc
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import dropwhile, islice
@@ -36,25 +36,34 @@ class Batch:
     lines: list[int] = field(default_factory=list)
     columns: list[list[str]] = field(default_factory=list)
     bad: list[BadRow] = field(default_factory=list)
-    numeric: set[int] = field(default_factory=set)
-    """The columns in which a workbook has real numbers, whose decimal mark is never in doubt."""
 
 
 class Table:
     def __init__(
-        self, data: bytes, wanted: Collection[str] = (), sheet: str = "", header_line: int = 0
+        self,
+        data: bytes,
+        wanted: Collection[str] = (),
+        sheet: str = "",
+        header_line: int = 0,
+        optional: Collection[str] = (),
     ) -> None:
-        """`wanted` holds headings that the header should have, which tell it from title rows."""
+        """`wanted` holds headings that the header should have, which tell it from title rows.
+
+        Together with `optional`, they tell its sheet from a workbook's others.
+        """
         require_size(len(data), MAX_FILE)
         self._wanted = set(map(fold, wanted))
-        self.source = Workbook(data, sheet) if data.startswith(SIGNATURES) else Delimited(data)
+        known = self._wanted.union(map(fold, optional))
+        is_book = data.startswith(SIGNATURES)
+        self.source = Workbook(data, sheet, known) if is_book else Delimited(data)
         rows = dropwhile(lambda each: each[0] < header_line, self._filled_rows())
         sample = list(islice(rows, SAMPLE_ROWS))
         if not sample:
             raise Refusal("The file is empty.", "file")
         index = 0 if header_line else _find_header([row for _, row in sample], wanted)
-        self.lines_above = [line for line, _ in sample[:index]]
         self.header_line, header = sample[index]
+        above = f"The header is on line {self.header_line}. The lines above it are left out."
+        self.notes = [*self.source.notes, *[above] * bool(index)]
         self._read_header(header, [row for _, row in sample[index + 1 :]])
 
     def batches(self) -> Iterator[Batch]:
@@ -68,6 +77,10 @@ class Table:
                 batch = self._batch(current, is_last=not following)
                 del current
             yield batch
+
+    def exact(self, column: int | None, cells: Iterable[str]) -> set[str]:
+        """Those of a column's cells that a workbook holds as numbers, not as text."""
+        return set() if column is None else self.source.exact(self._places[column], cells)
 
     def _filled_rows(self) -> Iterator[tuple[int, list[str]]]:
         return (each for each in self.source.rows() if "".join(each[1]).strip())
@@ -108,7 +121,6 @@ class Table:
                 good.append(row)
         columns = list(zip(*good, strict=False)) or [()] * self._width
         batch.columns = [list(map(str.strip, columns[place])) for place in self._places]
-        batch.numeric = {n for n, place in enumerate(self._places) if place in self.source.numeric}
         if self.source.has_guards:
             batch.columns = [list(map(self._unguard, column)) for column in batch.columns]
         return batch

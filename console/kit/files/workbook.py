@@ -3,9 +3,11 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
+from itertools import islice
 from xml.etree.ElementTree import ParseError
 
 from python_calamine import (
@@ -17,7 +19,9 @@ from python_calamine import (
 )
 
 from console.kit.files import advice, xlsx
-from console.kit.files.text import tidy
+from console.kit.files.cells import PLAIN_NUMBER
+from console.kit.files.delimited import SAMPLE_ROWS
+from console.kit.files.text import fold, tidy
 from console.kit.refusal import Refusal, quote, some, unknown
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -27,20 +31,29 @@ class Workbook:
     separator = ""
     has_guards = False
 
-    def __init__(self, data: bytes, sheet: str = "") -> None:
+    def __init__(self, data: bytes, sheet: str, headings: Collection[str]) -> None:
+        """Without a name, it takes the only sheet with data, or else with one of the headings."""
         try:
             archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(SIGNATURES[0]) else None
             if archive:
                 xlsx.require_bounds(archive)
             book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-            self._sheet = _load(book, sheet or _only_sheet(book))
+            names = [sheet] if sheet else _filled_sheets(book)
+            self._sheet = _load(book, _choose(book, names, headings))
             self._marks = xlsx.marks(archive, self._sheet.name) if archive else {}
         except WorksheetNotFound as error:
             raise unknown("sheet", sheet, book.sheet_names, "sheet") from error
         except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
             raise Refusal(f"The file cannot be read as a workbook: {error}.", "file") from error
         self.share_read = 0.0
-        self.numeric: set[int] = set()
+        others = some([quote(name) for name in names if name != self._sheet.name])
+        note = f"The sheet {quote(self._sheet.name)} is read. Sheets left out: {others}."
+        self.notes = [note] if others else []
+        self._typed: dict[int, set[str]] = defaultdict(set)
+
+    def exact(self, place: int, cells: Iterable[str]) -> set[str]:
+        """Those that come from number cells, whose decimal mark is never in doubt."""
+        return set(filter(PLAIN_NUMBER.fullmatch, cells)) - self._typed[place]
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         if self._sheet.end is None:
@@ -49,7 +62,9 @@ class Workbook:
             self.share_read = line / (self._sheet.end[0] + 1)
             row = [""] * (self._sheet.end[1] + 1 - len(row)) + row  # Empty columns to its left.
             texts = [_text(cell) for cell in row]
-            self.numeric.update(n for n, cell in enumerate(row) if isinstance(cell, float))
+            for place, cell in enumerate(row):
+                if isinstance(cell, str) and PLAIN_NUMBER.fullmatch(text := texts[place].strip()):
+                    self._typed[place].add(text)
             for place, marks in self._marks.items():
                 if line in marks and place < len(texts):
                     texts[place] = xlsx.shown(marks[line], texts[place])
@@ -60,10 +75,20 @@ def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
     return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
-def _only_sheet(book: CalamineWorkbook) -> str:
+def _filled_sheets(book: CalamineWorkbook) -> list[str]:
     names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
     if len(names) > 1:
-        names = [name for name in names if _load(book, name).end] or names[:1]
+        return [name for name in names if _load(book, name).end] or names[:1]
+    return names
+
+
+def _choose(book: CalamineWorkbook, names: list[str], headings: Collection[str]) -> str:
+    def has_heading(name: str) -> bool:
+        rows = islice(_load(book, name).iter_rows(), SAMPLE_ROWS)
+        return any(fold(str(cell)) in headings for row in rows for cell in row if cell)
+
+    if len(names) > 1:
+        names = list(filter(has_heading, names)) or names
     if len(names) != 1:
         listed = some([quote(name) for name in names])
         remedy = f"Choose one with {advice.option('sheet')}."

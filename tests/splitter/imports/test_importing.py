@@ -36,6 +36,7 @@ def column(*cells, **options):
         (["1.234,5", "2.000"], "number", ["1234.5", "2000"]),
         (["1\xa0234,5", "12,25"], "number", ["1234.5", "12.25"]),
         (["£1,234.50", "(£3.00)", "n/a"], "number", ["1234.50", "-3.00", None]),
+        (["1.234,50-", "7-", "3"], "number", ["-1234.50", "-7", "3"]),
         (["1.5E+03", "2.22e1"], "number", ["1500", "22.2"]),
         (["01730", "1730"], "text", ["01730", "1730"]),
         (["12E3", "7E4"], "text", ["12E3", "7E4"]),
@@ -53,6 +54,7 @@ def column(*cells, **options):
             "date",
             ["2026-04-03"] * 5,
         ),
+        (["2026-01-01", "2026-01-02T08:00:00Z"], "date", ["2026-01-01", "2026-01-02T08:00:00Z"]),
         (["1996-07-04 00:00:00.000", "NULL"], "date", ["1996-07-04", None]),
         (
             ["01/13/2015 12:05:00 AM", "2015-01-13T01:05+01:00"],
@@ -224,6 +226,21 @@ def test_a_workbooks_numbers_are_never_read_by_a_guessed_mark():
         ("1.234", "1.5"),
         ("2.5", "1000"),
     ]
+
+
+def test_text_among_a_workbooks_numbers_is_read_by_its_spelling():
+    book = workbook(S={"A1": ["id", "n"], "A2": [1, 2.125], "A3": [2, "1.500"]})
+    with pytest.raises(Refusal, match=r"“1.500” can be 1.500 or 1500"):
+        records(book)
+    records(book, decimal="comma")
+    assert [row["n"] for row in exported("records")] == ["2.125", "1500"]
+
+
+def test_the_sheet_with_the_kinds_headings_is_the_one_that_is_read():
+    book = workbook(Notes={"A1": ["Read me"]}, Data={"A1": ["No", "n"], "A2": [7, 8]})
+    outcome = records(book, map={"id": "No"})
+    assert outcome.notes == ["The sheet “Data” is read. Sheets left out: “Notes”."]
+    assert [(row["id"], row["n"]) for row in exported("records")] == [("7", "8")]
 
 
 def test_midnight_elsewhere_is_a_time():

@@ -5,11 +5,12 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any
 
+import tomli_w
 from django.db import transaction
 from django.utils.module_loading import autodiscover_modules
 
 from console.kit import preference, section
-from console.kit.files.text import MEGABYTE, decode
+from console.kit.files.text import MEGABYTE, decode, tidy
 from console.kit.models import PreferenceValue
 from console.kit.refusal import Refusal, quote, unknown
 from console.kit.section import Section, require_entries, within
@@ -52,6 +53,16 @@ def apply_new(document: dict[str, Any]) -> None:
 def dump() -> dict[str, Any]:
     document = {"preferences": _preferences()} | {each.name: each.dump() for each in _sections()}
     return {name: content for name, content in document.items() if content}
+
+
+def as_toml(document: dict[str, Any]) -> str:
+    """What reading would tidy, such as a no-break space in a job's SQL, is written as an escape."""
+
+    def escaped(line: str) -> str:
+        return "".join(char if char.isascii() else f"\\U{ord(char):08X}" for char in line)
+
+    lines = tomli_w.dumps(document, multiline_strings=False).split("\n")
+    return "\n".join(line if tidy(line) == line else escaped(line) for line in lines)
 
 
 def _sections() -> list[Section]:

@@ -1,5 +1,4 @@
 import pytest
-import tomli_w
 from auditlog.models import LogEntry
 from django.db import transaction
 
@@ -44,7 +43,7 @@ candidates = [{ person = "ana", score = -3 }]
 
 
 def dumped():
-    return tomli_w.dumps(config_file.dump())
+    return config_file.as_toml(config_file.dump())
 
 
 def test_a_dump_applies_to_an_empty_installation_and_dumps_the_same():
@@ -62,6 +61,13 @@ def test_a_dump_applies_to_an_empty_installation_and_dumps_the_same():
         "required": False,
         "score": 0,
     }
+
+
+def test_a_dump_keeps_the_characters_that_reading_tidies():
+    name = "no\xa0break, e\u0301 \\\xa0 😀"
+    Person.objects.create(key="é", name=name, skills={"a\xa0b": "c"})
+    assert apply(dumped())["updated"] == 0
+    assert (Person.objects.get().name, Person.objects.get().skills) == (name, {"a\xa0b": "c"})
 
 
 def test_applying_twice_changes_and_logs_nothing():

@@ -1,7 +1,5 @@
 from typing import Any
 
-import tomli_w
-
 from console.kit import commands, config_file
 
 
@@ -10,4 +8,4 @@ class Command(commands.Command):
 
     def handle(self, **options: Any) -> None:
         document = config_file.dump()
-        self.result(document, tomli_w.dumps(document, multiline_strings=False))
+        self.result(document, config_file.as_toml(document))

@@ -8,14 +8,14 @@ from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
 from console.kit.refusal import Refusal
 from loyalty import intake
-from loyalty.models import Member, PointBlock, Transaction
+from loyalty.models import Member, Partner, PointBlock, Program, Transaction
 from loyalty.realtime import require_program
 from splitter.engine.models import Run
 from splitter.imports.exporting import columns_of
 from splitter.imports.kind import Field, Kind, Only, register
 from splitter.imports.rows import Rows, analyze
 
-PROGRAM = Field("program", "The program of a new member. Default: the only one.")
+PROGRAM = Field("program", "The program of a new member. Default: the only one.", names=Program)
 
 MEMBER_ROWS = f"import_rows r LEFT JOIN loyalty_member m ON m.key = r.id {intake.PROGRAM}"
 ENROL = f"""
@@ -47,7 +47,7 @@ class Transactions(Kind):
         Field("type", "accrual, redemption or reversal. Default: accrual."),
         Field("points", "A whole number. Default: what the amount earns.", Type.NUMBER),
         Field("amount", "Earns points at the program's rate. Default: none.", Type.NUMBER),
-        Field("partner", "Whose blocks pay. Default: the host's."),
+        Field("partner", "Whose blocks pay. Default: the host's.", names=Partner),
         Field("date", "A member's transactions apply in this order. Default: now.", Type.DATE),
         Field("reverses", "For a reversal, the id that it undoes. Default: none."),
         Field("expires", "An accrual's last day. Default: as the program says.", Type.DATE),

@@ -31,7 +31,7 @@ class Assignments(Kind):
     label = "SLA assignments"
     fields = [
         Field("id", "Your own, such as a ticket's number.", required=True),
-        Field("service_level", "The name of its service level.", required=True),
+        Field("service_level", "The name of its service level.", required=True, names=ServiceLevel),
         Field("start", "When its time began to run.", Type.DATE, required=True),
         Field("assignee", "Any name. Default: nobody."),
         Field("deadline", "Default: the service level's.", Type.DATE),

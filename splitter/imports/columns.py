@@ -77,6 +77,7 @@ def match(kind: Kind, headings: list[str], options: Options) -> tuple[list[Colum
         if field.required and key not in chosen:
             listed = some([quote(each) for each in headings], 30)
             raise no_column(field.name, f"The file has: {listed}.")
+    kind.require_columns(lambda name: fold(name) in chosen)
     others = {key: column for key, column in chosen.items() if not column.field and kind.typed_by}
     for heading, name in options.type.items():
         if fold(heading) not in others:

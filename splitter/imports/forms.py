@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
@@ -8,9 +9,10 @@ from console.kit.files.table import MAX_FILE
 from console.kit.files.text import MEGABYTE, fold, require_size
 from console.kit.forms import PairsField, bind
 from console.kit.refusal import Refusal
-from splitter.imports.kind import Kind, own_options
+from splitter.imports.kind import Field, Kind, own_options
 from splitter.imports.options import Options
 
+MOST_SUGGESTED = 200
 AUTOMATIC = ("", "Work it out from the file")
 
 
@@ -47,7 +49,7 @@ class ReadingForm(forms.Form):
     time_zone = forms.CharField(
         required=False, help_text=f"Of times that name none. Default: {settings.TIME_ZONE}."
     )
-    sheet = forms.CharField(required=False, help_text="Default: the only one that holds data.")
+    sheet = forms.CharField(required=False, help_text="Default: the only one with such data.")
     header_line = forms.IntegerField(
         required=False, min_value=1, help_text="Default: the first line that looks like a header."
     )
@@ -95,6 +97,7 @@ class MappingForm(forms.Form):
             self.fields[f"set-{name}"] = forms.CharField(required=False)
             self.fields[f"map-{name}"].widget.attrs["aria-label"] = f"Column for {name}"
             self.fields[f"set-{name}"].widget.attrs["aria-label"] = f"One value for {name}"
+            self.fields[f"set-{name}"].widget.attrs["list"] = f"names-{name}"
             if data.get(f"map-{name}") not in headings:
                 guess = "" if data.get(f"set-{name}") else by_name.get(fold(name), "")
                 self.data[f"map-{name}"] = guess
@@ -106,8 +109,12 @@ class MappingForm(forms.Form):
     @property
     def rows(self) -> list[tuple[Any, ...]]:
         return [
-            (each, self[f"map-{each.name}"], self[f"set-{each.name}"]) for each in self.kind.fields
+            (each, self[f"map-{each.name}"], self[f"set-{each.name}"], _suggestions(each))
+            for each in self.kind.fields
         ]
+
+    def type_of(self, heading: str) -> forms.BoundField | None:
+        return self[f"type-{heading}"] if f"type-{heading}" in self.fields else None
 
     def choices(self) -> dict[str, dict[str, str]]:
         self.is_valid()
@@ -122,3 +129,9 @@ class MappingForm(forms.Form):
         mapped = chosen["map"].values()
         chosen["type"] = {key: each for key, each in chosen["type"].items() if key not in mapped}
         return chosen
+
+
+def _suggestions(field: Field) -> Iterable[str]:
+    if not field.names:
+        return []
+    return field.names._default_manager.values_list("name", flat=True)[:MOST_SUGGESTED]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from django import forms
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 
 from console.kit.files.advice import option
 from console.kit.files.export import Export
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from splitter.imports.rows import Rows
 
 K = TypeVar("K", bound="Kind")
+ModelClass = type[Model]
 Only = Mapping[str, str]
 """The value that an export's rows must have, for some of the kind's `filters`."""
 
@@ -36,6 +37,8 @@ class Field:
     type: Type = Type.TEXT
     required: bool = False
     max_length: int = 255
+    names: ModelClass | None = None
+    """The model whose names the upload page suggests."""
 
 
 class Kind:
@@ -78,6 +81,9 @@ class Kind:
         for name in given.keys() - self.form.base_fields.keys():
             raise Refusal(f"An import of {self.name} takes no {option(name)}.", name)
         return bind(self.form, given).cleaned_data
+
+    def require_columns(self, has: Callable[[str], bool]) -> None:
+        """Refuses a file that lacks more than a field's `required` can say."""
 
     def known_types(self, owners: set[str], columns: Mapping[str, Type | None]) -> dict[str, Type]:
         """The types that the other columns already have, for these values of `typed_by`.

@@ -1,29 +1,29 @@
 import calendar
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from django import forms
 from django.contrib.auth.models import User
 
 from console.kit import sql
-from console.kit.files.advice import advise, option
+from console.kit.files.advice import option
 from console.kit.files.export import Export
 from console.kit.files.survey import Type
 from console.kit.files.table import TOTALS, BadRow
 from console.kit.files.text import fold
-from console.kit.refusal import Refusal, some, unknown
+from console.kit.refusal import Refusal
 from console.kit.section import within
-from splitter.imports.columns import left_out_note, no_column
 from splitter.imports.kind import Field, Kind, Only, register
 from splitter.imports.options import Options
 from splitter.imports.rows import Rows
 from splitter.planning import filters, loading, notation
+from splitter.planning.fact_layout import Layout
 from splitter.planning.models import Cube, Value
 from splitter.planning.notation import MAX_VALUE, UNASSIGNED
 from splitter.planning.reports import export_facts
 from splitter.planning.shapes import CUBE, Level, Shape
-from splitter.planning.storage import column, literal, table
+from splitter.planning.storage import literal, table
 
 MONTHS = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:]])
 # A heading such as 2026, Q1, 2026-03 or Mar, but not “Total 2026”.
@@ -52,7 +52,7 @@ class FactOptions(forms.Form):
 def fields_of(cubes: Iterable[Cube]) -> list[Field]:
     level = Level.whole([cube.shape for cube in cubes], several=False)
     return [
-        Field(CUBE, "The name of the cube.", required=True),
+        Field(CUBE, "The name of the cube.", required=True, names=Cube),
         *(
             Field(name, f"A characteristic. Empty is {UNASSIGNED}.", max_length=MAX_VALUE)
             for name in level.characteristics
@@ -87,6 +87,9 @@ class Facts(Kind):
     import_permission = "planning.change_facts"
     export_permission = "planning.view_cube"
 
+    cubes: list[Cube]
+    is_one_cube: bool
+
     def for_import(self, options: Options, user: User | None = None) -> Self:
         own = super().for_import(options, user)
         named = [value.strip() for name, value in options.set.items() if fold(name) == CUBE]
@@ -98,8 +101,10 @@ class Facts(Kind):
             raise Refusal(f"{option('key_figure')} goes with {option('across')}.", "key_figure")
         return own
 
-    cubes: list[Cube]
-    is_one_cube: bool
+    def require_columns(self, has: Callable[[str], bool]) -> None:
+        if self.is_one_cube:
+            self._layout(self.cubes[0].shape, has)
+            self._slice(self.cubes[0].shape)
 
     def known_types(self, owners: set[str], columns: Mapping[str, Type | None]) -> dict[str, Type]:
         known = set(Value.objects.of(self.chosen["across"]))
@@ -139,56 +144,16 @@ class Facts(Kind):
         everything.require_region(region)
         return export_facts(everything.reached(region), region)
 
+    def _layout(self, cube: Shape, has: Callable[[str], bool]) -> Layout:
+        return Layout.of(cube, has, self.chosen["across"], self.chosen["key_figure"])
+
     def _load(self, cube: Shape, rows: Rows) -> loading.Loaded:
-        across = self.chosen["across"]
-        if across and across not in cube.characteristics:
-            raise unknown("characteristic", across, cube.characteristics, "across")
-        names = [name for name in cube.characteristics if name != across]
-        for name in (name for name in names if not rows.has(name)):
-            remedy = advise(command=f"use --across {name}", screen=f"name it in {option('across')}")
-            raise no_column(name, f"If the headings of several columns are its values, {remedy}.")
-        cell = [f"""coalesce("{name}", '{UNASSIGNED}') AS {column(name)}""" for name in names]
-        figures, values, source = self._wide(cube, rows) if across else self._long(cube, rows)
-        query = f"SELECT {', '.join(cell + values)} FROM {source} AND cube = {literal(cube.name)}"
-        loaded = loading.load(cube, query, figures, self._slice(cube))
+        layout = self._layout(cube, rows.has)
+        query = layout.query(rows, self.notes)
+        loaded = loading.load(cube, query, layout.figures, self._slice(cube))
         if loaded.created:
             sql.execute(f"ANALYZE {table(cube)}")
         return loaded
-
-    def _long(self, cube: Shape, rows: Rows) -> tuple[list[str], list[str], str]:
-        if not (figures := [name for name in cube.decimals if rows.has(name)]):
-            raise Refusal(
-                f"No column gives a key figure of {cube.name}: {some(list(cube.decimals))}. "
-                + advise(command="Name one with --map FIELD=COLUMN.", screen="Choose one."),
-                "map",
-            )
-        counts = " + ".join(f'count(*) - count("{name}")' for name in figures)
-        ((empty,),) = sql.fetch(f"SELECT {counts} FROM import_rows WHERE cube = %s", [cube.name])
-        if empty:
-            self.notes.append(f"Empty key figures taken as zero in {cube.name}: {empty:,}.")
-        values = [f'coalesce("{name}", 0) AS {column(name)}' for name in figures]
-        return figures, values, "import_rows WHERE true"
-
-    def _wide(self, cube: Shape, rows: Rows) -> tuple[list[str], list[str], str]:
-        across, figure = self.chosen["across"], self.chosen["key_figure"]
-        if not figure and len(cube.decimals) > 1:
-            remedy = f"Say with {option('key_figure')} which key figure the columns hold."
-            raise Refusal(remedy, "key_figure")
-        figure = figure or next(iter(cube.decimals))
-        Level.whole([cube], several=False).require_figures([figure])
-        periods = {
-            name: each.heading
-            for name, each in rows.others.items()
-            if each.type == Type.NUMBER and len(each.heading) <= MAX_VALUE
-        }
-        if rows.count and not periods:
-            raise Refusal(f"No heading is a period, or a known value of {across}.", "across")
-        left_out = [each.heading for name, each in rows.others.items() if name not in periods]
-        self.notes += left_out_note([*left_out, *filter(rows.has, (across, *cube.decimals))])
-        spread = f"unnest({literal([*periods.values()])}, ARRAY[{', '.join(periods)}]::numeric[])"
-        values = [f"_heading AS {column(across)}", f"_value AS {column(figure)}"]
-        source = f"import_rows, {spread} AS spread (_heading, _value) WHERE _value IS NOT NULL"
-        return [figure], values, source
 
     def _slice(self, cube: Shape) -> filters.Region | None:
         if not self.chosen["replace"]:

@@ -16,7 +16,9 @@ from splitter.imports.rows import Rows, analyze, upsert
 from splitter.records.models import Attribute, ObjectType, Record, StagedRow
 
 MAX_OBJECT_TYPES = 100
-OBJECT_TYPE = Field("object_type", "Such as Account.", required=True, max_length=MAX_NAME)
+OBJECT_TYPE = Field(
+    "object_type", "Such as Account.", required=True, max_length=MAX_NAME, names=ObjectType
+)
 RECORD_ID = Field("id", "The record's id within its object type.", required=True)
 
 

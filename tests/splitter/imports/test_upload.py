@@ -26,6 +26,14 @@ def test_the_preview_shows_the_rows_as_they_will_be_read(client_in):
     assert not Run.objects.exists()
 
 
+def test_the_preview_says_what_it_leaves_out(administrator):
+    url = upload(
+        administrator, "Staged today\nrequest_id,object_type,id,x\na,b,c,d", "staged-rows"
+    ).url
+    page = administrator.get(url).text
+    assert "The header is on line 2" in page and "Columns left out: “x”." in page
+
+
 def test_an_import_runs_in_the_background_once(administrator):
     url = upload(administrator, "No,Total\n7,1.5\n8,2").url
     for _ in range(2):

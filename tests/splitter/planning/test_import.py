@@ -71,6 +71,20 @@ def test_uploading_in_the_console(administrator):
     assert (work(Run.objects.get()).state, facts()) == ("succeeded", "a,1,2026,2.01")
 
 
+def test_the_preview_is_of_the_chosen_cube_and_says_what_is_missing(administrator):
+    set_up()
+    other = {"name": "Other", "characteristics": ["year"], "key_figures": TWO}
+    config_file.apply({"cubes": [CUBE | other]})
+    file = SimpleUploadedFile("plan.csv", b'account,version,year,Q1\na,1,x,"1,000.5"\n')
+    address = administrator.post(reverse("upload"), {"kind": "plan-facts", "file": file}).url
+    assert '<option value="Other">' in administrator.get(address).text
+    page = administrator.post(address, {"set-cube": "Plan", "map-year": "year", "start": ""}).text
+    assert "No column gives “month”" in page and "map-year" not in page
+    assert not Run.objects.exists()
+    shown = administrator.post(address, {"set-cube": "Plan", "across": "month"}).context["preview"]
+    assert shown.rows == [(2, "a", "1", "Plan", "x", "1000.5")]
+
+
 def test_an_export_of_every_cube_imports_unchanged():
     set_up("=a,1,#,-1")
     other = {"name": "Other", "characteristics": ["year"], "key_figures": TWO}

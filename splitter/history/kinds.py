@@ -98,7 +98,7 @@ class HistoryOrders(Kind):
                    CASE WHEN length(order_date) = 10
                         THEN order_date::timestamp AT TIME ZONE %(zone)s
                         ELSE order_date::timestamptz END AS order_date,
-                   {rows.others_as_json} AS document
+                   {rows.others_as_json()} AS document
             FROM import_rows"""
         merged = f"""{rows.merged("stored", "order_date", "colony", "draft")},
                      stored.document - %(keys)s::text[] || excluded.document"""

@@ -66,14 +66,12 @@ class Kind:
     """The values of `form`."""
     zone: tzinfo
     """Where the days are meant that come without a time."""
-    user: User | None
-    """Whose permissions limit it. None for a command or a saved job."""
     notes: list[str]
     """What is added here is shown with the import's result."""
 
     def for_import(self, options: Options, user: User | None = None) -> Self:
+        """The user's permissions may limit it. A command and a saved job have no user."""
         own = copy(self)
-        own.user = user
         own.chosen, own.zone, own.notes = self.choose(options.own), options.spelling.zone, []
         return own
 

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from django.db import connection
@@ -52,11 +52,11 @@ class Rows:
     def other_keys(self) -> list[str]:
         return [fold(each.heading) for each in self.others.values()]
 
-    @property
-    def others_as_json(self) -> str:
+    def others_as_json(self, casts: Mapping[str, str] | None = None) -> str:
         """SQL for an object of the other columns' filled cells, by their `other_keys`."""
+        suffixes = {key: f"::{cast}" for key, cast in (casts or {}).items()}
         pairs = [
-            f"{Literal(key).as_string()}, {name}".replace("%", "%%")
+            f"{Literal(key).as_string()}, {name}{suffixes.get(key, '')}".replace("%", "%%")
             for key, name in zip(self.other_keys, self.others, strict=True)
         ]
         parts = [", ".join(pairs[n : n + PAIRS_A_CALL]) for n in range(0, len(pairs), PAIRS_A_CALL)]

@@ -1,18 +1,21 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
+from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
 from console.kit import sql
 from console.kit.files.export import Export
 from console.kit.files.survey import Type
-from console.kit.files.text import fold
-from console.kit.refusal import Refusal, quote
+from console.kit.files.table import BadRow
+from console.kit.refusal import Refusal
 from splitter.engine.request import MAX_NAME
 from splitter.imports.exporting import FETCHED, columns_of
 from splitter.imports.kind import Field, Kind, Only, register
+from splitter.imports.options import Options
 from splitter.imports.rows import Rows, analyze, upsert
+from splitter.records.attribute_types import AttributeTypes
 from splitter.records.models import Attribute, ObjectType, Record, StagedRow
 
 MAX_OBJECT_TYPES = 100
@@ -38,23 +41,20 @@ class Records(Kind):
     export_permission = "records.view_record"
     filters = {"object_type": "object_type__name__iexact"}
 
+    types: AttributeTypes
+
+    def for_import(self, options: Options, user: User | None = None) -> Self:
+        own = super().for_import(options, user)
+        own.types = AttributeTypes(user)
+        return own
+
     def known_types(self, owners: set[str], columns: Mapping[str, Type | None]) -> dict[str, Type]:
         if len(owners) > MAX_OBJECT_TYPES:
             raise Refusal(f"The file names more than the limit of {MAX_OBJECT_TYPES} object types.")
-        names = {owner.lower() for owner in owners}
-        types = [each for each in ObjectType.objects.all() if each.name.lower() in names]
-        headings = {fold(column): column for column in columns}
-        known: dict[str, Type] = {}
-        stored = Attribute.objects.filter(object_type__in=types, key__in=headings).exclude(type="")
-        for each in stored:
-            if chosen := columns[headings[each.key]]:
-                self._require_allowed(each, chosen)
-            elif known.setdefault(headings[each.key], Type(each.type)) != each.type:
-                raise Refusal(
-                    f"{quote(each.name)} has different types in the file's object types. "
-                    "Import them one at a time."
-                )
-        return known
+        return self.types.known(owners, columns)
+
+    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+        return self.types.misfits(rows)
 
     def load(self, rows: Rows) -> tuple[int, int]:
         # One import at a time: two would lock the same records in different orders.
@@ -70,7 +70,7 @@ class Records(Kind):
             created, updated = created + inserted, updated + changed
             for column, count in zip(rows.others.values(), counts, strict=True):
                 if count or len(found) == 1:
-                    self._declare(object_type, column.heading, column.type)
+                    self.types.declare(object_type, column.heading, column.type)
         analyze("records_record", created)
         return created, updated
 
@@ -81,34 +81,13 @@ class Records(Kind):
         return upsert(
             f"""INSERT INTO records_record AS record (object_type_id, key, name, locked, attributes)
                 SELECT %(type)s, id, coalesce(name, ''), coalesce(locked, false),
-                       {rows.others_as_json}
+                       {rows.others_as_json(self.types.casts(object_type))}
                 FROM import_rows WHERE object_type = %(name)s
                 ON CONFLICT (object_type_id, key) DO UPDATE
                 SET (name, locked, attributes) = ({merged})
                 WHERE (record.name, record.locked, record.attributes) <> ({merged})""",
             {"type": object_type.pk, "name": name, "keys": rows.other_keys},
         )
-
-    def _declare(self, object_type: ObjectType, heading: str, kind: Type | None) -> None:
-        attribute = object_type.attributes.get_or_create(
-            key=fold(heading), defaults={"name": heading, "type": kind or ""}
-        )[0]
-        if kind and attribute.type != kind:
-            self._require_allowed(attribute, kind)
-            attribute.type = kind
-            if problem := attribute.retyping_problem():
-                raise Refusal(problem, "type")
-            attribute.save()
-
-    def _require_allowed(self, attribute: Attribute, kind: Type) -> None:
-        """A new type rewrites every record, and changes what rules and clauses match."""
-        allowed = not self.user or self.user.has_perm("records.change_attribute")
-        if attribute.type not in ("", kind) and not allowed:
-            raise Refusal(
-                f"{quote(attribute.name)} has the type {attribute.type}, which you may not change. "
-                "Ask an administrator.",
-                "type",
-            )
 
     def export_stored(self, only: Only) -> Export:
         return export_records(self.narrow(Record.objects.order_by("pk"), only))

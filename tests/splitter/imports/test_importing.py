@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from console.kit.files import cells
 from console.kit.files.advice import naming_flags
-from console.kit.files.export import write_csv
+from console.kit.files.export import write_csv, write_xlsx
 from console.kit.refusal import Refusal
 from splitter.imports import kind
 from splitter.records.models import Attribute, Record
@@ -195,10 +195,24 @@ def test_headings_and_values_stay_text():
     assert [*exported("records")[0].items()][-1] == (heading, "\\.")
 
 
-def test_an_export_imports_as_unchanged():
-    load("records", "object_type,id,n,at\nA,=1,-2.50,2026-01-01 08:00\nB,01,,\n")
-    data = b"".join(write_csv(kind.find("records").export(None, {})))
-    assert load("records", data).counts == {"created": 0, "updated": 0, "unchanged": 2}
+@pytest.mark.parametrize("write", [write_csv, write_xlsx])
+def test_an_export_imports_as_unchanged(write):
+    load("records", "object_type,id,n,at\nA,=1,-2.125,2026-01-01 08:00\nB,01,,\n")
+    load("records", "object_type,id,at\nA,2,2026-01-02")
+    load("records", "object_type,id,n,at\nC,1,01730,true")
+    before = exported("records")
+    data = b"".join(write(kind.find("records").export(None, {})))
+    assert load("records", data).counts == {"created": 0, "updated": 0, "unchanged": 4}
+    assert exported("records") == before
+
+
+def test_a_column_whose_type_differs_by_object_type_is_checked_for_each():
+    load("records", "object_type,id,x\nA,1,2026-01-01"), load("records", "object_type,id,x\nB,1,5")
+    text = "object_type,id,x\nA,2,2026-02-30\nA,3,2026-02-03\nB,2,007\nB,3,7\nC,1,007"
+    assert [row.line for row in load("records", text, skip_bad_rows=True).skipped] == [2, 4]
+    stored = [each.attributes["x"] for each in Record.objects.order_by("pk")]
+    assert stored == ["2026-01-01", 5, "2026-02-03", 7, "007"]
+    assert [each.type for each in Attribute.objects.all()] == ["date", "number", "text"]
 
 
 @needs_shared

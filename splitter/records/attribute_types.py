@@ -1,0 +1,97 @@
+"""Reconciles the types of a file's columns with those that the attributes have."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from datetime import UTC
+
+from django.contrib.auth.models import User
+
+from console.kit import sql
+from console.kit.files.survey import Type
+from console.kit.files.table import BadRow
+from console.kit.files.text import fold
+from console.kit.files.typed import typed
+from console.kit.refusal import Refusal, quote
+from splitter.imports.rows import Rows
+from splitter.records.models import RETYPING, Attribute, ObjectType
+
+
+class AttributeTypes:
+    """Where object types disagree on a column's type, it is read as text and cast for each."""
+
+    def __init__(self, user: User | None) -> None:
+        self.user = user
+        self._disputed: dict[str, list[Attribute]] = {}
+
+    def known(self, owners: set[str], columns: Mapping[str, Type | None]) -> dict[str, Type]:
+        names = {owner.lower() for owner in owners}
+        object_types = [each for each in ObjectType.objects.all() if each.name.lower() in names]
+        headings = {fold(column): column for column in columns}
+        stored = Attribute.objects.filter(object_type__in=object_types, key__in=headings)
+        found = defaultdict(list)
+        for each in stored.exclude(type="").select_related("object_type"):
+            if chosen := columns[headings[each.key]]:
+                self._require_allowed(each, chosen)
+            else:
+                found[each.key].append(each)
+        self._disputed = {
+            key: same for key, same in found.items() if len({a.type for a in same}) > 1
+        }
+        return {
+            headings[key]: Type.TEXT if key in self._disputed else Type(same[0].type)
+            for key, same in found.items()
+        }
+
+    def misfits(self, rows: Rows) -> Iterator[BadRow]:
+        for name, column in rows.others.items():
+            for attribute in self._disputed.get(fold(column.heading), []):
+                cells = sql.fetch(
+                    f"""SELECT line, {name} FROM import_rows
+                        WHERE lower(object_type) = lower(%s) AND {name} IS NOT NULL""",
+                    [attribute.object_type.name],
+                )
+                problem = (
+                    f"is not a {attribute.type} as an export writes it. The file's object types "
+                    f"differ in this column's type: import {attribute.object_type} on its own"
+                )
+                for line, cell in cells:
+                    if not _is_exported(cell, Type(attribute.type)):
+                        yield BadRow(line, column.heading, f"{quote(cell)} {problem}")
+
+    def casts(self, object_type: ObjectType) -> dict[str, str]:
+        return {
+            key: RETYPING[Type(each.type)][1]
+            for key, same in self._disputed.items()
+            for each in same
+            if each.object_type == object_type
+        }
+
+    def declare(self, object_type: ObjectType, heading: str, kind: Type | None) -> None:
+        attribute = object_type.attributes.get_or_create(
+            key=fold(heading), defaults={"name": heading, "type": kind or ""}
+        )[0]
+        if kind and attribute.type != kind and attribute.key not in self.casts(object_type):
+            self._require_allowed(attribute, kind)
+            attribute.type = kind
+            if problem := attribute.retyping_problem():
+                raise Refusal(problem, "type")
+            attribute.save()
+
+    def _require_allowed(self, attribute: Attribute, kind: Type) -> None:
+        """A new type rewrites every record, and changes what rules and clauses match."""
+        allowed = not self.user or self.user.has_perm("records.change_attribute")
+        if attribute.type not in ("", kind) and not allowed:
+            raise Refusal(
+                f"{quote(attribute.name)} has the type {attribute.type}, which you may not change. "
+                "Ask an administrator.",
+                "type",
+            )
+
+
+def _is_exported(cell: str, kind: Type) -> bool:
+    try:
+        typed(cell, kind, UTC)
+    except ValueError:
+        return False
+    return bool(re.fullmatch(RETYPING[kind][0], cell, re.DOTALL))

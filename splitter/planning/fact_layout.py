@@ -43,6 +43,8 @@ class Layout:
 
     def query(self, rows: Rows, notes: list[str]) -> str:
         """Selects the facts, and adds to `notes` what it passes over or fills in."""
+        # Merged cells, and a pivot table's rows, leave a value out where it repeats.
+        self._count_empty(self.characteristics, f"characteristics taken as {UNASSIGNED}", notes)
         values, source = self._wide(rows, notes) if self.across else self._long(notes)
         cell = [
             f"""coalesce("{name}", '{UNASSIGNED}') AS {column(name)}"""
@@ -52,12 +54,14 @@ class Layout:
             f"SELECT {', '.join(cell + values)} FROM {source} AND cube = {literal(self.cube.name)}"
         )
 
+    def _count_empty(self, names: list[str], what: str, notes: list[str]) -> None:
+        counts = " + ".join(["0", *(f'count(*) - count("{name}")' for name in names)])
+        found = sql.fetch(f"SELECT {counts} FROM import_rows WHERE cube = %s", [self.cube.name])
+        if found and (empty := found[0][0]):
+            notes.append(f"Empty {what} in {self.cube.name}: {empty:,}.")
+
     def _long(self, notes: list[str]) -> tuple[list[str], str]:
-        cube = self.cube.name
-        counts = " + ".join(f'count(*) - count("{name}")' for name in self.figures)
-        ((empty,),) = sql.fetch(f"SELECT {counts} FROM import_rows WHERE cube = %s", [cube])
-        if empty:
-            notes.append(f"Empty key figures taken as zero in {cube}: {empty:,}.")
+        self._count_empty(self.figures, "key figures taken as zero", notes)
         values = [f'coalesce("{name}", 0) AS {column(name)}' for name in self.figures]
         return values, "import_rows WHERE true"
 

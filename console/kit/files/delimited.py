@@ -27,7 +27,7 @@ class Delimited:
             text = fenced[1]
         if hint := EXCEL_HINT.match(text):
             text = text[hint.end() :]
-        self.has_guards = any(f"'{sign}" in text for sign in "-=+@")
+        self.has_guards = any(guard in text for guard in ("'-", "'=", "'+", "'@", '="'))
         # StringIO would keep four bytes for every character.
         self._data = text.encode()
         self.separator = hint[1] if hint else max(SEPARATORS, key=self._fitness)

@@ -17,6 +17,7 @@ MAX_COLUMNS = 500
 MAX_HEADING = 200
 BATCH_CELLS = 100_000
 FORMULA_GUARD = re.compile(r"'+[-=+@]")
+ZERO_GUARD = re.compile(r'="([0-9]+)"')
 TOTALS = re.compile(r"(((grand|sub) ?)?totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
 
 
@@ -139,8 +140,12 @@ class Table:
         return f"column {stray[0] + 1} has a value but no heading" if stray else ""
 
     def _unguard(self, cell: str) -> str:
-        """Undoes the apostrophe with which a CSV export keeps text from becoming a formula."""
-        return cell[1:] if self.source.has_guards and FORMULA_GUARD.match(cell) else cell
+        """Undoes how CSV files keep a spreadsheet from changing text: '=A1 and ="01730"."""
+        if not self.source.has_guards:
+            return cell
+        if digits := ZERO_GUARD.fullmatch(cell):
+            return digits[1]
+        return cell[1:] if FORMULA_GUARD.match(cell) else cell
 
 
 @contextmanager

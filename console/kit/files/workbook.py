@@ -102,6 +102,8 @@ def _text(cell: object) -> str:
             return tidy(cell)
         case bool():
             return str(cell).lower()
+        case float() if cell.is_integer() and abs(cell) < 2**53:
+            return str(int(cell))  # It may be an id of sixteen digits.
         case float():
             # Fifteen digits are all that a spreadsheet shows; the rest is binary noise.
             return format(Decimal(f"{cell:.15g}"), "f")

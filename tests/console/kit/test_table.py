@@ -56,6 +56,8 @@ def workbook(**sheets):
         CLEAN.replace("ü", "u\u0308"),
         *(f"id{s}name{s}zip\nA1{s}Müller{s}01730\nA2{s}Smith, J{s}1730" for s in ";\t|"),
         "sep=;\nid;name;zip\nA1;Müller;01730\nA2;Smith, J;1730",
+        CLEAN.replace("01730", '="01730"'),
+        CLEAN.replace("01730", '"=""01730"""'),
         f"```csv\n{CLEAN}```\n",
         f"Customers, by region\n\n{CLEAN}\n,,\n   \n",
         f"Customers,,\nExported,today,\n,,\n{CLEAN}",
@@ -81,10 +83,10 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(data):
 def test_excel_cells_become_what_the_sheet_shows():
     cells = {
         "A1": ["id", "n", "at", "ok"],
-        "A2": [536365, 0.1 + 0.2, datetime(2026, 3, 4, 8, 26), True],
+        "A2": [4000000000000012, 0.1 + 0.2, datetime(2026, 3, 4, 8, 26), True],
     }
     assert read(workbook(S=cells))[0] == [
-        {"id": "536365", "n": "0.3", "at": "2026-03-04 08:26:00", "ok": "true"}
+        {"id": "4000000000000012", "n": "0.3", "at": "2026-03-04 08:26:00", "ok": "true"}
     ]
 
 

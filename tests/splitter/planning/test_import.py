@@ -26,6 +26,7 @@ def test_rows_for_a_cell_are_summed_and_replace_it():
     assert outcome.counts == {"created": 1, "updated": 1, "unchanged": 1}
     assert outcome.notes == [
         "Columns left out: “note”.",
+        "Empty characteristics taken as # in Plan: 1.",
         "Values rounded to their key figure's decimals: 2.",
     ]
     assert facts() == "007,#,x,-0.13 a,1,x,2.01 b,1,x,5.00 c,1,x,5.00"

@@ -1,17 +1,15 @@
 import json
 from typing import Annotated, Any, Literal
 
-from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.http import HttpRequest
-from django.shortcuts import get_object_or_404
 from ninja import File, Form, Router, Status, UploadedFile
 
 from console.kit import sql
 from console.kit.endpoints import Bearer, IdempotencyKey, scoped
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import require_size
-from console.kit.pages import download, user_of
+from console.kit.pages import user_of
 from console.kit.refusal import Refusal
 from splitter.engine.models import Run
 from splitter.engine.schemas import RunOut
@@ -19,6 +17,7 @@ from splitter.engine.summary import find_run, summarise
 from splitter.imports import kind as kinds
 from splitter.imports.forms import read_options
 from splitter.imports.models import Upload
+from splitter.imports.views import download_kind
 
 router = Router(tags=["Files"])
 
@@ -59,12 +58,4 @@ def export(
     format: Literal["csv", "json", "xlsx"] = "csv",
     run: int | None = None,
 ) -> Any:
-    chosen = kinds.find(kind)
-    if not request.user.has_perm(chosen.export_permission):
-        raise PermissionDenied
-    only = {
-        name: each for name, each in request.GET.dict().items() if name not in ("format", "run")
-    }
-    return download(
-        request, kind, chosen.export(get_object_or_404(Run, pk=run) if run else None, only)
-    )
+    return download_kind(request, kind, run)

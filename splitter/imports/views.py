@@ -50,13 +50,18 @@ def map_columns(request: HttpRequest, pk: int) -> HttpResponse:
 
 @page()
 def export(request: HttpRequest, name: str) -> HttpResponseBase:
+    number = request.GET.get("run", "")
+    return download_kind(request, name, int(number) if number.isdecimal() else None)
+
+
+def download_kind(request: HttpRequest, name: str, run: int | None) -> HttpResponseBase:
     kind = kinds.find(name)
     if not request.user.has_perm(kind.export_permission):
         raise PermissionDenied
-    number = request.GET.get("run", "")
-    run = get_object_or_404(Run, pk=number) if number.isdecimal() else None
-    only = {field: str(request.GET[field]) for field in kind.filters if field in request.GET}
-    return download(request, name, kind.export(run, only))
+    only = {key: str(request.GET[key]) for key in request.GET if key not in ("format", "run")}
+    return download(
+        request, name, kind.export(get_object_or_404(Run, pk=run) if run else None, only)
+    )
 
 
 def _earlier_choices(stored: Upload) -> dict[str, str]:

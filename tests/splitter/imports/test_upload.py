@@ -114,3 +114,9 @@ def test_the_api_refuses_wrong_options_before_it_starts(client, user_in, kind, o
     response = client.post(f"/api/imports/{kind}", data, headers=headers)
     assert (response.status_code, response.json()["errors"][0]["field"]) == (422, field)
     assert not Run.objects.exists() and not Upload.objects.exists()
+
+
+def test_a_download_refuses_a_filter_that_it_does_not_know(administrator):
+    load("records", "object_type,id\nA,1\nB,2")
+    assert administrator.get("/export/records/?object_type=b").getvalue().count(b"\n") == 2
+    assert administrator.get("/export/records/?objecttype=b").status_code == 400

@@ -180,5 +180,14 @@ def _dump(form: type[forms.ModelForm[Any]], instance: models.Model) -> Entry:
             value = getattr(each.queryset.get(pk=value), _key_of(each))
         elif isinstance(value, Decimal):
             value = int(value) if value == int(value) else value.normalize()
-        entry[name] = value
+        entry[name] = _without_nulls(value)
     return entry
+
+
+def _without_nulls(value: Any) -> Any:
+    """TOML has none, and to a form the empty text means the same."""
+    if isinstance(value, dict):
+        return {name: _without_nulls(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_without_nulls(each) for each in value]
+    return "" if value is None else value

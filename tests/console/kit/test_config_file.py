@@ -5,6 +5,7 @@ from django.db import transaction
 from console.kit import config_file
 from console.kit.refusal import Refusal
 from splitter.assignment.models import Person
+from splitter.engine.models import Job
 from splitter.engine.preferences import FAILURE_LIMIT
 from tests.support.work import apply, command
 
@@ -68,6 +69,13 @@ def test_a_dump_keeps_the_characters_that_reading_tidies():
     Person.objects.create(key="é", name=name, skills={"a\xa0b": "c"})
     assert apply(dumped())["updated"] == 0
     assert (Person.objects.get().name, Person.objects.get().skills) == (name, {"a\xa0b": "c"})
+
+
+def test_a_job_with_a_parameter_left_unanswered_is_dumped():
+    request = {"component": "assignment", "object_types": ["Account"]}
+    Job.objects.create(name="a", parameters={"rule_group": None}, **request)
+    assert 'rule_group = ""' in dumped()
+    assert apply(dumped()) == {"created": 0, "updated": 0, "unchanged": 1}
 
 
 def test_applying_twice_changes_and_logs_nothing():

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.contrib.auth.models import Group, User
 from django.core.management import call_command
 from django.db import connection
-from django.test import Client
+from django.test import Client, TransactionTestCase
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis
 
@@ -14,6 +14,7 @@ from console.site.stack import postgres
 from console.site.stack.embedded import embedded_servers
 from splitter.engine import queues
 from tests.support.cluster import Cluster
+from tests.support.snapshot import Snapshot
 
 hypothesis.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -33,7 +34,10 @@ def services():
 def django_db_setup(services, django_db_blocker):
     with django_db_blocker.unblock():
         call_command("migrate", verbosity=0)
-    yield
+        snapshot = Snapshot()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TransactionTestCase, "_fixture_teardown", lambda _: snapshot.restore())
+        yield
     with django_db_blocker.unblock():
         connection.close()
 

@@ -17,6 +17,7 @@ if os.environ.get("LOADSPLITTER_TEST_OWNER") != OWNER:
     os.environ.update(LOADSPLITTER_TEST_OWNER=OWNER, LOADSPLITTER_HOME=home)
     os.environ["LOADSPLITTER_HEARTBEAT_SECONDS"] = os.environ.get("TEST_HEARTBEAT_SECONDS", "0.4")
     os.environ["DJANGO_SETTINGS_MODULE"] = __name__
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each command compiles the product anew.
 
 from console.site.settings import *  # noqa: F403
 from console.site.settings import INSTALLED_APPS

@@ -14,6 +14,7 @@ from django.db import Error, connection
 from console.kit import sql
 from splitter.engine.models import Attempt, Server
 from splitter.engine.summary import find_run
+from tests.support.forking import Forked
 
 ROOT = Path(__file__).resolve().parents[2]
 MANAGE = [sys.executable, str(ROOT / "manage.py")]
@@ -72,10 +73,14 @@ class Worker:
     def __init__(self, name, slots, env=None, log=None, prefix=()):
         self.name = name
         self.former = self._instance()
-        command = [*prefix, *MANAGE, "worker", "--server", name, "--slots", str(slots)]
-        self.process = psutil.Popen(
-            command, env={**os.environ, **(env or {})}, stdin=subprocess.DEVNULL, stderr=log
-        )
+        arguments = ["worker", "--server", name, "--slots", str(slots)]
+        env = {**os.environ, **(env or {})}
+        if log or prefix or "LOADSPLITTER_MODULES" in env:
+            self.process = psutil.Popen(
+                [*prefix, *MANAGE, *arguments], env=env, stdin=subprocess.DEVNULL, stderr=log
+            )
+        else:
+            self.process = Forked(arguments, env)
         self._seen = {self.process}
 
     def _instance(self):

@@ -45,6 +45,7 @@ def test_each_role_reaches_just_what_is_stated(role, user_in, caplog):
     else:
         user = role != "ANYONE" and user_in(role.capitalize())
     token = {"Authorization": f"Bearer {Token.objects.issue(user, role)}"} if user else {}
+    browser, program = Client(), Client(headers=token)
     wrong = []
     for name, pattern in patterns(get_resolver()):
         arguments = {each: ARGUMENTS.get(each, 987654) for each in pattern.pattern.regex.groupindex}
@@ -52,8 +53,8 @@ def test_each_role_reaches_just_what_is_stated(role, user_in, caplog):
         stated = ACCESS[name] if isinstance(ACCESS[name], tuple) else [ACCESS[name]] * 2
         for method in ["get", "post", *["put", "patch", "delete"] * name.startswith("api:")]:
             least = stated[method != "get"]
-            client = Client(headers=token if name.startswith(("api:", "metrics")) else {})
-            if user:
+            client = program if name.startswith(("api:", "metrics")) else browser
+            if user and "_auth_user_id" not in client.session:
                 client.force_login(user, "django.contrib.auth.backends.ModelBackend")
             response = getattr(client, method)(url, follow=True)
             to_login = any("/login/?next=" in each for each, _ in response.redirect_chain)

@@ -6,7 +6,7 @@ from loyalty import blocks
 from loyalty.components import Engine
 from loyalty.models import SystemRecord, Transaction
 from loyalty.preferences import CONTINUOUS, PASSES
-from splitter.engine.agent import agent
+from splitter.engine.agent import agent, any_of
 from splitter.engine.models import Run
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
@@ -14,17 +14,17 @@ from splitter.engine.states import ENDED, RunState
 from splitter.engine.timing import TICK
 
 REST_AFTER_TROUBLE = timedelta(minutes=5)
+LEFT = SystemRecord.objects.filter(attempt__ended_at__isnull=False)
 
 
-@agent(every=TICK, exclusive=True)
+@agent(every=TICK, exclusive=True, cue=lambda _: any_of(LEFT))
 def synchronise_left_records(server: str) -> None:
     """Those of a process that has died, or has no more work."""
-    left = SystemRecord.objects.filter(attempt__ended_at__isnull=False)
-    for run in set(left.values_list("attempt__task__run", flat=True)):
+    for run in set(LEFT.values_list("attempt__task__run", flat=True)):
         blocks.synchronise(run, only_ended=True)
 
 
-@agent(every=TICK, exclusive=True)
+@agent(every=TICK, exclusive=True, cue=lambda _: any_of(PASSES.set_to(CONTINUOUS)))
 def run_continuously(server: str) -> None:
     if PASSES.get() != CONTINUOUS:
         return

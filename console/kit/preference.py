@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from django import forms
 from django.db import transaction
+from django.db.models import Q, QuerySet
 
 from console.kit.forms import clean_value
 from console.kit.models import PreferenceValue
@@ -31,6 +32,11 @@ class Preference(Generic[T]):
     def get(self) -> T:
         """Read on every use, so that a change reaches all servers without a restart."""
         return self.resolve(PreferenceValue.objects.filter(name=self.name).first())[0]
+
+    def set_to(self, value: T) -> QuerySet[PreferenceValue]:
+        """For a query that must know: a row, if either of its stored values is this one."""
+        either = Q(application=value) | Q(override=value)
+        return PreferenceValue.objects.filter(either, name=self.name)
 
     def resolve(self, stored: PreferenceValue | None) -> tuple[T, str]:
         """The effective value and its origin."""

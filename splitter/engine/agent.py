@@ -3,13 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 from uuid import uuid4
+
+from django.db.models import Exists, Q, QuerySet
 
 from console.kit import sql
 from splitter.engine.database import end_connections, tagged
 from splitter.engine.timing import DEAD_AFTER
 
 Tick = Callable[[str], bool | None]
+Cue = Callable[[str], Q]
 
 registry: dict[str, "Agent"] = {}
 
@@ -34,10 +38,12 @@ class Agent:
     tick: Tick
     """Takes the server's name. Returns True to be called again at once."""
     interval: Callable[[], float]
-    exclusive: bool
+    exclusive: bool = False
     """Whether it runs on one server at a time."""
-    patience: timedelta
+    patience: timedelta = DEAD_AFTER
     """How long an exclusive tick may take before it counts as frozen, and is replaced."""
+    cue: Cue | None = None
+    """Takes the server's name. While the condition that it returns is false, the agent sleeps."""
 
     def tick_once(self, server: str) -> bool:
         if not self.exclusive:
@@ -56,13 +62,21 @@ class Agent:
         return again
 
 
+def any_of(*queries: QuerySet[Any, Any]) -> Q:
+    """For a cue: whether any of the queries finds a row."""
+    return Q(*map(Exists, queries), _connector=Q.OR)
+
+
 def agent(
-    every: float | Callable[[], float], exclusive: bool = False, patience: timedelta = DEAD_AFTER
+    every: float | Callable[[], float],
+    exclusive: bool = False,
+    patience: timedelta = DEAD_AFTER,
+    cue: Cue | None = None,
 ) -> Callable[[Tick], Tick]:
     def register(tick: Tick) -> Tick:
         name = f"{tick.__module__}.{tick.__name__}"
         interval = every if callable(every) else lambda: every
-        registry[name] = Agent(name, tick, interval, exclusive, patience)
+        registry[name] = Agent(name, tick, interval, exclusive, patience, cue)
         return tick
 
     return register

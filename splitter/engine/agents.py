@@ -1,15 +1,17 @@
 """Housekeeping. Every worker takes part, so production needs no other process."""
 
+import itertools
 import logging
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from console.kit import environment, outbox
-from console.kit.models import Channel
+from console.kit.models import Channel, Delivery
 from splitter.engine import chains, claims, halting, queues, rescue, retention, schedules
-from splitter.engine.agent import Tick, agent
+from splitter.engine.agent import agent, any_of
 from splitter.engine.database import end_connections, explain
-from splitter.engine.models import Run, Server
+from splitter.engine.models import Run, Server, Task
+from splitter.engine.states import HALTING, WORKING, TaskState
 from splitter.engine.timing import TICK
 
 T = TypeVar("T")
@@ -17,7 +19,7 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
-@agent(every=TICK)
+@agent(every=TICK, cue=lambda _: any_of(Task.objects.filter(state=TaskState.QUEUED)))
 def dispatch(name: str) -> None:
     """Makes up for lost messages, and wakes slots for tasks whose back-off has ended."""
     server = Server.objects.accepting().with_status().filter(name=name).first()
@@ -25,7 +27,7 @@ def dispatch(name: str) -> None:
         queues.wake(name, min(tasks, max(server.slots - server.busy, 1)))
 
 
-@agent(every=TICK)
+@agent(every=TICK, cue=lambda _: any_of(Run.objects.halting()))
 def complete_halts(server: str) -> None:
     """On every server, because only some may reach what a run works on."""
     for run in Run.objects.halting().defer("frozen"):
@@ -35,7 +37,11 @@ def complete_halts(server: str) -> None:
             run.note(f"It cannot be halted yet, and the servers keep trying: {explain(error)}")
 
 
-@agent(every=TICK, exclusive=True)
+@agent(
+    every=TICK,
+    exclusive=True,
+    cue=lambda _: any_of(Run.objects.filter(state__in=WORKING | HALTING), rescue.silent_servers()),
+)
 def rescue_work(server: str) -> None:
     settled = not rescue.just_restarted()
     dead = list(rescue.dead_attempts(trust_silence=settled))
@@ -47,26 +53,29 @@ def rescue_work(server: str) -> None:
         for_each(rescue.misplaced_runs().values_list("pk", flat=True), rescue.rehome)
 
 
-@agent(every=TICK, exclusive=True)
+@agent(every=TICK, exclusive=True, cue=lambda _: any_of(*schedules.due(), chains.behind()))
 def start_what_is_due(server: str) -> None:
-    for_each(schedules.due(), schedules.fire)
+    for_each(itertools.chain(*schedules.due()), schedules.fire)
     # A run's end advances its chain at once. This makes up for a process that died just then.
-    for_each(chains.behind(), chains.catch_up)
+    for_each(set(chains.behind()), chains.catch_up)
 
 
-def _deliver(channel: str, url: str) -> Tick:
+def _deliver(channel: str, url: str) -> None:
+    """An agent, and so a thread, for each channel: a dead one delays nothing else."""
+    offered = Channel.objects.filter(name=channel, offered=True)
+
     def tick(server: str) -> None:
-        if not Channel.objects.filter(name=channel, offered=True).exists():
+        if not offered.exists():
             outbox.offer(channel)
         outbox.deliver(channel, url)
 
     tick.__name__ = f"deliver to {channel}"
-    return tick
+    waiting = Delivery.objects.filter(channel=channel)
+    agent(every=TICK, cue=lambda _: any_of(waiting) | ~any_of(offered))(tick)
 
 
-# An agent, and so a thread, for each channel: a dead one delays nothing else.
 for channel, url in environment.named("channel").items():
-    agent(every=TICK)(_deliver(channel, url))
+    _deliver(channel, url)
 
 
 @agent(every=3600)

@@ -1,6 +1,5 @@
 """Runs process chains. Every change to one is made under its lock, so a process starts once."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from console.kit import sql
@@ -46,11 +45,11 @@ def start(chain: Chain, user: User | None = None, key: str = "") -> ChainRun:
     return run
 
 
-def behind() -> Iterable[int]:
+def behind() -> QuerySet[ProcessRun, int]:
     """The chain runs that have yet to act on a cancel, or on the end of a process's run."""
     news = Q(run__state__in=ENDED) | Q(chain_run__cancelling=True)
     processes = ProcessRun.objects.filter(news, state=ProcessState.RUNNING)
-    return set(processes.values_list("chain_run", flat=True))
+    return processes.values_list("chain_run", flat=True)
 
 
 def advance(pk: int) -> None:

@@ -49,12 +49,15 @@ def rescue(attempt: Attempt) -> None:
         queues.wake_on_commit([task.server])
 
 
+def silent_servers() -> QuerySet[Server]:
+    return Server.objects.filter(stopped=False, heartbeat_at__lt=Now() - DEAD_AFTER)
+
+
 def report_lost_servers() -> None:
     """Once each: a lost server counts as stopped until its next heartbeat."""
-    silent = Server.objects.filter(stopped=False, heartbeat_at__lt=Now() - DEAD_AFTER)
-    for server in silent:
+    for server in silent_servers():
         with brief_transaction():
-            if silent.filter(pk=server.pk).update(stopped=True):
+            if silent_servers().filter(pk=server.pk).update(stopped=True):
                 notification = Notification(
                     level=Notification.Level.FAILURE,
                     subject=f"Server {server} is lost",

@@ -3,6 +3,7 @@
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from console.kit.models import Notification
@@ -16,8 +17,8 @@ from splitter.engine.states import RunState
 from splitter.engine.summary import why_waiting
 
 
-def due() -> list[Job | Chain]:
-    return [*Job.objects.filter(next_at__lte=Now()), *Chain.objects.filter(next_at__lte=Now())]
+def due() -> tuple[QuerySet[Job], QuerySet[Chain]]:
+    return Job.objects.filter(next_at__lte=Now()), Chain.objects.filter(next_at__lte=Now())
 
 
 def launch(routine: Job | Chain, user: User | None, key: str = "") -> Run | ChainRun:

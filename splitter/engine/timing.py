@@ -11,6 +11,7 @@ MISSED_BEATS = 5
 DEAD_AFTER = timedelta(seconds=HEARTBEAT * MISSED_BEATS)
 FAIR_SLICE = HEARTBEAT
 """How long a task keeps its slot before it shares it with runs of the same priority."""
+LONGEST_SLEEP = HEARTBEAT * 30
 
 
 def back_off(retries: int) -> float:

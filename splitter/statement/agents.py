@@ -1,10 +1,10 @@
-from splitter.engine.agent import agent
+from splitter.engine.agent import agent, any_of
 from splitter.engine.models import Server
 from splitter.engine.timing import HEARTBEAT
 from splitter.statement import contacts
 
 
-@agent(every=HEARTBEAT)
+@agent(every=HEARTBEAT, cue=lambda name: any_of(*contacts.news(name)))
 def test_sources(name: str) -> None:
     if server := Server.objects.filter(name=name).first():
         contacts.answer(server)

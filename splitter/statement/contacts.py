@@ -9,6 +9,7 @@ from splitter.engine.database import explain
 from splitter.engine.models import Server
 from splitter.engine.models.log import storable
 from splitter.engine.models.server import LIVE
+from splitter.engine.timing import DEAD_AFTER
 from splitter.statement import sources
 from splitter.statement.models import Contact
 
@@ -19,6 +20,15 @@ def ask(contacts: QuerySet[Contact]) -> int:
     """Returns how many servers will answer."""
     live = Server.objects.filter(LIVE).values("name")
     return contacts.filter(server__in=live).update(state=State.ASKED)
+
+
+def news(server: str) -> tuple[QuerySet[Contact], QuerySet[Contact], QuerySet[Server]]:
+    """A request, the tests of a server that was removed, and a server that may bring a source."""
+    return (
+        Contact.objects.filter(server=server, state=State.ASKED),
+        Contact.objects.exclude(server__in=Server.objects.values("name")),
+        Server.objects.filter(started_at__gt=Now() - DEAD_AFTER),
+    )
 
 
 def answer(server: Server) -> None:

@@ -87,7 +87,7 @@ class Supervisor:
     def _sleep(self, until: Callable[[], bool]) -> None:
         deadline = time.monotonic() + HEARTBEAT
         while time.monotonic() < deadline and not until():
-            time.sleep(TICK / 10)
+            time.sleep(TICK / 5)
 
     def _register(self) -> None:
         """The newest worker of a name wins, so a killed server can start again at once."""
@@ -143,10 +143,11 @@ class Supervisor:
         for child in self.children.values():
             if child.pid and _state(child.pid) == "frozen":
                 patience[child.pid] = MISSED_BEATS
-        for number, child in self.children.items():
+        slots = {child.pid for number, child in self.children.items() if number}
+        for each in psutil.Process().children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                forked = psutil.Process(child.pid).children() if number else []
-                patience |= {each.pid: STRAY_BEATS for each in forked if each.pid not in working}
+                if each.pid not in working and each.ppid() in slots:
+                    patience[each.pid] = STRAY_BEATS
         self.strikes = Counter({pid: self.strikes[pid] + 1 for pid in patience})
         for pid, beats in patience.items():
             if self.strikes[pid] > beats:

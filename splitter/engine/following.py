@@ -2,9 +2,9 @@
 
 import time
 from argparse import ArgumentParser
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from django.core.management.base import CommandError
 from django.db import InterfaceError, OperationalError, connection
@@ -15,6 +15,15 @@ from console.kit import commands
 from splitter.engine.models import Run
 from splitter.engine.states import RunState
 from splitter.engine.summary import find_run, summarise, why_waiting
+
+T = TypeVar("T")
+
+
+class Status(NamedTuple):
+    text: str
+    share: float | None
+    reason: str = ""
+    """Why nothing moves. It is said once."""
 
 
 @contextmanager
@@ -47,26 +56,36 @@ class RunCommand(commands.Command):
             raise CommandError(f"{run} is {run.state}. {run.error}".strip())
 
     def wait(self, run_id: int) -> Run:
+        def look(waited: float) -> tuple[Run, Status | None]:
+            run = find_run(run_id)
+            if run.is_at_rest:
+                return run, None
+            text = f"{run} {run.state}, {run.done:,} of {run.total:,}"
+            share = run.percent / 100 if run.total else None
+            return run, Status(text, share, why_waiting(run) if waited > 1 else "")
+
+        return self.poll(look, f"Run {run_id} goes on. Stop it with: runs cancel {run_id}")
+
+    def poll(self, look: Callable[[float], tuple[T, Status | None]], on_interrupt: str) -> T:
+        """Looks, with the seconds waited, until it finds no status, and returns what it found."""
         began, said = time.monotonic(), ""
-        run = find_run(run_id)
+        found, status = look(0)
         with progress_bar() as move:
-            while not run.is_at_rest:
+            while status:
+                if status.reason and status.reason != said:
+                    self.say(said := status.reason)
+                move(status.text, status.share)
                 waited = time.monotonic() - began
                 try:
                     time.sleep(min(0.02 + waited / 40, 0.5))
-                    run = find_run(run_id)
-                    reason = why_waiting(run) if waited > 1 else ""
+                    found, status = look(waited)
                 except (OperationalError, InterfaceError):
                     connection.close()
-                    reason = "Waiting for the database to come back."
+                    status = Status("", None, "Waiting for the database to come back.")
                 except KeyboardInterrupt:
-                    self.say(f"{run} goes on. Stop it with: runs cancel {run.pk}")
+                    self.say(on_interrupt)
                     raise
-                if reason and reason != said:
-                    self.say(said := reason)
-                counts = f"{run.done:,} of {run.total:,}"
-                move(f"{run} {run.state}, {counts}", run.percent / 100 if run.total else None)
-        return run
+        return found
 
     def show(self, run: Run) -> None:
         summary = summarise(run)

@@ -1,13 +1,11 @@
-import time
 from argparse import ArgumentParser
 from typing import Any
 
 from django.core.management.base import CommandError
-from django.db import InterfaceError, OperationalError, connection
 
 from console.kit.commands import as_table, whole_number
 from splitter.engine import chains
-from splitter.engine.following import RunCommand, progress_bar
+from splitter.engine.following import RunCommand, Status
 from splitter.engine.models import Chain
 from splitter.engine.states import ProcessState
 
@@ -36,18 +34,13 @@ class Command(RunCommand):
             raise CommandError(heading)
 
     def _wait(self, pk: int) -> dict[str, Any]:
-        summary = chains.summarise(pk)
-        with progress_bar() as move:
-            while summary["state"] == ProcessState.RUNNING:
-                states = {each["name"]: each["state"] for each in summary["processes"]}
-                running = ", ".join(name for name in states if states[name] == ProcessState.RUNNING)
-                move(
-                    running,
-                    sum(each not in chains.UNFINISHED for each in states.values()) / len(states),
-                )
-                time.sleep(0.2)
-                try:
-                    summary = chains.summarise(pk)
-                except (OperationalError, InterfaceError):
-                    connection.close()
-        return summary
+        def look(waited: float) -> tuple[dict[str, Any], Status | None]:
+            summary = chains.summarise(pk)
+            if summary["state"] != ProcessState.RUNNING:
+                return summary, None
+            states = {each["name"]: each["state"] for each in summary["processes"]}
+            running = ", ".join(name for name in states if states[name] == ProcessState.RUNNING)
+            ended = sum(each not in chains.UNFINISHED for each in states.values())
+            return summary, Status(running, ended / len(states))
+
+        return self.poll(look, f"Chain run {pk} goes on. Stop it with: run_chain --cancel {pk}")

@@ -3,8 +3,10 @@ from django.urls import reverse
 from hypothesis import given
 from hypothesis import strategies as st
 
-from console.kit.models import Token
+from console.kit.models import Notification, Token
 from splitter.engine.models import Job, Run
+from splitter.engine.request import Request
+from splitter.engine.start import distribute_data
 from splitter.engine.testing import run_component
 from splitter.statement.rehearsal import good_chunk_size
 from tests.splitter.statement.support import ADD_ONE, parameters
@@ -32,6 +34,15 @@ def test_it_warns_of_a_scan_in_each_chunk_and_of_failing_rows(shop):
     shop.sql("UPDATE item SET ceiling = 0 WHERE id = 7")
     scan, failing = rehearse(statement=ADD_ONE.replace("id =", "id + 0 ="))["warnings"]
     assert "5 chunks would read all of item" in scan and "The first is 7" in failing
+
+
+def test_a_failed_rehearsal_alerts_nobody(shop):
+    shop.add_items(10)
+    add_server("a")
+    wrong = parameters(select="SELECT id FROM missing")
+    for name, alerts in {"rehearsal": 0, "statement": 1}.items():
+        run = work(distribute_data(Request(name, parameters=wrong)))
+        assert (run.state, Notification.objects.count()) == ("failed", alerts)
 
 
 @given(keys=st.integers(1, 100_000), seconds=st.floats(1e-5, 1e3))

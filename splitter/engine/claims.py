@@ -8,6 +8,7 @@ from uuid import UUID
 from django.db.models import Func, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Now
 
+from splitter.engine import prepared
 from splitter.engine.database import brief_transaction
 from splitter.engine.models import Attempt, Server, Task
 from splitter.engine.split import ANY_SERVER
@@ -65,7 +66,7 @@ def identity(attempt: Attempt) -> dict[str, int]:
 
 def prove(attempt: Attempt) -> Task:
     """Locks the task for this transaction. Unlocked, a replaced attempt could still commit."""
-    for task in Task.objects.raw(f"{HELD} FOR NO KEY UPDATE OF task", identity(attempt)):
+    if task := prepared.first(Task, f"{HELD} FOR NO KEY UPDATE OF task", identity(attempt)):
         return task
     raise Replaced
 

@@ -5,7 +5,7 @@ from functools import partial
 from django.db import transaction
 
 from console.kit import sql
-from splitter.engine import claims, halting, ledger, planning, sharing
+from splitter.engine import claims, halting, ledger, planning, prepared, sharing
 from splitter.engine.component import Result
 from splitter.engine.database import brief_transaction
 from splitter.engine.isolation import isolate
@@ -22,7 +22,7 @@ NEXT_CHUNK = f"""
 
 def next_chunk(attempt: Attempt, lock: bool) -> Chunk | None:
     query = NEXT_CHUNK + " FOR NO KEY UPDATE" * lock
-    return next(iter(Chunk.objects.raw(query, claims.identity(attempt))), None)
+    return prepared.first(Chunk, query, claims.identity(attempt))
 
 
 def process_chunk(attempt: Attempt, step: Step) -> bool:

@@ -28,6 +28,11 @@ class Keys(Sequence[Any]):
         return cls(bytes(literal or b"").decode(), len(texts), type)
 
     @classmethod
+    def joined(cls, elements: Sequence[str], type: str = "bigint") -> "Keys":
+        """Much faster than `of`, for texts that are valid elements of an array as they are."""
+        return cls("{" + ",".join(elements) + "}", len(elements), type)
+
+    @classmethod
     def cut(cls, values: Iterable[Any], size: int, type: str = "bigint") -> Iterator["Keys"]:
         remaining = iter(values)
         while part := list(islice(remaining, size)):

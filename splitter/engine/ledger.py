@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from django.db.models import F
 
-from console.kit import sql
+from splitter.engine import prepared
 from splitter.engine.component import Result
 from splitter.engine.database import brief_transaction
 from splitter.engine.models import Chunk, Failure, Run, Step, Task
@@ -37,7 +37,7 @@ def record(
     counters = Counter(task.counters)
     counters.update(result.counters)
     values = {"done": done, "failed": failed, "counters": json.dumps(counters)}
-    if not sql.execute(MARK, {"task": task.pk, "chunk": chunk.pk, **values}):
+    if not prepared.execute(MARK, {"task": task.pk, "chunk": chunk.pk, **values}).rowcount:
         return  # Not atomic, and another task has marked it.
     if result.left:
         chunk.task = task

@@ -9,7 +9,7 @@ from django.core.exceptions import EmptyResultSet
 from django.db.models import QuerySet, Sum
 
 from console.kit import sql
-from splitter.engine import takeover
+from splitter.engine import prepared, takeover
 from splitter.engine.component import Selection
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Run, Server, Step, Task
@@ -69,7 +69,7 @@ def _store_batches(step: Step, batches: Iterable[Keys]) -> None:
     position = 0
     for keys in filter(None, batches):
         row = [step.pk, position, keys.size, keys.literal]
-        sql.execute(f"INSERT INTO {COLUMNS} VALUES (%s, %s, %s, %s)", row)
+        prepared.execute(f"INSERT INTO {COLUMNS} VALUES (%s, %s, %s, %s)", row)
         position += keys.size
 
 

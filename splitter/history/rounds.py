@@ -51,7 +51,7 @@ class Round:
 
 
 def _pack(keys: list[int]) -> Keys:
-    return Keys("{" + ",".join(map(str, keys)) + "}", len(keys))
+    return Keys.joined(list(map(str, keys)))
 
 
 def withdraw_outdated(index: Index, scope: Scope, index_name: str) -> None:

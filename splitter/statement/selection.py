@@ -1,7 +1,8 @@
 """Evaluates a user's SELECT on the source: once, read-only, and a chunk at a time."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from itertools import chain, islice
 from typing import Any
 
 import psycopg
@@ -14,16 +15,15 @@ from splitter.engine.models import Run
 from splitter.statement import session, text
 from splitter.statement.sources import Connection
 
-# As the engine's own cut, but it also counts the NULL and repeated keys, in the same pass.
-CUT = """
-    SELECT count(key), (array_agg(key) FILTER (WHERE key IS NOT NULL))::text,
-           coalesce(sum(copies) FILTER (WHERE key IS NULL), 0)::bigint, sum(copies)::bigint
-    FROM (SELECT key, copies, row_number() OVER (ROWS UNBOUNDED PRECEDING) - 1 AS position
-          FROM (SELECT key, count(*) AS copies FROM ({query}\n) AS selected (key)
-                GROUP BY key ORDER BY key) AS once
-         ) AS numbered
-    GROUP BY position / {size} ORDER BY position / {size}
+# Sorted, so repeats are neighbours. Cutting the arrays in SQL took twice as long as cutting here,
+# and sent nothing until it had them all.
+SORTED = "SELECT {element} FROM ({query}\n) AS selected (key) ORDER BY selected.key"
+# Quoted for an array. Equal texts may be spelled differently, as in citext, so all take the first.
+TEXT_ELEMENT = r"""
+    '"' || replace(replace(first_value(key) OVER (PARTITION BY key)::text, '\', '\\'), '"', '\"')
+        || '"'
 """
+PAGE = 10_000
 # Ends the query when its worker has been ended. PostgreSQL has the setting from version 14.
 WATCH_CLIENT = """
     SELECT set_config(name, '1s', true) FROM pg_settings
@@ -51,16 +51,31 @@ class Selected:
         self.key_type = ENGINE_TYPES.get(self.source_type, "text")
 
     def __iter__(self) -> Generator[Keys, None, None]:
-        cut = CUT.format(query=self.query, size=self.run.chunk_size)
-        # Streaming uses the extended protocol, in which a second statement is an error.
-        with self._reading() as cursor, closing(cursor.stream(cut, self.values)) as chunks:  # type: ignore[type-var]
-            for size, literal, nulls, rows in chunks:
-                self.count += size
-                self.nulls += nulls
-                self.repeated += rows - nulls - size
-                progress.report(f"Selecting: {self.count:,} keys", 0)
-                if size:
-                    yield Keys(literal, size, self.key_type)
+        element = TEXT_ELEMENT if self.key_type == "text" else "key::text"
+        query = SORTED.format(element=element, query=self.query)
+        with (
+            self._reading() as cursor,
+            # Streaming uses the extended protocol, in which a second statement is an error.
+            closing(cursor.stream(query, self.values, size=PAGE)) as rows,  # type: ignore[type-var]
+        ):
+            elements = chain.from_iterable(self._distinct(rows))
+            while chunk := list(islice(elements, self.run.chunk_size)):
+                yield Keys.joined(chunk, self.key_type)
+
+    def _distinct(self, rows: Iterator[tuple[Any, ...]]) -> Iterator[Iterable[str]]:
+        """A page at a time, so that no line of Python runs for each key."""
+        last = None
+        while page := list(chain.from_iterable(islice(rows, PAGE))):
+            new = dict.fromkeys(page)
+            nulls = page.count(None) if None in new else 0
+            new.pop(None, None)
+            new.pop(last, None)
+            last = page[-1]
+            self.count += len(new)
+            self.nulls += nulls
+            self.repeated += len(page) - nulls - len(new)
+            progress.report(f"Selecting: {self.count:,} keys", 0)
+            yield new
 
     def notes(self) -> Iterator[str]:
         if self.nulls:

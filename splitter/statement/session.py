@@ -16,14 +16,15 @@ from splitter.engine.timing import DEAD_AFTER, TICK
 from splitter.statement import sources, strain
 from splitter.statement.sources import Connection
 
-# A chunk that is marked done must survive a crash of the source, whatever its own setting.
+# A chunk that is marked done must survive a crash of the source, whatever its own setting. A
+# deferred constraint would fail at the commit, where no row can be blamed.
 BOUNDS = """
-    SELECT set_config('statement_timeout', %(statement)s, true),
-           set_config('lock_timeout', %(lock)s, true),
-           set_config('idle_in_transaction_session_timeout', %(idle)s, true),
-           set_config('standard_conforming_strings', 'on', true),
-           CASE WHEN current_setting('synchronous_commit') = 'off'
-                THEN set_config('synchronous_commit', 'local', true) END
+    SET LOCAL statement_timeout = {statement:.0f}; SET LOCAL lock_timeout = {lock:.0f};
+    SET LOCAL idle_in_transaction_session_timeout = {idle:.0f};
+    SET LOCAL standard_conforming_strings = on;
+    SELECT set_config('synchronous_commit', 'local', true)
+    WHERE current_setting('synchronous_commit') = 'off';
+    SET CONSTRAINTS ALL IMMEDIATE
 """
 OF_RUN = """
     FROM pg_stat_activity
@@ -103,7 +104,7 @@ def bounded(connection: Connection, run: Run, seconds: float = 0) -> Iterator[No
         "idle": max(seconds, DEAD_AFTER.total_seconds()),
     }
     with connection.transaction():
-        connection.execute(BOUNDS, {name: f"{each * 1000:.0f}" for name, each in bounds.items()})
+        connection.execute(BOUNDS.format_map({name: each * 1000 for name, each in bounds.items()}))
         yield
 
 
@@ -111,8 +112,6 @@ def bounded(connection: Connection, run: Run, seconds: float = 0) -> Iterator[No
 def chunk_transaction(connection: Connection, run: Run) -> Iterator[None]:
     try:
         with bounded(connection, run, run.frozen["statement_timeout"]):
-            # A deferred constraint would fail at the commit, where no row can be blamed.
-            connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
             yield
     except psycopg.errors.QueryCanceled as error:
         raise Refusal(

@@ -44,7 +44,9 @@ def small_runs(cluster, postgres):
         report("connecting, and one UPDATE of 100 rows", f"{plain * 1000:.0f} ms")
         for name, start in ours.items():
             times = [wait_for(start(), every=0.4).seconds for _ in range(SMALL_RUNS)]
-            figure = f"{median(times):.2f} s (at most {max(times):.2f}), {median(times) / plain:.0f}×"
+            figure = (
+                f"{median(times):.2f} s (at most {max(times):.2f}), {median(times) / plain:.0f}×"
+            )
             report(f"100 rows with {name}", figure, "0.5 s", median(times) < 0.5)
         assert (values(), shop.values()) == ({SMALL_RUNS: 100}, {2 * SMALL_RUNS: 100})
 

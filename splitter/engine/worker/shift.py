@@ -10,9 +10,8 @@ from uuid import UUID
 
 from django.db import connection
 
-from console.kit import sql
 from console.kit.refusal import Refusal
-from splitter.engine import claims, draining, halting, planning, progress, sharing
+from splitter.engine import claims, draining, halting, planning, prepared, progress, sharing
 from splitter.engine.component import Hold, Retry
 from splitter.engine.database import brief_transaction, explain, is_transient, tagged
 from splitter.engine.models import Attempt, Event, Run, Step
@@ -21,6 +20,8 @@ from splitter.engine.states import RunState
 from splitter.engine.timing import HEARTBEAT, TICK, back_off
 
 logger = logging.getLogger(__name__)
+
+RATE_LIMIT = "SELECT rate_limit FROM engine_run WHERE id = %s"
 
 
 @dataclass
@@ -124,7 +125,7 @@ class Performance:
 
     def _is_throttled(self) -> bool:
         task = self.attempt.task
-        ((limit,),) = sql.fetch("SELECT rate_limit FROM engine_run WHERE id = %s", [task.run_id])
+        ((limit,),) = prepared.execute(RATE_LIMIT, [task.run_id])
         if not limit:
             return False
         with brief_transaction():

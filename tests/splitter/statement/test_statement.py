@@ -60,6 +60,18 @@ def test_repeated_keys_count_once_and_null_keys_are_reported(shop):
     assert "3 rows with a NULL key" in notes(run)[0] and "a key in 2 rows" in notes(run)[1]
 
 
+def test_a_key_repeated_across_pages_or_in_another_spelling_counts_once(shop, monkeypatch):
+    monkeypatch.setattr("splitter.statement.selection.PAGE", 3)
+    shop.as_superuser("CREATE EXTENSION citext")
+    shop.add_items(20, "citext", "'Key ' || n")
+    spellings = (
+        "LATERAL (VALUES (id), (upper(id)::citext), (id), (lower(id)::citext)) AS each (key)"
+    )
+    run = work(start({"chunk_size": 1}, select=f"SELECT key FROM item, {spellings}"))
+    assert (run.total, shop.values()) == (20, {1: 20})
+    assert "a key in 60 rows" in notes(run)[0]
+
+
 def test_an_empty_selection_succeeds(shop):
     shop.add_items(5)
     run = work(start(select="SELECT id FROM item WHERE id::text LIKE '%:x%'"))

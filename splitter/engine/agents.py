@@ -1,6 +1,5 @@
 """Housekeeping. Every worker takes part, so production needs no other process."""
 
-import itertools
 import logging
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -55,7 +54,9 @@ def rescue_work(server: str) -> None:
 
 @agent(every=TICK, exclusive=True, cue=lambda _: any_of(*schedules.due(), chains.behind()))
 def start_what_is_due(server: str) -> None:
-    for_each(itertools.chain(*schedules.due()), schedules.fire)
+    jobs, due_chains = schedules.due()
+    for_each(jobs, schedules.fire)
+    for_each(due_chains, schedules.fire)
     # A run's end advances its chain at once. This makes up for a process that died just then.
     for_each(set(chains.behind()), chains.catch_up)
 

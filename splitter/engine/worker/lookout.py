@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterable
 
 from django.db import connection
+from django.db.models import BooleanField, ExpressionWrapper
 
 from console.kit import sql
 from splitter.engine.agent import Agent
@@ -18,9 +19,10 @@ class Lookout:
     def __init__(self, agents: Iterable[Agent], server: str) -> None:
         cues = {agent.name: agent.cue(server) for agent in agents if agent.cue}
         self.calls = {name: threading.Event() for name in cues}
+        answers = [ExpressionWrapper(cue, BooleanField()) for cue in cues.values()]
         # Built once, because the ORM takes longer to write it than PostgreSQL to answer it.
         own = Server.objects.filter(name=server).order_by()
-        self.query = own.values_list(*cues.values()).query.sql_with_params()
+        self.query = own.values_list(*answers).query.sql_with_params()
 
     def look(self, server: str) -> None:
         for answers in sql.fetch(*self.query):

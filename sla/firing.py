@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 
 from django.urls import reverse
 
@@ -50,5 +51,11 @@ def _notification(case: Case, rule: Rule, event: Fired) -> Notification:
         subject=f"{case.key} {what.get(event.type, f'is still late ({event.number})')}",
         body=f"{rule.name}, due {event.due:%Y-%m-%d %H:%M} UTC. Urgency {event.urgency}. "
         f"{holder} {case.assignee or 'nobody'}.",
-        path=reverse("sla_assignment", args=[case.id]),
+        path=_page().format(case.id),
     )
+
+
+@cache
+def _page() -> str:
+    """Resolved once, as doing it for each event takes a tenth of the agent's time."""
+    return reverse("sla_assignment", args=[0]).replace("/0/", "/{}/")

@@ -1,5 +1,6 @@
 """Notifications are written with whatever causes them, and sent afterwards, at least once."""
 
+import json
 import re
 from collections.abc import Collection, Sequence
 from datetime import timedelta
@@ -18,13 +19,22 @@ MOST_LISTED = 50
 LONGEST_BACK_OFF = 900
 SENDING_TIME = timedelta(seconds=30)
 
+# Building this through the ORM took a third of the SLA agent's time.
+STORED = ["uuid", "level", "subject", "body", "path"]
+STORE = """
+    INSERT INTO kit_notification ({0})
+    SELECT {0} FROM json_populate_recordset(NULL::kit_notification, %s) RETURNING id
+""".format(", ".join(STORED))
+
 
 def notify(*notifications: Notification, channels: Collection[str] = ()) -> None:
     """Call it in the transaction that causes them. With no channels named, the default ones."""
     if not notifications:
         return
     with transaction.atomic(savepoint=False):
-        Notification.objects.bulk_create(notifications)
+        rows = [{name: str(getattr(each, name)) for name in STORED} for each in notifications]
+        for each, (pk,) in zip(notifications, sql.fetch(STORE, [json.dumps(rows)]), strict=True):
+            each.pk = pk
         if names := _resolve(channels or re.findall(r"\w+", NOTIFICATION_CHANNELS.get())):
             sql.execute(
                 """INSERT INTO kit_delivery (notification_id, channel_id, due_at)

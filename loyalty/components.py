@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count
+from django.db.models import Avg, Count
 
 from console.kit import sql
 from console.kit.refusal import quote
@@ -66,7 +66,7 @@ class Engine(Component):
         if number > run.frozen["passes"] or (number > 1 and not pending.exists()):
             return None
         backlog = pending.values("member").annotate(own=Count("pk"))
-        each = pending.count() // max(backlog.count(), 1) or 1
+        each = int(backlog.aggregate(each=Avg("own"))["each"] or 1)
         most = min(Batching(**run.frozen["batching"]).group * CHUNK_GROUPS, CHUNK_TRANSACTIONS)
         size = None if run.request.chunk_size else min(run.chunk_size, most // each or 1)
         return Selection(f"Pass {number}", pending.values("member"), chunk_size=size)

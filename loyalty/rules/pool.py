@@ -31,24 +31,31 @@ class Pool:
         self.changes: list[tuple[int, int, int]] = []
         """For each award or return: the block, the points taken, and the points then left."""
         self._asked: list[tuple[Owner | None, date, int, Parts | None]] = []
-        self._owned: dict[Owner, list[Stock]] = {}
-        for block in blocks:
-            if block.active:
-                self._owned.setdefault(block.owner, []).append(block)
+        self._usable: dict[tuple[Owner, date], list[Stock]] = {}
 
     @property
     def was_consulted(self) -> bool:
         return bool(self._asked)
 
     def usable(self, owner: Owner, day: date) -> list[Stock]:
-        return [
-            each for each in self._owned.get(owner, ()) if each.first_day <= day <= each.last_day
-        ]
+        if (found := self._usable.get((owner, day))) is None:
+            found = self._usable[owner, day] = [
+                each
+                for each in self.blocks.values()
+                if each.active and each.owner == owner and each.first_day <= day <= each.last_day
+            ]
+        return found
 
     def draw(self, owner: Owner, day: date, points: int) -> Parts | None:
         """All of the points, or None."""
+        usable = self.usable(owner, day)
+        if usable and 0 < points <= (first := usable[0]).remaining:  # Nearly every award.
+            first.remaining -= points
+            self.changes.append((first.id, points, first.remaining))
+            self._asked.append((owner, day, points, whole := [(first.id, points)]))
+            return whole
         parts, wanted = [], points
-        for block in self.usable(owner, day):
+        for block in usable:
             if part := min(wanted, block.remaining):
                 parts.append((block.id, part))
                 wanted -= part

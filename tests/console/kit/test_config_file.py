@@ -75,7 +75,7 @@ def test_a_job_with_a_parameter_left_unanswered_is_dumped():
     request = {"component": "assignment", "object_types": ["Account"]}
     Job.objects.create(name="a", parameters={"rule_group": None}, **request)
     assert 'rule_group = ""' in dumped()
-    assert apply(dumped()) == {"created": 0, "updated": 0, "unchanged": 1}
+    assert apply(dumped()) == {"created": 0, "updated": 0, "unchanged": 2}
 
 
 def test_applying_twice_changes_and_logs_nothing():

@@ -75,8 +75,9 @@ class BlockScreen(SetupScreen):
         return export_blocks(rows)
 
     def get_deleted_objects(self, rows: Any, request: HttpRequest) -> Any:
-        # Held until the deletion commits, so that no award can come in between.
-        PointBlock.objects.all().lock()
+        if request.method == "POST":
+            # Held until the deletion commits, so that no award can come in between.
+            PointBlock.objects.all().lock()
         return super().get_deleted_objects(rows, request)
 
     def render_change_form(

@@ -78,7 +78,7 @@ def restore(file: Path, overwrite: bool) -> list[int]:
     """Whole or not at all. Returns the runs that were active, and are now paused."""
     if " TABLE public engine_run " not in _require(_call("pg_restore", "--list", "--", str(file))):
         raise Refusal(f"{file} is not a backup of Loadsplitter.")
-    call_command("migrate", verbosity=0)
+    call_command("migrate", verbosity=0, skip_checks=False)
     if not overwrite and holds_data():
         raise Refusal(
             "This installation holds data, which a restore would replace. Back it up if you need "
@@ -129,7 +129,7 @@ def _database() -> str:
 
 def _call(name: str, *arguments: str) -> subprocess.Popen[bytes]:
     connection.ensure_connection()
-    program = programs.postgres(connection.pg_version // 10_000).beside(name)  # type: ignore[attr-defined]
+    program = programs.postgres_client(name, connection.pg_version // 10_000)  # type: ignore[attr-defined]
     password = connection.settings_dict["PASSWORD"]
     env = {**os.environ, **program.env, **({"PGPASSWORD": password} if password else {})}
     pipe = subprocess.PIPE

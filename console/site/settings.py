@@ -1,3 +1,4 @@
+from io import StringIO
 from pathlib import Path
 
 import django_stubs_ext
@@ -10,8 +11,7 @@ django_stubs_ext.monkeypatch()
 
 HOME = Home.from_environment()
 env = environ.Env()
-if (HOME.path / ".env").is_file():
-    env.read_env(HOME.path / ".env", encoding="utf-8-sig")
+env.read_env(StringIO(HOME.variables()))
 
 SITE = Path(__file__).resolve().parent
 # A wheel carries the templates and static files inside this package; a checkout, at its top.
@@ -125,6 +125,7 @@ if env.bool("LOADSPLITTER_BEHIND_TLS_PROXY", False):
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    AXES_CLIENT_IP_CALLABLE = "console.site.proxy.client_address"
     # Subdomains and preloading bind hosts that are not ours to decide for.
     SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 AXES_FAILURE_LIMIT = 5

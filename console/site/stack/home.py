@@ -26,8 +26,18 @@ class Home:
 
     @classmethod
     def from_environment(cls) -> "Home":
-        default = SYSTEM_HOME if is_root() else "~/.local/share/loadsplitter"
+        system = is_root() or os.environ.get("HOME") == str(SYSTEM_HOME)
+        default = SYSTEM_HOME if system else "~/.local/share/loadsplitter"
         return cls(Path(os.environ.get("LOADSPLITTER_HOME") or default).expanduser().resolve())
+
+    def variables(self) -> str:
+        """The text of `.env`. Passing over an unreadable one would lead to the wrong database."""
+        try:
+            return (self.path / ".env").read_text("utf-8-sig")
+        except FileNotFoundError:
+            return ""
+        except (OSError, UnicodeError) as error:
+            raise Refusal(f"The variables in {self.path} cannot be read: {error}") from error
 
     @cached_property
     def secret(self) -> str:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from console.kit.refusal import Refusal
@@ -40,16 +41,24 @@ class Program:
 
 def postgres(major: int | None) -> Program:
     """The server of that major version or, for a new cluster, the newest."""
+    package = f"postgresql-{major}" if major else "postgresql"
+    return _obtain(package, partial(_find_postgres, "postgres", major))
 
-    def find(root: Path) -> Program | None:
-        paths = [path for each in POSTGRES_FOLDERS for path in root.glob(f"{each}/postgres")]
-        # The other programs lie beside the real file, and not always beside a link to it.
-        paths += [path.resolve() for path in _on_path(root, "postgres")]
-        programs = [_program(root, path) for path in paths]
-        versions = {_major(program): program for program in programs}
-        return versions.get(major or max([OLDEST_POSTGRES, *versions]))
 
-    return _obtain(f"postgresql-{major}" if major else "postgresql", find)
+def postgres_client(name: str, major: int) -> Program:
+    """A host that only talks to a database has no server to look beside."""
+    return _obtain(f"postgresql-client-{major}", partial(_find_postgres, name, major))
+
+
+def _find_postgres(name: str, major: int | None, root: Path) -> Program | None:
+    paths = [path for each in POSTGRES_FOLDERS for path in root.glob(f"{each}/{name}")]
+    # The other programs lie beside the real file, and not always beside a link to it.
+    linked = [path.resolve() for path in _on_path(root, name)]
+    # Debian's links lead to a wrapper, which chooses a version by itself.
+    paths += [path for path in linked if path.name == name]
+    programs = [_program(root, path) for path in paths]
+    versions = {_major(program): program for program in programs}
+    return versions.get(major or max([OLDEST_POSTGRES, *versions]))
 
 
 def redis() -> Program:

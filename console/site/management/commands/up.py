@@ -46,7 +46,7 @@ class Command(BaseCommand):
             _bind(port) as listener,
         ):
             self.say(f"Starting Loadsplitter in {settings.HOME.path}")
-            call_command("migrate", verbosity=0)
+            call_command("migrate", verbosity=0, skip_checks=settings.EMBEDDED_DATABASE)
             if options["demo"]:
                 demo.offer_source()
             names = demo.SERVERS if options["demo"] else ["local"]

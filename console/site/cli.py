@@ -1,11 +1,43 @@
 import io
 import os
 import sys
+import textwrap
 
-from django.core.management import execute_from_command_line
+from django.core.management import ManagementUtility, get_commands
 from django.db import OperationalError
 
+from console import __version__
 from console.kit.refusal import Refusal
+
+PACKAGES = ("console.", "splitter.", "loyalty", "sla")
+BORROWED = {
+    "migrate": "Creates or upgrades the tables.",
+    "createsuperuser": "Adds a user with every permission.",
+    "changepassword": "Sets a user's password.",
+    "axes_reset": "Lifts all lock-outs after failed logins.",
+    "check": "With --deploy, checks the settings for production.",
+}
+
+
+class Utility(ManagementUtility):
+    """Django's own would give Django's version, and list its tools for developers."""
+
+    def execute(self) -> None:
+        if self.argv[1:] in (["--version"], ["version"]):
+            print(__version__)
+        else:
+            super().execute()
+
+    def main_help_text(self, commands_only: bool = False) -> str:
+        if commands_only or self.settings_exception:
+            return super().main_help_text(commands_only)
+        ours = [name for name, app in get_commands().items() if app.startswith(PACKAGES)]
+        helps = {name: self.fetch_command(name).help for name in ours} | BORROWED
+        lines = [
+            textwrap.fill(text, 100, initial_indent=f"  {name:21}", subsequent_indent=" " * 23)
+            for name, text in sorted(helps.items())
+        ]
+        return "\n".join([f"Usage: {self.prog_name} COMMAND [--help]", "", *lines])
 
 
 def main() -> None:
@@ -14,7 +46,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # Even under cron.
     try:
-        execute_from_command_line(sys.argv)
+        Utility(sys.argv).execute()
     except Refusal as refusal:
         sys.exit(str(refusal))
     except OperationalError as error:

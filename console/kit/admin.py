@@ -2,13 +2,12 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import Count, QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 from django.urls import reverse
-from django.utils.html import format_html
 
+from console.kit.columns import link, number, row_button, status
 from console.kit.models import Channel, Notification, Token
-from console.kit.screens import ReadOnlyScreen, number, row_button
+from console.kit.screens import ReadOnlyScreen
 
 
 @admin.register(Notification)
@@ -18,17 +17,14 @@ class NotificationScreen(ReadOnlyScreen):
     list_filter = ["level", "created_at"]
     search_fields = ["subject", "body", "uuid"]
     live = True
+    status = status("Level", "level")
     when_empty = "Nothing has gone wrong. Runs that end badly and lost servers appear here."
-
-    @admin.display(description="Level", ordering="level")
-    def status(self, notification: Notification) -> str:
-        return notification.status.badge
 
     @admin.display(description="Subject", ordering="subject")
     def headline(self, notification: Notification) -> str:
         if not notification.path:
             return notification.subject
-        return format_html('<a class="ls-link" href="{}">{}</a>', notification.path, notification)
+        return link(notification.path, notification)
 
 
 @admin.register(Channel)
@@ -74,6 +70,7 @@ class TokenScreen(ReadOnlyScreen):
     search_fields = ["name", "user__username"]
     button_permission = "kit.view_token"
     list_before_template = "kit/token_help.html"
+    add_page = "new_token"
     when_empty = "There are no tokens. Add one to use the API or the metrics."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
@@ -82,9 +79,6 @@ class TokenScreen(ReadOnlyScreen):
     def has_add_permission(self, request: HttpRequest) -> bool:
         """A token can do no more than its user, so whoever may see theirs may make one."""
         return self.has_view_permission(request)
-
-    def add_view(self, request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
-        return redirect("new_token")
 
     def page_of(self, token: Token) -> str:
         return reverse("admin:kit_token_changelist")

@@ -1,33 +1,54 @@
 """The base of every model's list and form."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from html import unescape
 from itertools import islice
 from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib import admin
-from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.admin.options import BaseModelAdmin, IncorrectLookupParameters
 from django.contrib.admin.utils import label_for_field, lookup_field, model_ngettext
 from django.contrib.contenttypes.models import ContentType
-from django.contrib.humanize.templatetags.humanize import intcomma
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
-from django.utils.html import format_html, strip_tags
+from django.utils.html import strip_tags
 from django.utils.safestring import SafeString
 from django.utils.text import capfirst, slugify
 from unfold.admin import ModelAdmin
 
 from console.kit.audit import log_action
+from console.kit.columns import link
 from console.kit.files.export import Export
 from console.kit.pages import download, page, render
 
 
-class Screen(ModelAdmin):
+class Suggesting(BaseModelAdmin[Any]):
+    suggestions: dict[str, Callable[[], Iterable[str]]] = {}
+    """For text fields, by name: what gives the values that the browser offers."""
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if field and db_field.name in self.suggestions:
+            field.widget.attrs["list"] = f"known-{db_field.name}"
+        return field
+
+
+class Inline(Suggesting):
+    """Goes before one of Unfold's inlines. Only a new object's form starts with blank rows."""
+
+    extra = 1
+
+    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
+        return 0 if obj else self.extra
+
+
+class Screen(Suggesting, ModelAdmin):
+    change_form_template: Any = "kit/change_form.html"
     change_list_template: Any = "kit/change_list.html"
     list_per_page = 50
     show_full_result_count = False
@@ -40,6 +61,8 @@ class Screen(ModelAdmin):
     """Whoever has it gets the column `button`, a method that returns a `row_button`."""
     page_of: Callable[..., str] | None = None
     """A method that gives a row's address, where it has a page of its own in place of a form."""
+    add_page = ""
+    """The name of the URL that adds a row, where that is not the admin's form."""
 
     def get_urls(self) -> list[URLPattern]:
         app, model = self.opts.app_label, self.opts.model_name
@@ -74,6 +97,11 @@ class Screen(ModelAdmin):
         ]
         return Export(headings, ([*self._cells(row)] for row in rows.iterator(2000)))
 
+    def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if self.add_page:
+            return redirect(self.add_page)
+        return super().add_view(request, *args, **kwargs)
+
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
         if self.page_of is None:
             return super().change_view(request, object_id, *args, **kwargs)
@@ -107,6 +135,21 @@ class ReadOnlyScreen(Screen):
         return False
 
 
+class RunnableScreen(Screen):
+    """For what has a page to run it from, beside its form. Its name and a save lead there."""
+
+    list_display_links = None
+
+    def response_post_save_add(self, request: HttpRequest, row: Any) -> HttpResponse:
+        return redirect(row)
+
+    response_post_save_change = response_post_save_add
+
+    @admin.display(description="Name", ordering="name")
+    def title(self, row: Any) -> str:
+        return link(row.get_absolute_url(), row)
+
+
 class LargeScreen(Screen):
     """For tables of millions, which the admin would load whole to list and log a deletion."""
 
@@ -125,8 +168,7 @@ class LargeScreen(Screen):
         count = rows.count()
         summary = f"{count:,} {model_ngettext(self.opts, count)}"
         if "confirmed" not in request.POST:
-            posted = [(name, value) for name, values in request.POST.lists() for value in values]
-            return render(request, "kit/delete_rows.html", f"Delete {summary}?", posted=posted)
+            return confirm_deletion(request, summary)
         with transaction.atomic():
             delete_in_batches(rows)
             log_action(self.model(pk=0), "Delete", rows=(summary, None))
@@ -138,24 +180,13 @@ class LargeScreen(Screen):
         obj.delete()
 
 
+def confirm_deletion(request: HttpRequest, what: str) -> HttpResponse:
+    """A page that posts the list's action again, with `confirmed`."""
+    posted = [(name, value) for name, values in request.POST.lists() for value in values]
+    return render(request, "kit/delete_rows.html", f"Delete {what}?", posted=posted)
+
+
 def delete_in_batches(rows: QuerySet[Any]) -> None:
     keys = rows.order_by().values_list("pk", flat=True).iterator(5000)
     while batch := list(islice(keys, 5000)):
         rows.model._default_manager.filter(pk__in=batch).only("pk").delete()
-
-
-def row_button(label: str, url: str, action: str = "") -> SafeString:
-    """Posts the list's own form, which holds the CSRF token, to another address."""
-    button = '<button class="ls-button" formaction="{}" name="action" value="{}">{}</button>'
-    return format_html(button, url, action, label)
-
-
-def number(field: str, heading: str) -> Any:
-    """A sortable column with thousands separators."""
-
-    @admin.display(description=heading, ordering=field)
-    def column(screen: Screen, row: Model) -> Any:
-        return format_html('<span class="ls-count">{}</span>', intcomma(getattr(row, field)))
-
-    column.exported = field  # type: ignore[attr-defined]
-    return column

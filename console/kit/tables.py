@@ -4,6 +4,7 @@ import django_tables2 as tables
 from django.contrib.humanize.templatetags.humanize import intcomma
 
 from console.kit.status import Status
+from console.kit.templatetags.kit import duration
 
 
 class Table(tables.Table):
@@ -17,6 +18,11 @@ class NumberColumn(tables.Column):
 
     def render(self, value: int) -> str:
         return intcomma(value)
+
+
+class DurationColumn(NumberColumn):
+    def render(self, value: float) -> str:
+        return duration(value)
 
 
 class StatusColumn(tables.Column):

@@ -1,18 +1,17 @@
 from typing import Any
 
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils.html import format_html
 
 from console.kit.audit import log_action
+from console.kit.columns import link, number, row_button
 from console.kit.files.export import Export
-from console.kit.pages import render, user_of
-from console.kit.screens import ReadOnlyScreen, number, row_button
+from console.kit.pages import user_of
+from console.kit.screens import ReadOnlyScreen, confirm_deletion
 from loyalty import rejections
 from loyalty.components import Engine
 from loyalty.kinds import export_members, export_transactions
@@ -48,7 +47,7 @@ class MemberRowScreen(ReadOnlyScreen):
 
     @admin.display(description="Member", ordering="member__key")
     def holder(self, row: Transaction | Entry) -> str:
-        return format_html('<a class="ls-link" href="{}">{}</a>', self.page_of(row), row.member)
+        return link(self.page_of(row), row.member)
 
 
 def _members_called(key: str) -> list[int]:
@@ -64,6 +63,7 @@ class TransactionScreen(MemberRowScreen):
     actions = ["retry", "discard"]
     button_permission = "loyalty.retry_transaction"
     list_before_template = "loyalty/transaction_tools.html"
+    add_page = "new_transaction"
     when_empty = "There are no transactions. Add one, import a file, or send them to the API."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Transaction]:
@@ -82,11 +82,6 @@ class TransactionScreen(MemberRowScreen):
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("loyalty.add_transaction")
-
-    def add_view(self, request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
-        if not self.has_add_permission(request):
-            raise PermissionDenied
-        return redirect("new_transaction")
 
     def has_retry_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perms(["loyalty.retry_transaction", "engine.start_run"])
@@ -108,9 +103,8 @@ class TransactionScreen(MemberRowScreen):
     def discard(self, request: HttpRequest, rows: QuerySet[Transaction]) -> HttpResponse | None:
         if "confirmed" not in request.POST:
             count = rows.exclude(status=Transaction.State.PROCESSED).count()
-            posted = [(name, value) for name, values in request.POST.lists() for value in values]
-            title = f"Delete {count:,} pending or rejected transaction{'s' * (count != 1)}?"
-            return render(request, "kit/delete_rows.html", title, posted=posted)
+            what = f"{count:,} pending or rejected transaction{'s' * (count != 1)}"
+            return confirm_deletion(request, what)
         count = rejections.discard(rows)
         log_action(Transaction(pk=0), "Discard", transactions=(count, 0))
         self.message_user(request, f"Discarded {count:,}.")

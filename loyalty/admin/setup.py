@@ -3,10 +3,10 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.utils.html import format_html
 
+from console.kit.columns import gauge, number
 from console.kit.files.export import Export
-from console.kit.screens import Screen, number
+from console.kit.screens import Screen
 from loyalty import outlook
 from loyalty.kinds import export_blocks
 from loyalty.models import Partner, PointBlock, Program
@@ -99,14 +99,8 @@ class BlockScreen(SetupScreen):
 
     @admin.display(description="Share left")
     def gauge(self, block: PointBlock) -> str:
-        return format_html(
-            '<span class="ls-inline-progress"><progress class="ls-{}" max="{}" value="{}" '
-            'aria-label="Points left"></progress>{}%</span>',
-            outlook.state(block).tone,
-            block.points,
-            block.remaining,
-            block.remaining * 100 // block.points,
-        )
+        percent = block.remaining * 100 // block.points
+        return gauge(percent, outlook.state(block).tone, "Points left")
 
     @admin.display(description="Runs out")
     def runs_out(self, block: PointBlock) -> Any:

@@ -4,12 +4,12 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import Q, QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 
+from console.kit.columns import number
 from console.kit.files.export import Export
 from console.kit.refusal import Refusal
-from console.kit.screens import LargeScreen, ReadOnlyScreen, number
+from console.kit.screens import LargeScreen, ReadOnlyScreen
 from console.kit.status import badge
 from sla import changes, timeline
 from sla.kinds import export_assignments, export_events
@@ -70,13 +70,11 @@ class AssignmentScreen(LargeScreen):
     search_help_text = "A whole id, or part of an assignee"
     ordering = ["-urgency", "deadline", "pk"]
     selections = {name: label for name, (label, _) in SELECTIONS.items()}
+    add_page = "new_sla_assignment"
     when_empty = "No assignment is open. Add one here, import a file, or send one to the API."
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("sla.add_assignment")
-
-    def add_view(self, request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
-        return redirect("new_sla_assignment")
 
     def page_of(self, assignment: Assignment) -> str:
         return assignment.get_absolute_url()

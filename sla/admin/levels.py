@@ -7,6 +7,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 
+from console.kit.columns import link
 from console.kit.screens import Screen
 from sla.forms import CalendarForm, ServiceLevelForm
 from sla.models import Assignment, Calendar, ServiceLevel
@@ -64,11 +65,11 @@ class ServiceLevelScreen(Screen):
     @admin.display(ordering="outdated")
     def open_assignments(self, level: ServiceLevel) -> str:
         if level.outdated:
-            return format_html('<a class="ls-link" href="{}">Have former times</a>', _offer(level))
+            return link(_offer(level), "Have former times")
         listing = (
             f"{reverse('admin:sla_assignment_changelist')}?service_level__id__exact={level.pk}"
         )
-        return format_html('<a class="ls-link" href="{}">Show</a>', listing)
+        return link(listing, "Show")
 
 
 @admin.register(Calendar)

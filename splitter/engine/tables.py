@@ -1,20 +1,13 @@
 import django_tables2 as tables
-from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from console.kit.tables import NumberColumn, StatusColumn, Table
-from console.kit.templatetags.kit import duration
+from console.kit.columns import gauge
+from console.kit.tables import DurationColumn, NumberColumn, StatusColumn, Table
 from splitter.engine.models import Run
 
 
 def progress_bar(run: Run) -> SafeString:
-    return format_html(
-        '<span class="ls-inline-progress"><progress class="ls-{}" max="100" value="{}" '
-        'aria-label="Progress"></progress>{}%</span>',
-        run.status.tone,
-        run.percent,
-        run.percent,
-    )
+    return gauge(run.percent, run.status.tone, "Progress")
 
 
 class RunTable(Table):
@@ -24,13 +17,10 @@ class RunTable(Table):
     percent = tables.Column("Progress")
     total = NumberColumn("Rows")
     created_at = tables.DateTimeColumn(verbose_name="Started")
-    seconds = NumberColumn("Took")
+    seconds = DurationColumn("Took")
 
     def render_percent(self, record: Run) -> SafeString:
         return progress_bar(record)
-
-    def render_seconds(self, value: float) -> str:
-        return duration(value)
 
 
 class ServerTable(Table):
@@ -67,10 +57,7 @@ class OutcomeTable(Table):
     id = tables.Column("Run", linkify=True)
     status = StatusColumn("State")
     created_at = tables.DateTimeColumn(verbose_name="Started")
-    seconds = NumberColumn("Took")
-
-    def render_seconds(self, value: float) -> str:
-        return duration(value)
+    seconds = DurationColumn("Took")
 
 
 class ProcessTable(Table):

@@ -5,10 +5,10 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.db.models.fields.json import KT
 from django.http import HttpRequest
 from django.urls import reverse
-from django.utils.html import format_html
 
+from console.kit.columns import link, row_button, status
 from console.kit.files.export import Export
-from console.kit.screens import ReadOnlyScreen, Screen, row_button
+from console.kit.screens import ReadOnlyScreen, Screen
 from splitter.engine.models import Run
 from splitter.engine.states import RunState
 from splitter.history import months, waivers
@@ -38,6 +38,7 @@ class CriteriaScreen(Screen):
         ),
     ]
     change_form_outer_before_template = "history/criteria_preview.html"
+    suggestions = {"enterprise_code": Enterprise.codes}
     button_permission = "engine.start_run"
     when_empty = "There are no criteria. Import history orders, then add criteria for their years."
 
@@ -47,15 +48,6 @@ class CriteriaScreen(Screen):
         return SyncCriteria.objects.annotate(
             last_id=Subquery(runs.values("pk")[:1]), last_state=Subquery(runs.values("state")[:1])
         )
-
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        field = super().formfield_for_dbfield(db_field, request, **kwargs)
-        if db_field.name == "enterprise_code":
-            field.widget.attrs["list"] = "known-enterprises"
-        return field
-
-    def known_enterprises(self) -> list[str]:
-        return Enterprise.codes()
 
     @admin.display(description="ColonyId", ordering="colony_id")
     def colony(self, criteria: SyncCriteria) -> str:
@@ -70,7 +62,7 @@ class CriteriaScreen(Screen):
         if not criteria.last_id:
             return None
         url = reverse("run", args=[criteria.last_id])
-        return format_html('<a href="{}">{}</a>', url, RunState(criteria.last_state).badge)
+        return link(url, RunState(criteria.last_state).badge)
 
     @admin.display(description="Action")
     def button(self, criteria: SyncCriteria) -> str:
@@ -98,6 +90,7 @@ class OrderScreen(ReadOnlyScreen):
     search_help_text = "The whole id of an order"
     ordering = ["-pk"]
     actions = None
+    status = status()
     when_empty = "There are no orders. Import a file of history orders."
 
     def page_of(self, order: Order) -> str:
@@ -109,10 +102,6 @@ class OrderScreen(ReadOnlyScreen):
 
     def export(self, rows: QuerySet[Any]) -> Export:
         return export_orders(rows)
-
-    @admin.display(description="State", ordering="state")
-    def status(self, order: Order) -> str:
-        return order.status.badge
 
 
 @admin.register(IndexException)

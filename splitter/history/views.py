@@ -2,6 +2,7 @@ from typing import Any
 
 import django_tables2 as tables
 from django.contrib import messages
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
@@ -41,8 +42,7 @@ def search(request: HttpRequest) -> HttpResponseBase:
             context |= {
                 "hits": hits,
                 "table": ResultTable(hits.orders),
-                "number": number,
-                "pages": min(-(-hits.count // PER_PAGE), LAST_PAGE),
+                "page": Paginator(range(min(hits.count, MAX_RESULTS)), PER_PAGE).get_page(number),
                 "most": MAX_RESULTS,
             }
     return render(request, "history/search.html", "Order search", **context)

@@ -2,11 +2,11 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 from django.urls import reverse
 
-from console.kit.screens import Screen, number
+from console.kit.columns import number
+from console.kit.screens import Screen
 from console.kit.status import badge
 from splitter.imports.models import Upload
 
@@ -17,6 +17,7 @@ class UploadScreen(Screen):
     list_filter = ["kind", "run__state"]
     search_fields = ["name"]
     actions = None
+    add_page = "upload"
     when_empty = "No file has been uploaded. Add an import to load Excel or CSV data."
     bytes = number("size", "Bytes")
 
@@ -25,9 +26,6 @@ class UploadScreen(Screen):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
-
-    def add_view(self, request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
-        return redirect("upload")
 
     def page_of(self, upload: Upload) -> str:
         return (

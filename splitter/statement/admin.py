@@ -1,7 +1,8 @@
 from django.contrib import admin
 from django.urls import reverse
 
-from console.kit.screens import ReadOnlyScreen, row_button
+from console.kit.columns import row_button, status
+from console.kit.screens import ReadOnlyScreen
 from splitter.statement.models import Contact
 
 COLUMNS = ["source", "server", "status", "finding", "tested_at"]
@@ -15,14 +16,11 @@ class ContactScreen(ReadOnlyScreen):
     search_fields = ["source", "server", "finding"]
     live = True
     button_permission = "statement.test_source"
+    status = status()
     when_empty = (
         "No server has a data source. Set LOADSPLITTER_SOURCE_<NAME> to a PostgreSQL URL "
         "for the workers, and start them again."
     )
-
-    @admin.display(description="State", ordering="state")
-    def status(self, contact: Contact) -> str:
-        return contact.status.badge
 
     @admin.display(description="Action")
     def button(self, contact: Contact) -> str:

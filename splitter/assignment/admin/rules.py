@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -7,13 +5,17 @@ from django.utils.text import Truncator
 from unfold.admin import StackedInline, TabularInline
 
 from console.kit.refusal import some
-from console.kit.screens import Screen
+from console.kit.screens import Inline, Screen
 from splitter.assignment.forms import CriterionForm
 from splitter.assignment.models import Candidate, Criterion, Rule
 from splitter.records.models import BUILT_IN, Attribute
 
 
-class CriterionInline(StackedInline):
+def _field_names() -> list[str]:
+    return sorted({*BUILT_IN, *Attribute.objects.values_list("name", flat=True)})
+
+
+class CriterionInline(Inline, StackedInline):
     model = Criterion
     form = CriterionForm
     fields = [
@@ -23,24 +25,13 @@ class CriterionInline(StackedInline):
         "pattern",
         ("required", "score"),
     ]
-
-    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
-        return 0 if obj else 1
-
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        field = super().formfield_for_dbfield(db_field, request, **kwargs)
-        if db_field.name == "field":
-            field.widget.attrs["list"] = "known-fields"
-        return field
+    suggestions = {"field": _field_names}
 
 
-class CandidateInline(TabularInline):
+class CandidateInline(Inline, TabularInline):
     model = Candidate
     autocomplete_fields = ["person"]
     hide_title = True
-
-    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
-        return 0 if obj else 1
 
 
 @admin.register(Rule)
@@ -74,15 +65,11 @@ class RuleScreen(Screen):
         ),
     ]
     inlines = [CriterionInline, CandidateInline]
-    change_form_outer_after_template = "assignment/known_fields.html"
     when_empty = "There are no rules. Add one to say which people get which records."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Rule]:
         rules = super().get_queryset(request).select_related("object_type")
         return rules.prefetch_related("criteria", "candidates__person")
-
-    def known_fields(self) -> list[str]:
-        return sorted({*BUILT_IN, *Attribute.objects.values_list("name", flat=True)})
 
     @admin.display(description="Criteria")
     def when(self, rule: Rule) -> str:

@@ -9,7 +9,7 @@ from django.urls import URLPattern, path
 from unfold.admin import TabularInline
 
 from console.kit.pages import page
-from console.kit.screens import Screen
+from console.kit.screens import Inline, Screen
 from splitter.engine.models import Configuration, Server, ServerConfiguration
 from splitter.engine.split import Layout, Place, preview
 
@@ -21,21 +21,13 @@ ROWS = forms.IntegerField(min_value=0, max_value=10**15)
 MOST_SHOWN = 40
 
 
-class ServerInline(TabularInline):
+class ServerInline(Inline, TabularInline):
     model = ServerConfiguration
     fields = ["priority", "server", "tasks"]
     verbose_name = "server"
     verbose_name_plural = "Server configuration"
     hide_title = True
-
-    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
-        return 0 if obj else 1
-
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        field = super().formfield_for_dbfield(db_field, request, **kwargs)
-        if db_field.name == "server":
-            field.widget.attrs["list"] = "known-servers"
-        return field
+    suggestions = {"server": lambda: Server.objects.values_list("name", flat=True)}
 
 
 @admin.register(Configuration)
@@ -59,9 +51,6 @@ class ConfigurationScreen(Screen):
     def server_list(self, configuration: Configuration) -> str:
         listed = [f"{each.server} × {each.tasks}" for each in configuration.servers.all()]
         return ", ".join(listed + ["every server"] * configuration.every_server)
-
-    def known_servers(self) -> list[str]:
-        return list(Server.objects.values_list("name", flat=True))
 
     def get_urls(self) -> list[URLPattern]:
         view = page("engine.view_configuration")(_preview)

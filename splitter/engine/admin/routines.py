@@ -3,15 +3,14 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.db.models import OuterRef, QuerySet, Subquery
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 from django.template.loader import render_to_string
-from django.utils.html import format_html
 from unfold.admin import StackedInline
 from unfold.forms import PaginationInlineFormSet
 
+from console.kit.columns import status
 from console.kit.pages import user_of
-from console.kit.screens import ReadOnlyScreen, Screen
+from console.kit.screens import Inline, ReadOnlyScreen, RunnableScreen
 from console.kit.status import badge
 from console.kit.templatetags.kit import duration
 from splitter.engine import graph
@@ -21,21 +20,14 @@ from splitter.engine.models.routine import as_validation_error
 from splitter.engine.states import RunState
 
 
-class RoutineScreen(Screen):
+class RoutineScreen(RunnableScreen):
     list_filter: list[Any] = [("schedule", admin.EmptyFieldListFilter), "schedule_paused"]
-    list_display_links = None
     search_fields = ["name"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         link = self.opts.get_field("runs")
         runs = link.related_model.objects.filter(**{link.field.name: OuterRef("pk")})
         return super().get_queryset(request).annotate(last_state=Subquery(runs.values("state")[:1]))
-
-    @admin.display(description="Name", ordering="name")
-    def title(self, routine: Job | Chain) -> str:
-        return format_html(
-            '<a class="ls-link" href="{}">{}</a>', routine.get_absolute_url(), routine
-        )
 
     @admin.display(description="Next run", ordering="next_at")
     def next_run(self, routine: Job | Chain) -> Any:
@@ -52,10 +44,8 @@ class RoutineScreen(Screen):
 class JobScreen(RoutineScreen):
     list_display = ["title", "component", "schedule", "next_run", "last_run"]
     list_filter = ["component", *RoutineScreen.list_filter]
+    add_page = "new_job"
     when_empty = "There are no jobs. Add one, or save a request from Distribute Data."
-
-    def add_view(self, request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
-        return redirect("new_job")
 
     def page_of(self, job: Job) -> str:
         return job.get_absolute_url()
@@ -72,14 +62,12 @@ class ProcessFormSet(PaginationInlineFormSet):
                 graph.ordered([each.instance.node for each in kept])
 
 
-class ProcessInline(StackedInline):
+class ProcessInline(Inline, StackedInline):
     model = Process
     form = ProcessForm
     formset = ProcessFormSet
     fields = [("job", "name"), ("on_success", "on_error"), ("always", "wait_for")]
-
-    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
-        return 0 if obj else 2
+    extra = 2
 
 
 @admin.register(Chain)
@@ -102,11 +90,6 @@ class ChainScreen(RoutineScreen):
         form.user = user_of(request)  # The class is made anew for each request.
         return form
 
-    def response_post_save_add(self, request: HttpRequest, chain: Chain) -> HttpResponse:
-        return redirect(chain)
-
-    response_post_save_change = response_post_save_add
-
     @admin.display(description="The next five times")
     def times(self, chain: Chain) -> str:
         return render_to_string("engine/schedule_preview.html")
@@ -120,14 +103,11 @@ class ChainRunScreen(ReadOnlyScreen):
     list_select_related = ["user"]
     search_fields = ["title"]
     live = True
+    status = status()
     when_empty = "No chain has run yet."
 
     def page_of(self, chain_run: ChainRun) -> str:
         return chain_run.get_absolute_url()
-
-    @admin.display(description="State", ordering="state")
-    def status(self, chain_run: ChainRun) -> str:
-        return chain_run.status.badge
 
     def took(self, chain_run: ChainRun) -> str:
         return duration(chain_run.seconds)

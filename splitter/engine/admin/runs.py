@@ -3,7 +3,8 @@ from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce, Now
 from django.http import HttpRequest
 
-from console.kit.screens import ReadOnlyScreen, number
+from console.kit.columns import number, status
+from console.kit.screens import ReadOnlyScreen
 from console.kit.templatetags.kit import duration
 from splitter.engine.models import Event, Failure, Run
 from splitter.engine.tables import progress_bar
@@ -18,6 +19,7 @@ class RunScreen(ReadOnlyScreen):
     list_filter = ["state", "component_name", "priority", "created_at"]
     search_fields = ["title", "=id", "user__username"]
     live = True
+    status = status()
     when_empty = "Nothing has run yet. Start a run with Distribute Data."
     rows = number("total", "Rows")
     failed = number("failed", "Failed")
@@ -27,10 +29,6 @@ class RunScreen(ReadOnlyScreen):
 
     def page_of(self, run: Run) -> str:
         return run.get_absolute_url()
-
-    @admin.display(description="State", ordering="state")
-    def status(self, run: Run) -> str:
-        return run.status.badge
 
     @admin.display(description="Progress")
     def progress(self, run: Run) -> str:

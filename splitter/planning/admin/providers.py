@@ -4,10 +4,10 @@ from django.contrib import admin
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
-from django.utils.html import format_html
 from django.utils.http import urlencode
 
-from console.kit.screens import Screen, number
+from console.kit.columns import link, number
+from console.kit.screens import Screen
 from splitter.planning import forms, storage
 from splitter.planning.models import AggregationLevel, Characteristic, Cube, Lock, Multiprovider
 
@@ -18,7 +18,7 @@ class ProviderScreen(Screen):
     @admin.display(description="Facts")
     def facts(self, provider: Cube | Multiprovider) -> str:
         address = f"{reverse('pivot')}?{urlencode({'provider': provider.name})}"
-        return format_html('<a class="ls-link" href="{}">Pivot table</a>', address)
+        return link(address, "Pivot table")
 
 
 @admin.register(Cube)

@@ -3,14 +3,14 @@ from typing import Any
 from django import forms as django_forms
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 from django.urls import reverse
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html_join
 from unfold.admin import StackedInline
 
+from console.kit.columns import link, row_button
 from console.kit.refusal import some
-from console.kit.screens import ReadOnlyScreen, Screen, row_button
+from console.kit.screens import Inline, ReadOnlyScreen, RunnableScreen, Screen
 from splitter.planning import forms, notation
 from splitter.planning.definition import PARAMETERS
 from splitter.planning.models import Function, Lock, Sequence, SequenceStep, Variant
@@ -32,7 +32,7 @@ class FunctionScreen(Screen):
     }
 
 
-class StepInline(StackedInline):
+class StepInline(Inline, StackedInline):
     model = SequenceStep
     form = forms.StepForm
     fields = [
@@ -44,14 +44,10 @@ class StepInline(StackedInline):
         "values_from",
     ]
 
-    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
-        return 0 if obj else 1
-
 
 @admin.register(Sequence)
-class SequenceScreen(Screen):
+class SequenceScreen(RunnableScreen):
     list_display = ["title", "step_list", "variables"]
-    list_display_links = None
     search_fields = ["name", "steps__function__name"]
     inlines = [StepInline]
     change_form_after_template = "planning/live_advice.html"
@@ -59,17 +55,6 @@ class SequenceScreen(Screen):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Sequence]:
         return super().get_queryset(request).prefetch_related("steps__function")
-
-    def response_post_save_add(self, request: HttpRequest, sequence: Sequence) -> HttpResponse:
-        return redirect(sequence)
-
-    response_post_save_change = response_post_save_add
-
-    @admin.display(description="Name", ordering="name")
-    def title(self, sequence: Sequence) -> str:
-        return format_html(
-            '<a class="ls-link" href="{}">{}</a>', sequence.get_absolute_url(), sequence
-        )
 
     @admin.display(description="Steps")
     def step_list(self, sequence: Sequence) -> str:
@@ -141,10 +126,7 @@ class LockScreen(ReadOnlyScreen):
 
     @admin.display(description="Holder", ordering="run")
     def holder(self, lock: Lock) -> str:
-        run = lock.run
-        return format_html(
-            '<a class="ls-link" href="{}">{}: {}</a>', self.page_of(lock), run, run.title
-        )
+        return link(self.page_of(lock), f"{lock.run}: {lock.run.title}")
 
     @admin.display(description="State", ordering="run__state")
     def status(self, lock: Lock) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from django.utils import timezone
 
 from console.kit import config_file
+from console.kit.card import Story
 from console.kit.sql import csv_line
 from loyalty.models import Member
 from loyalty.posting import Poster
@@ -14,6 +15,11 @@ from splitter.imports import kind
 from splitter.imports.importing import import_file
 from splitter.imports.options import Options
 
+STORY = Story(
+    "A hotel's block has run dry, so its guests' points are rejected.",
+    "Top up Sample stays, then retry them",
+    "admin:loyalty_pointblock_changelist",
+)
 PROGRAM, PARTNER = "Sample club", "Sample hotels"
 MEMBERS, DAYS, EACH_DAY = 150, 90, 12
 CONFIGURATION: dict[str, Any] = {

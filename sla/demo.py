@@ -4,10 +4,16 @@ import random
 from datetime import timedelta
 
 from console.kit import config_file
+from console.kit.card import Story
 from sla import store
 from sla.case import Case
 from sla.models import ServiceLevel
 
+STORY = Story(
+    "A help desk's open tickets escalate as they pass their goals and deadlines.",
+    "Resolve the most urgent",
+    "admin:sla_assignment_changelist",
+)
 CONFIGURATION = {
     "calendars": [
         {

@@ -9,3 +9,14 @@ class Card:
     url: str
     figures: dict[str, object] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    story: "Story | None" = None
+
+
+@dataclass(frozen=True)
+class Story:
+    """What an area's sample holds, and what to try with it. `demo.py` gives it as `STORY`."""
+
+    text: str
+    invitation: str
+    url_name: str
+    query: str = ""

@@ -1,12 +1,15 @@
+from dataclasses import replace
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
+from console.kit.card import Card
 from console.kit.discovery import app_modules
 from console.kit.pages import render, user_of
 from console.kit.status import badge
+from console.site import demo
 from splitter.assignment.models import Person, Rule
 from splitter.engine import queues
 from splitter.engine.models import Run, Server
@@ -15,6 +18,7 @@ from splitter.engine.tables import RunTable, ServerTable
 from splitter.records.models import Record
 
 RECENT = 8
+BASE_APPS = ("console.kit", "splitter.engine")
 
 
 def dashboard(request: HttpRequest) -> HttpResponse:
@@ -67,7 +71,7 @@ def _state(user: User) -> dict[str, Any]:
             ("Redis", badge("Up", "good") if redis_up else badge("Down", "bad")),
             ("Servers", badge(f"{len(online)} of {len(servers)} online", tone)),
         ],
-        "cards": [card for module in app_modules("cards") for card in module.cards(user)],
+        "cards": _cards(user),
         "redis_up": redis_up,
         "online": online,
         "busy": sum(server.busy for server in servers),
@@ -79,3 +83,14 @@ def _state(user: User) -> dict[str, Any]:
             runs.filter(state__in=ENDED)[:RECENT], empty_text="No run has ended yet."
         ),
     }
+
+
+def _cards(user: User) -> list[Card]:
+    """The areas come before the layers that they stand on."""
+    stories = demo.stories()
+    modules = sorted(app_modules("cards"), key=lambda each: each.__package__ in BASE_APPS)
+    return [
+        replace(card, story=stories.get(str(module.__package__)))
+        for module in modules
+        for card in module.cards(user)
+    ]

@@ -6,14 +6,21 @@ from collections.abc import Callable
 from django.conf import settings
 from django.db import transaction
 
+from console.kit import config_file
+from console.kit.card import Story
 from console.kit.discovery import app_modules
 from console.kit.refusal import Refusal
 from console.site.models import LoadedDemo
 from console.site.stack import postgres
 from splitter.statement import sources
-from splitter.statement.demo import SOURCE
+from splitter.statement.demo import CHANGES, SOURCE
 
 SERVERS = ["local", "b"]
+STORY = Story(
+    "The chain Nightly joins jobs from three areas, and goes on past one that fails.",
+    "Run it now",
+    "admin:engine_chain_changelist",
+)
 
 
 def offer_source() -> None:
@@ -27,9 +34,8 @@ def offer_source() -> None:
 
 
 def load_once(say: Callable[[str], None]) -> None:
-    for module in app_modules("demo"):
-        if not hasattr(module, "load"):
-            continue
+    # This module's own sample comes last, since it joins those of the areas.
+    for module in sorted(app_modules("demo"), key=lambda each: each.__name__ == __name__):
         try:
             with transaction.atomic():
                 if LoadedDemo.objects.get_or_create(module=module.__name__)[1]:
@@ -37,3 +43,32 @@ def load_once(say: Callable[[str], None]) -> None:
                     module.load(SERVERS)
         except Refusal as refusal:
             say(f"It is left out. {refusal}")
+
+
+def load(servers: list[str]) -> None:
+    """A chain across three areas, whose schedule is paused."""
+    backfill, cut = CHANGES
+    plan = {"sequence": "Sales plan", "variant": "Cautious"}
+    jobs = [
+        {"name": "Plan sales", "component": "planning", "parameters": plan},
+        {"name": "Post loyalty points", "component": "loyalty"},
+    ]
+    processes = [
+        {"job": backfill},
+        {"job": cut, "on_success": [backfill]},
+        {"job": "Plan sales", "on_success": [backfill]},
+        {"job": "Post loyalty points", "always": [cut, "Plan sales"]},
+    ]
+    chain = {"name": "Nightly", "schedule": "0 2 * * *", "schedule_paused": True}
+    config_file.apply_new({"jobs": jobs, "chains": [{**chain, "processes": processes}]})
+
+
+def stories() -> dict[str, Story]:
+    """Those of the samples that are loaded, by the app whose card tells them."""
+    loaded = set(LoadedDemo.objects.values_list("module", flat=True))
+    told = {each.__name__: each.STORY for each in app_modules("demo") if each.__name__ in loaded}
+    # The chain's goes on the engine's card.
+    return {
+        "splitter.engine" if name == __name__ else name.removesuffix(".demo"): story
+        for name, story in told.items()
+    }

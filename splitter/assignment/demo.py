@@ -3,10 +3,16 @@
 from typing import Any
 
 from console.kit import config_file, sql
+from console.kit.card import Story
 from splitter.engine.request import Request, Target
 from splitter.engine.start import distribute_data
 from splitter.records.models import ObjectType
 
+STORY = Story(
+    "Two servers deal 180,000 accounts and contacts to sales teams, by territory.",
+    "Open a record to see who gets it, and why",
+    "admin:records_record_changelist",
+)
 REGIONS = {
     "DACH": ["Germany", "Austria", "Switzerland"],
     "Benelux": ["Netherlands", "Belgium"],

@@ -3,12 +3,18 @@
 from django.utils import timezone
 
 from console.kit import config_file
+from console.kit.card import Story
 from splitter.engine.start import distribute_data
 from splitter.history import sync
 from splitter.imports import kind
 from splitter.imports.importing import import_file
 from splitter.imports.options import Options
 
+STORY = Story(
+    "Of three years of orders, the first is indexed, and no criteria take half of the second.",
+    "Find the gap",
+    "order_coverage",
+)
 COUNT = 3600
 CUSTOMERS = ["Alder Books", "Birch Garden", "Cedar Hotel", "Elm Bakery", "Maple School"]
 PRODUCTS = ["lantern", "teapot", "notebook", "doormat", "candle", "umbrella", "clock"]

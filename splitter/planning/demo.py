@@ -5,10 +5,16 @@ from itertools import product
 from typing import Any
 
 from console.kit import config_file
+from console.kit.card import Story
 from splitter.imports import kind
 from splitter.imports.importing import import_file
 from splitter.imports.options import Options
 
+STORY = Story(
+    "The sequence Sales plan copies a year of sales and grows it, in parallel packages.",
+    "Run it with a variant",
+    "admin:planning_sequence_changelist",
+)
 REGIONS = ["North", "East", "South", "West"]
 PRODUCTS = [f"P{number:02}" for number in range(1, 25)]
 QUARTERS = ["Q1", "Q2", "Q3", "Q4"]

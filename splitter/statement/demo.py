@@ -1,9 +1,16 @@
 """A shop's table in the source `sample`, and two jobs to rehearse and run on it."""
 
 from console.kit import config_file
+from console.kit.card import Story
 from console.kit.refusal import Refusal
 from splitter.statement import sources
 
+STORY = Story(
+    "Two jobs update 100,000 shop items. In one, five items break a constraint.",
+    "Run one, and see what fails",
+    "admin:engine_job_changelist",
+    "component=statement",
+)
 SOURCE = "sample"
 ITEMS = """
     CREATE TABLE IF NOT EXISTS item (

@@ -75,6 +75,25 @@
     kept = null;
   });
 
+  // Unfold and Select2 make controls that only a mouse can use, or that have no name.
+  function completeControls() {
+    for (const each of document.querySelectorAll("[x-on\\:click]:not(button, [href], [role], :empty)")) {
+      if (each.querySelector("a, input")) continue;
+      Object.assign(each, { role: "button", tabIndex: 0 });
+      each.addEventListener("keydown", (event) => {
+        if (event.key !== "Enter" && event.key !== " ") return;
+        event.preventDefault();
+        each.click();
+      });
+    }
+    for (const each of document.querySelectorAll("select + .select2 [role]")) {
+      each.ariaLabel = each.closest(".select2").previousElementSibling.ariaLabel;
+      each.removeAttribute("aria-labelledby");
+    }
+  }
+  addEventListener("load", completeControls);
+  addEventListener("formset:added", () => setTimeout(completeControls));
+
   htmx.config.timeout = 15000;
   htmx.config.defaultSettleDelay = 0;
 })();

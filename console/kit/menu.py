@@ -1,5 +1,6 @@
 """The sidebar, as data. An app lists its entries in `menu.py`, as `GROUPS`."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -18,7 +19,7 @@ class Item:
     permission: str = ""
     order: int = 50
     also: tuple[str, ...] = ()
-    """The paths of further pages that belong to it."""
+    """Patterns for the paths of further pages that belong to it."""
 
     @classmethod
     def of(
@@ -29,7 +30,8 @@ class Item:
 
     def entry(self, request: HttpRequest) -> dict[str, Any]:
         link = reverse(self.url_name)
-        here = request.path == link if link == "/" else request.path.startswith((link, *self.also))
+        starts = ["/$" if link == "/" else re.escape(link), *self.also]
+        here = any(re.match(each, request.path) for each in starts)
         return {"title": self.title, "icon": self.icon, "link": link, "active": here}
 
 
@@ -38,17 +40,22 @@ GROUP_ORDER = {"Operate": -1, "Data": 1, "System": 2}
 
 
 def navigation(request: HttpRequest) -> list[dict[str, Any]]:
-    return [
-        {
-            "title": title,
-            "items": [
-                item.entry(request)
-                for item in items
-                if not item.permission or request.user.has_perm(item.permission)
-            ],
-        }
-        for title, items in _groups().items()
-    ]
+    """The first group is unfolded, and the one that holds the page."""
+    groups: list[dict[str, Any]] = []
+    for title, items in _groups().items():
+        entries = [
+            item.entry(request)
+            for item in items
+            if not item.permission or request.user.has_perm(item.permission)
+        ]
+        is_open = not groups or any(entry["active"] for entry in entries)
+        groups.append({"title": title, "items": entries, "open": is_open})
+    return groups
+
+
+def title_of(path: str) -> str:
+    items = (item for group in _groups().values() for item in group)
+    return next((item.title for item in items if reverse(item.url_name) == path), "")
 
 
 @cache

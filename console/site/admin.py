@@ -7,7 +7,7 @@ import auditlog.admin  # noqa: F401 (registers the screen that this module repla
 from auditlog.models import LogEntry
 from django.contrib import admin
 from django.contrib.auth import admin as auth
-from django.contrib.auth.models import Group, User
+from django.contrib.auth.models import Group, Permission, User
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
@@ -55,6 +55,12 @@ class UserScreen(auth.UserAdmin[User], Screen):
 class GroupScreen(auth.GroupAdmin, Screen):
     list_display = ["name"]
 
+    def formfield_for_manytomany(self, db_field: Any, request: Any = None, **kwargs: Any) -> Any:
+        permissions = Permission.objects.select_related("content_type")
+        return db_field.formfield(
+            queryset=permissions, widget=UnfoldAdminCheckboxSelectMultipleWidget
+        )
+
 
 @admin.register(LogEntry)
 class AuditScreen(ReadOnlyScreen):
@@ -88,7 +94,8 @@ class AuditScreen(ReadOnlyScreen):
 
     @admin.display(ordering="object_repr")
     def subject(self, entry: LogEntry) -> str:
-        return f"{capfirst(entry.content_type.name)}: {entry.object_repr}"
+        kind, name = capfirst(entry.content_type.name), entry.object_repr
+        return name if name == f"{kind} {entry.object_pk}" else f"{kind}: {name}"
 
     @admin.display(description="Before and after")
     def summary(self, entry: LogEntry) -> str:

@@ -30,12 +30,17 @@ def _for_users(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]
     return guarded
 
 
+class Reference(Swagger):
+    template = "site/api.html"
+
+
 api = NinjaAPI(
     title="Loadsplitter",
     description=DESCRIPTION,
     urls_namespace="api",
     auth=Bearer(),
-    docs=Swagger({"validatorUrl": None}),  # It would send the schema to a public service.
+    # The validator would send the schema to a public service. Deep links nest in buttons.
+    docs=Reference({"validatorUrl": None, "deepLinking": False}),
     docs_decorator=_for_users,
 )
 for module in app_modules("api"):

@@ -4,6 +4,8 @@ GROUPS = {
     "Assignment": [
         Item.of("assignment.rule", "Rules", "rule"),
         Item.of("assignment.person", "People", "group"),
-        Item.of("assignment.assignment", "Assignments", "assignment_ind"),
+        Item.of(
+            "assignment.assignment", "Assignments", "assignment_ind", also=("/assignment/change/",)
+        ),
     ],
 }

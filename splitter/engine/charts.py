@@ -14,6 +14,7 @@ from splitter.engine.states import Outcome, RunState
 MAX_BARS = 600
 BUCKETS = 48
 RECENT_CHUNKS = 20
+FEWEST_CHUNKS = 9
 
 
 @dataclass
@@ -78,10 +79,10 @@ def timeline(run: Run) -> list[Lane]:
 
 def throughput(run: Run) -> Throughput:
     finished = Chunk.objects.filter(step__run=run, finished_at__isnull=False).count()
-    if not finished:
+    if finished < FEWEST_CHUNKS:
         return Throughput([])
     # With fewer than a few chunks to a bucket, the chart would show commits and not a rate.
-    buckets = max(min(BUCKETS, finished // 3), 1)
+    buckets = min(BUCKETS, finished // 3)
     width = max(run.seconds, 0.001) / buckets
     rates, since = [0] * buckets, _first_work(run)
     for bucket, rows, until in sql.fetch(

@@ -19,7 +19,12 @@ class PaceForm(forms.Form):
         initial="normal",
         help_text="Others give up their slots to a run of higher priority. Default: normal.",
     )
-    rate_limit = bounded("rate_limit", "Rows a second, over all servers. Default: no limit.")
+    rate_limit = bounded("rate_limit", "{} a second, over all servers. Default: no limit.")
+
+    def __init__(self, *args: Any, unit: str = "rows", **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        limit = self.fields["rate_limit"]
+        limit.help_text = limit.help_text.format(unit.capitalize())
 
 
 ROUTINE_FIELDS = [

@@ -10,17 +10,25 @@ def progress_bar(run: Run) -> SafeString:
     return gauge(run.percent, run.status.tone, "Progress")
 
 
+def size_of(run: Run) -> str:
+    unit = run.component.unit
+    return f"{run.total:,} {unit.removesuffix('s') if run.total == 1 else unit}"
+
+
 class RunTable(Table):
     id = tables.Column("Run", linkify=True)
     title = tables.Column("Work", linkify=True)
     status = StatusColumn("State")
     percent = tables.Column("Progress")
-    total = NumberColumn("Rows")
+    total = NumberColumn("Size")
     created_at = tables.DateTimeColumn(verbose_name="Started")
     seconds = DurationColumn("Took")
 
     def render_percent(self, record: Run) -> SafeString:
         return progress_bar(record)
+
+    def render_total(self, record: Run) -> str:
+        return size_of(record)
 
 
 class ServerTable(Table):

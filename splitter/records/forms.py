@@ -76,7 +76,7 @@ class TargetPart:
 class RequestEditor:
     def __init__(self, component: Component, data: QueryDict | None, like: Request) -> None:
         self.component = component
-        self.form = style(RequestForm(data, initial=like.dump()))
+        self.form = style(RequestForm(data, initial=like.dump(), unit=component.unit))
         if not component.takes_object_types:
             for name in STAGING:
                 del self.form.fields[name]

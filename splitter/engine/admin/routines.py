@@ -15,7 +15,7 @@ from console.kit.status import badge
 from console.kit.templatetags.kit import duration
 from splitter.engine import graph
 from splitter.engine.forms import ChainForm, ProcessForm
-from splitter.engine.models import Chain, ChainRun, Job, Process
+from splitter.engine.models import Chain, ChainRun, Job, Process, Run
 from splitter.engine.models.routine import as_validation_error
 from splitter.engine.states import RunState
 
@@ -42,13 +42,17 @@ class RoutineScreen(RunnableScreen):
 
 @admin.register(Job)
 class JobScreen(RoutineScreen):
-    list_display = ["title", "component", "schedule", "next_run", "last_run"]
+    list_display = ["title", "work", "schedule", "next_run", "last_run"]
     list_filter = ["component", *RoutineScreen.list_filter]
     add_page = "new_job"
     when_empty = "There are no jobs. Add one, or save a request from Distribute Data."
 
     def page_of(self, job: Job) -> str:
         return job.get_absolute_url()
+
+    @admin.display(description="Component", ordering="component")
+    def work(self, job: Job) -> str:
+        return Run(component_name=job.component).component.label or job.component
 
 
 class ProcessFormSet(PaginationInlineFormSet):

@@ -7,13 +7,13 @@ from console.kit.columns import number, status
 from console.kit.screens import ReadOnlyScreen
 from console.kit.templatetags.kit import duration
 from splitter.engine.models import Event, Failure, Run
-from splitter.engine.tables import progress_bar
+from splitter.engine.tables import progress_bar, size_of
 
 
 @admin.register(Run)
 class RunScreen(ReadOnlyScreen):
     list_display = [
-        *("id", "title", "status", "progress", "rows", "failed", "user", "created_at", "took")
+        *("id", "title", "status", "progress", "size", "failed", "user", "created_at", "took")
     ]
     list_display_links = ["id", "title"]
     list_filter = ["state", "component_name", "priority", "created_at"]
@@ -21,7 +21,6 @@ class RunScreen(ReadOnlyScreen):
     live = True
     status = status()
     when_empty = "Nothing has run yet. Start a run with Distribute Data."
-    rows = number("total", "Rows")
     failed = number("failed", "Failed")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
@@ -33,6 +32,12 @@ class RunScreen(ReadOnlyScreen):
     @admin.display(description="Progress")
     def progress(self, run: Run) -> str:
         return progress_bar(run)
+
+    @admin.display(ordering="total")
+    def size(self, run: Run) -> str:
+        return size_of(run)
+
+    size.exported = "total"  # type: ignore[attr-defined]
 
     @admin.display(description="Took", ordering=Coalesce("ended_at", Now()) - F("created_at"))
     def took(self, run: Run) -> str:

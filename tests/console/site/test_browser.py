@@ -8,7 +8,10 @@ expect.set_options(timeout=30_000)
 
 
 def menu(page, title):
-    page.locator("#nav-sidebar-apps").get_by_role("link", name=title).click()
+    link = page.locator(f".ls-menu a:text-is('{title}')")
+    if link.is_hidden():
+        link.locator("..").locator("summary").click()
+    link.click()
 
 
 def save(page):

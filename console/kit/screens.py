@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib import admin
-from django.contrib.admin.options import BaseModelAdmin, IncorrectLookupParameters
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import label_for_field, lookup_field, model_ngettext
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import PermissionDenied
@@ -20,14 +20,17 @@ from django.utils.html import strip_tags
 from django.utils.safestring import SafeString
 from django.utils.text import capfirst, slugify
 from unfold.admin import ModelAdmin
+from unfold.mixins import BaseModelAdminMixin
 
+from console.kit import menu
 from console.kit.audit import log_action
 from console.kit.columns import link
 from console.kit.files.export import Export
+from console.kit.listing import Listing
 from console.kit.pages import download, page, render
 
 
-class Suggesting(BaseModelAdmin[Any]):
+class Suggesting(BaseModelAdminMixin):
     suggestions: dict[str, Callable[[], Iterable[str]]] = {}
     """For text fields, by name: what gives the values that the browser offers."""
 
@@ -46,12 +49,19 @@ class Inline(Suggesting):
     def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
         return 0 if obj else self.extra
 
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        # In a table, only the column's heading names a field.
+        if field := super().formfield_for_dbfield(db_field, request, **kwargs):
+            field.widget.attrs["aria-label"] = field.label
+        return field
+
 
 class Screen(Suggesting, ModelAdmin):
     change_form_template: Any = "kit/change_form.html"
     change_list_template: Any = "kit/change_list.html"
     list_per_page = 50
-    show_full_result_count = False
+    show_add_link = False
+    show_facets = admin.ShowFacets.NEVER
     warn_unsaved_form = True
     when_empty = ""
     """What to do next, shown while the list has no rows."""
@@ -63,6 +73,8 @@ class Screen(Suggesting, ModelAdmin):
     """A method that gives a row's address, where it has a page of its own in place of a form."""
     add_page = ""
     """The name of the URL that adds a row, where that is not the admin's form."""
+    import_kind = ""
+    """The kind of file that fills the list."""
 
     def get_urls(self) -> list[URLPattern]:
         app, model = self.opts.app_label, self.opts.model_name
@@ -73,11 +85,12 @@ class Screen(Suggesting, ModelAdmin):
         allowed = bool(self.button_permission) and request.user.has_perm(self.button_permission)
         return [*self.list_display, *["button"] * allowed]
 
-    def get_changelist_instance(self, request: HttpRequest) -> Any:
-        listing = super().get_changelist_instance(request)
-        # Counting the unfiltered table is spared, and Unfold would take that for a filter.
-        listing.full_result_count = listing.result_count
-        return listing
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        title = menu.title_of(request.path) or capfirst(self.opts.verbose_name_plural)
+        return super().changelist_view(request, {"title": title})
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
+        return Listing
 
     def export_view(self, request: HttpRequest) -> HttpResponseBase:
         """The list as it is searched, filtered and sorted, on all its pages."""

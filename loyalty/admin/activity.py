@@ -28,6 +28,7 @@ class MemberScreen(ReadOnlyScreen):
     search_fields = ["key", "name"]
     ordering = ["key"]
     actions = None
+    import_kind = "loyalty-members"
     when_empty = "There are no members. Import a file of them, or let a transaction enrol one."
     points = number("balance", "Balance")
 
@@ -64,6 +65,7 @@ class TransactionScreen(MemberRowScreen):
     button_permission = "loyalty.retry_transaction"
     list_before_template = "loyalty/transaction_tools.html"
     add_page = "new_transaction"
+    import_kind = "loyalty-transactions"
     when_empty = "There are no transactions. Add one, import a file, or send them to the API."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Transaction]:

@@ -71,6 +71,7 @@ class AssignmentScreen(LargeScreen):
     ordering = ["-urgency", "deadline", "pk"]
     selections = {name: label for name, (label, _) in SELECTIONS.items()}
     add_page = "new_sla_assignment"
+    import_kind = "sla-assignments"
     when_empty = "No assignment is open. Add one here, import a file, or send one to the API."
 
     def has_add_permission(self, request: HttpRequest) -> bool:

@@ -9,6 +9,7 @@ from django.template.response import TemplateResponse
 from django.views.decorators.http import require_POST
 
 from console.kit.forms import style
+from console.kit.listing import COUNT_ALL, MOST_COUNTED
 from console.kit.pages import page, posted_key, render, user_of
 from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine import charts, control, summary, takeover
@@ -16,7 +17,7 @@ from splitter.engine.forms import PaceForm
 from splitter.engine.models import Attempt, Run, Server
 from splitter.engine.start import distribute_data
 from splitter.engine.states import Priority
-from splitter.engine.tables import EventTable, FailureTable, TaskTable
+from splitter.engine.tables import EventTable, FailureTable, TaskTable, size_of
 
 SHOWN = 12
 
@@ -33,7 +34,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
         request,
         "engine/run.html",
         f"{run}: {run.title}",
-        pace_form=style(PaceForm(initial=pace)),
+        pace_form=style(PaceForm(initial=pace, unit=run.component.unit)),
         request_json=json.dumps(run.request_data, indent=2, ensure_ascii=False),
         **context,
     )
@@ -69,9 +70,11 @@ def run_again(request: HttpRequest, pk: int) -> HttpResponse:
     run.component.authorize(wanted, user_of(request), saved=job is not None)
     if request.method == "POST":
         return redirect(distribute_data(wanted, user_of(request), posted_key(request), job))
-    exact = not (run.purged or run.takes_over_id)
-    repeats = run.component.repeats(run) if exact else None
-    return render(request, "engine/run_again.html", f"Run {pk} again?", run=run, repeats=repeats)
+    countable = not (run.purged or run.takes_over_id)
+    counted = countable and (run.total <= MOST_COUNTED or COUNT_ALL in request.GET)
+    repeats = run.component.repeats(run) if counted else None
+    context = {"run": run, "repeats": repeats, "can_count": countable and not counted}
+    return render(request, "engine/run_again.html", f"Run {pk} again?", **context)
 
 
 @page("engine.drain_server")
@@ -89,6 +92,7 @@ def _live_context(run: Run) -> dict[str, Any]:
         "step": run.steps.defer("context").last(),
         "rate": rate and round(rate),
         "left": left,
+        "size": size_of(run),
         "notes": summary.notes(run),
         "counters": run.counters(),
         "actions": control.allowed_actions(run),
@@ -98,7 +102,7 @@ def _live_context(run: Run) -> dict[str, Any]:
         .first(),
         "lanes": charts.timeline(run),
         "throughput": charts.throughput(run),
-        "tasks": TaskTable(tasks[:200], empty_text="No rows have been dealt to tasks."),
+        "tasks": TaskTable(tasks[:200], empty_text="Nothing has been dealt to tasks."),
         "events": EventTable(run.events.reverse()[:SHOWN], empty_text="The log was purged."),
         "failures": FailureTable(run.failures.all()[:SHOWN]),
         "failure_count": run.failures.count(),

@@ -91,6 +91,7 @@ class OrderScreen(ReadOnlyScreen):
     ordering = ["-pk"]
     actions = None
     status = status()
+    import_kind = "history-orders"
     when_empty = "There are no orders. Import a file of history orders."
 
     def page_of(self, order: Order) -> str:

@@ -2,7 +2,8 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet, TextField
+from django.db.models import F, Q, QuerySet, TextField
+from django.db.models.functions import Collate
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -12,7 +13,7 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 
 from console.kit.audit import log_action
 from console.kit.files.export import Export, plain
-from console.kit.screens import LargeScreen
+from console.kit.screens import Inline, LargeScreen
 from splitter.records.kinds import export_records
 from splitter.records.models import Attribute, Record, StagedRow
 
@@ -20,7 +21,7 @@ panels: list[Callable[[HttpRequest, Record], SafeString]] = []
 """What the areas above this one show on a record's page."""
 
 
-class AttributeInline(TabularInline):
+class AttributeInline(Inline, TabularInline):
     model = Attribute
     fields = ["name", "type"]
     extra = 0
@@ -31,17 +32,28 @@ class AttributeInline(TabularInline):
 class RecordScreen(LargeScreen):
     list_display = ["key", "object_type", "name", "locked", "summary"]
     list_filter = ["object_type", "locked"]
-    search_fields = ["key__exact", "name"]
+    list_select_related: list[str] = []
+    search_fields = ["name"]
     search_help_text = "A whole id, or part of a name"
-    ordering = ["pk"]
+    ordering = ["object_type_id", "key"]
+    sortable_by = ["key", "name", "locked"]
     fields = ["object_type", "key", "name", "locked", "values"]
     readonly_fields = ["object_type", "key", "values"]
     formfield_overrides = {TextField: {"widget": UnfoldAdminTextInputWidget}}
     change_form_outer_after_template = "records/panels.html"
-    when_empty = "There are no records. They come from a file: see Imports."
+    import_kind = "records"
+    when_empty = "There are no records. Import a file of them."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Record]:
-        return Record.objects.prefetch_related("object_type__attributes")
+        return Record.objects.prefetch_related("object_type__attributes").order_by("pk")
+
+    def get_search_results(self, request: HttpRequest, rows: QuerySet[Any], term: str) -> Any:
+        if not (words := term.split()):
+            return rows, False
+        # Folding only the ASCII letters halves the time of a search that has no others.
+        name = Collate("name", "C") if term.isascii() else F("name")
+        named = Q(*(Q(searched__icontains=word) for word in words))
+        return rows.alias(searched=name).filter(Q(key=term.strip()) | named), False
 
     def export(self, rows: QuerySet[Any]) -> Export:
         return export_records(rows.prefetch_related(None))
@@ -62,7 +74,7 @@ class RecordScreen(LargeScreen):
 
     @admin.display(description="Attributes")
     def summary(self, record: Record) -> str:
-        return Truncator(", ".join(f"{name} {value}" for name, value in _values(record))).chars(90)
+        return Truncator(", ".join(f"{name}: {value}" for name, value in _values(record))).chars(90)
 
     @admin.display(description="Attributes")
     def values(self, record: Record) -> str:
@@ -82,6 +94,7 @@ class StagedRowScreen(LargeScreen):
     list_display_links = None
     list_filter = ["request_id", "object_type"]
     search_fields = ["request_id__exact", "key__exact"]
+    import_kind = "staged-rows"
     when_empty = (
         "Nothing is staged. Import a file of staged rows, or insert into the table staged_row, "
         "then start Distribute Data in read mode."

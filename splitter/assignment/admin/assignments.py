@@ -30,11 +30,16 @@ def _why(request: HttpRequest, record: Record) -> SafeString:
 panels.append(_why)
 
 
+# An index serves this order, with or without a filter on the object type.
+BY_RECORD = ["record__object_type_id", "record__key"]
+
+
 class RecordRowScreen(ReadOnlyScreen):
+    list_select_related: list[str] = []
+
     def page_of(self, row: Assignment | Change) -> str:
         return reverse("admin:records_record_change", args=[row.record_id])
 
-    @admin.display(ordering="record__object_type__name")
     def object_type(self, row: Assignment | Change) -> str:
         return row.record.object_type.name
 
@@ -47,11 +52,12 @@ class AssignmentScreen(RecordRowScreen):
     list_filter = ["record__object_type", "person", "primary", "manual"]
     search_fields = ["record__key"]
     search_help_text = "The whole id of a record or a person"
-    ordering = ["pk"]
+    ordering = BY_RECORD
+    import_kind = "assignments"
     when_empty = "Nothing is assigned. Add rules, then start Distribute Data."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Assignment]:
-        return Assignment.objects.prefetch_related("record__object_type", "person")
+        return Assignment.objects.prefetch_related("record__object_type", "person").order_by("pk")
 
     def get_search_results(self, request: HttpRequest, rows: QuerySet[Any], term: str) -> Any:
         if not (term := term.strip()):
@@ -84,14 +90,19 @@ class PersonFilter(admin.SimpleListFilter):
 @admin.register(Change)
 class ChangeScreen(RecordRowScreen):
     list_display = ["record", "object_type", "run_id", "was", "becomes"]
-    list_filter = [PersonFilter, "record__object_type"]
     search_fields = ["record__key__exact"]
     search_help_text = "The whole id of a record"
-    ordering = ["run_id", "record_id"]
     when_empty = "No record has changed."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Change]:
-        return Change.objects.select_related("record__object_type")
+        return Change.objects.prefetch_related("record__object_type").order_by("pk")
+
+    def get_ordering(self, request: HttpRequest) -> list[str]:
+        return BY_RECORD if "run" in request.GET else ["run_id", "record_id"]
+
+    def get_list_filter(self, request: HttpRequest) -> Any:
+        """Only within a run does an index lead from a record to its change."""
+        return [PersonFilter, *["record__object_type"] * ("run" in request.GET)]
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         listing = super().get_changelist_instance(request)
@@ -101,7 +112,7 @@ class ChangeScreen(RecordRowScreen):
         return listing
 
     def export(self, rows: QuerySet[Any]) -> Export:
-        return export_changes(rows)
+        return export_changes(rows.prefetch_related(None))
 
     @admin.display(description="Before")
     def was(self, change: Any) -> str:

@@ -20,6 +20,7 @@ class PersonScreen(Screen):
     list_filter = [("max_load", admin.EmptyFieldListFilter)]
     search_fields = ["key", "name", "skills"]
     ordering = ["key"]
+    import_kind = "people"
     when_empty = "There are no people. Add one, or import a file of them."
     load = number("load", "Load")
 

@@ -1,20 +1,32 @@
 """What every list and form promises, checked on all of them with hostile names."""
 
-import pytest
 from auditlog.models import LogEntry
 from django.contrib import admin
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
-from django.utils.html import escape
+from django.utils.html import escape, strip_tags
 
+from console.kit import listing
+from console.site import demo
+from splitter.assignment import demo as sales
 from splitter.assignment.models import Person
 from splitter.engine.models import Configuration, Run, Server
 from splitter.records.models import ObjectType, Record
+from splitter.statement.models import Contact
 from tests.splitter.assignment.support import assign, rule, set_up
-from tests.support.work import add_items, add_one, add_server, assert_invariants, configure
+from tests.support.work import add_items, add_one, add_server, assert_invariants, configure, load
 
 MARKUP = "=<img src=x onerror=alert(1)>"
+AREA_CARDS = [
+    "Assignment",
+    "SQL jobs",
+    "History Mass Sync",
+    "Planning",
+    "Loyalty",
+    "Service levels",
+]
+BASE_CARDS = ["Notifications", "Schedules"]
 SCREENS = {str(model._meta): screen for model, screen in admin.site._registry.items()}
 
 
@@ -33,34 +45,39 @@ def url(screen, view, *arguments):
     return reverse(f"admin:{screen.opts.app_label}_{screen.opts.model_name}_{view}", args=arguments)
 
 
-@pytest.mark.parametrize("screen", SCREENS.values(), ids=SCREENS)
-def test_a_list_searches_sorts_exports_and_keeps_text_as_text(screen, administrator):
+def test_every_list_searches_sorts_exports_and_keeps_text_as_text(administrator):
     def show(address):
         response = administrator.get(address, follow=True)
-        assert response.status_code == 200 and b"<img src=x" not in response.getvalue()
+        assert response.status_code == 200 and b"<img src=x" not in response.getvalue(), address
         return response
 
     def queries():
-        with CaptureQueriesContext(connection) as captured:
-            show(url(screen, "changelist"))
-        return len(captured)
+        counts = {}
+        for name, screen in SCREENS.items():
+            with CaptureQueriesContext(connection) as captured:
+                show(url(screen, "changelist"))
+            counts[name] = len(captured)
+        return counts
 
-    if not screen.model.objects.exists():
-        assert escape(screen.when_empty) in show(url(screen, "changelist")).text
+    for screen in SCREENS.values():
+        if not screen.model.objects.exists():
+            assert escape(screen.when_empty) in show(url(screen, "changelist")).text
     fill(2)
     few = queries()
     fill(5)
     assert queries() == few
-    for place in range(len(screen.list_display) + 1):
-        assert not show(url(screen, "changelist") + f"?o=-{place}").redirect_chain
-    show(url(screen, "changelist") + "?_facets=True")
-    assert administrator.get(url(screen, "changelist") + "?q=%00").status_code == 400
-    assert "Nothing matches" in show(url(screen, "changelist") + "?q=nothing'%25").text
-    lines = administrator.get(url(screen, "export") + "?format=csv").getvalue().splitlines()
-    assert len(lines) > min(screen.model.objects.count(), 1) and b",=" not in b"".join(lines)
-    assert administrator.get(url(screen, "export") + "?format=xlsx").getvalue()[:2] == b"PK"
-    if row := screen.model.objects.last():
-        show(url(screen, "change", row.pk))
+    for name, screen in SCREENS.items():
+        address, export = url(screen, "changelist"), url(screen, "export")
+        for place in range(len(screen.list_display) + 1):
+            assert not show(f"{address}?o=-{place}").redirect_chain, name
+        assert administrator.get(f"{address}?q=%00").status_code == 400
+        assert "Nothing matches" in show(f"{address}?q=nothing'%25").text, name
+        lines = administrator.get(f"{export}?format=csv").getvalue().splitlines()
+        assert len(lines) > min(screen.model.objects.count(), 1), name
+        assert b",=" not in b"".join(lines), name
+        assert administrator.get(f"{export}?format=xlsx").getvalue()[:2] == b"PK", name
+        if row := screen.model.objects.last():
+            show(url(screen, "change", row.pk))
 
 
 def test_a_viewer_can_open_every_form(client_in):
@@ -77,6 +94,45 @@ def test_an_export_is_of_the_list_as_it_is_searched(administrator):
         administrator.get("/assignment/person/export/?q=1)>2&format=csv").getvalue().splitlines()
     )
     assert lines[1:] == [f"'{MARKUP}2,,".encode()]
+
+
+def test_a_long_list_pages_in_order_and_is_counted_on_request(administrator, monkeypatch):
+    monkeypatch.setattr(listing, "FEW", 10)
+    monkeypatch.setattr(listing, "MOST_COUNTED", 60)
+    names = "\n".join(f"{n:03},{'Öl' if n % 2 else 'Oil'} well" for n in range(130))
+    load("records", f"id,name\n{names}", set={"object_type": "Thing"})
+
+    def show(query):
+        response = administrator.get(f"/records/record/?{query}")
+        footer = response.text.partition('aria-label="Pages">')[2].partition("</nav>")[0]
+        keys = [each.key for each in response.context["cl"].result_list]
+        return keys[0], keys[-1], " ".join(strip_tags(footer).split())
+
+    assert show("") == ("000", "049", "60+ records Count them Page 1 Next")
+    assert "Select all 60+ records" in administrator.get("/records/record/").text
+    assert show("p=2&o=-1") == ("079", "030", "100+ records Count them Previous Page 2 Next")
+    assert show("p=3") == ("100", "129", "130 records Previous Page 3 of 3")
+    assert "<p>130 records</p>" in administrator.get("/records/record/?_count=1").text
+    assert show("q=WELL+öL")[:2] == ("001", "099") and show("q=oIL")[:2] == ("000", "098")
+    assert show("q=007") == ("007", "007", "1 record")
+    for page in (0, 4, 10**30):
+        assert administrator.get(f"/records/record/?p={page}").status_code == 302
+
+
+def test_the_dashboard_has_a_card_and_a_story_for_each_area(administrator, monkeypatch):
+    assert [card.title for card in administrator.get("/").context["cards"]] == BASE_CARDS
+    monkeypatch.setenv("LOADSPLITTER_SOURCE_SAMPLE", "")
+    monkeypatch.setattr(sales, "COUNTS", {"Account": 10, "Contact": 10})
+    demo.offer_source()
+    demo.load_once(print)
+    cards = administrator.get("/").context["cards"]
+    assert [card.title for card in cards] == [*AREA_CARDS, *BASE_CARDS]
+    assert [card.title for card in cards if not card.story] == ["Notifications"]
+
+    server = add_server("a")
+    failed = {"state": "failed", "tested_at": server.started_at, "instance": server.instance}
+    Contact.objects.create(source="shop", server="a", **failed)
+    assert "source shop failed its last test on server a" in administrator.get("/").text
 
 
 def test_an_empty_installation_shows_first_steps(administrator):

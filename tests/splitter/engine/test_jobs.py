@@ -91,15 +91,18 @@ def test_editing_a_job_keeps_a_type_that_is_yet_to_be_imported(administrator):
     assert Job.objects.get(name="Renamed").request.object_types == job.request.object_types
 
 
-def test_run_again_first_says_how_many_rows_it_would_repeat(client_in):
+def test_run_again_first_says_how_many_rows_it_would_repeat(client_in, monkeypatch):
     set_up("id,n\n1,1\n2,2\n3,3", rule("R", "a"))
     run = assign(where="n > 1")
     load("records", "id,n\n1,9\n2,0", set={"object_type": "Thing"})
     operator, url = client_in("Operator"), f"/runs/{run.pk}/again/"
     assert (
-        f"1 of the 2 rows that run {run.pk} did would be done a second time"
+        f"1 of the 2 records that run {run.pk} did would be done a second time"
         in operator.get(url).text
     )
+    monkeypatch.setattr("splitter.engine.views.MOST_COUNTED", 1)
+    assert "Up to that many" in operator.get(url).text
+    assert "1 of the 2 records" in operator.get(f"{url}?_count=1").text
     assert Run.objects.count() == 1
     operator.post(url, {"token": "t"}), operator.post(url, {"token": "t"})
     assert [each.request for each in Run.objects.all()] == [run.request] * 2

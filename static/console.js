@@ -77,22 +77,23 @@
 
   // Unfold and Select2 make controls that only a mouse can use, or that have no name.
   function completeControls() {
-    for (const each of document.querySelectorAll("[x-on\\:click]:not(button, [href], [role], :empty)")) {
-      if (each.querySelector("a, input")) continue;
+    for (const each of document.querySelectorAll("[x-on\\:click]:not(button, [href], [role], :empty, :has(a, input))")) {
       Object.assign(each, { role: "button", tabIndex: 0 });
-      each.addEventListener("keydown", (event) => {
-        if (event.key !== "Enter" && event.key !== " ") return;
-        event.preventDefault();
-        each.click();
-      });
     }
-    for (const each of document.querySelectorAll("select + .select2 [role]")) {
+    for (const each of document.querySelectorAll("select + .select2 :is([role=combobox], [role=textbox])")) {
       each.ariaLabel = each.closest(".select2").previousElementSibling.ariaLabel;
       each.removeAttribute("aria-labelledby");
     }
   }
-  addEventListener("load", completeControls);
-  addEventListener("formset:added", () => setTimeout(completeControls));
+  addEventListener("DOMContentLoaded", () => {
+    completeControls();
+    new MutationObserver(completeControls).observe(document.body, { childList: true, subtree: true });
+  });
+  addEventListener("keydown", (event) => {
+    if (!["Enter", " "].includes(event.key) || !event.target.matches?.("[x-on\\:click][role=button]")) return;
+    event.preventDefault();
+    event.target.click();
+  });
 
   htmx.config.timeout = 15000;
   htmx.config.defaultSettleDelay = 0;

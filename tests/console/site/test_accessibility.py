@@ -39,7 +39,7 @@ def test_a_page_of_each_kind(page):
 
     page.goto("/records/record/")
     page.get_by_role("button", name="Filters").press("Enter")
-    expect(page.get_by_text("By object type")).to_be_visible()
+    expect(page.get_by_text("By locked")).to_be_visible()
     page.keyboard.press("Escape")
     page.get_by_role("button", name="Menu").press("Enter")
     page.locator(".ls-menu summary", has_text="Loyalty").press("Enter")

@@ -96,8 +96,11 @@ class MappingForm(forms.Form):
             self.fields[f"map-{name}"] = forms.ChoiceField(required=False, choices=columns)
             self.fields[f"set-{name}"] = forms.CharField(required=False)
             self.fields[f"map-{name}"].widget.attrs["aria-label"] = f"Column for {name}"
-            self.fields[f"set-{name}"].widget.attrs["aria-label"] = f"One value for {name}"
-            self.fields[f"set-{name}"].widget.attrs["list"] = f"names-{name}"
+            self.fields[f"set-{name}"].widget.attrs |= {
+                "aria-label": f"One value for {name}",
+                "placeholder": "Or one value",
+                "list": f"names-{name}",
+            }
             if data.get(f"map-{name}") not in headings:
                 guess = "" if data.get(f"set-{name}") else by_name.get(fold(name), "")
                 self.data[f"map-{name}"] = guess

@@ -113,7 +113,10 @@ class Component:
         return self.label or self.name
 
     def default_configuration(self, frozen: dict[str, Any]) -> str:
-        """For a request that names none. Blank leaves it to the installation's default."""
+        """For a request that names none. Blank leaves it to the installation's default.
+
+        A form that has no request yet asks with an empty `frozen`.
+        """
         return ""
 
     def needs(self, frozen: dict[str, Any]) -> list[str]:

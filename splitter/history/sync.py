@@ -57,7 +57,7 @@ class Sync(OrderComponent):
         return f"{self.label}: {frozen['criteria']}"
 
     def default_configuration(self, frozen: dict[str, Any]) -> str:
-        return frozen["configuration"] or ""
+        return frozen.get("configuration") or ""
 
     def next_step(self, run: Run) -> Selection | None:
         scope, sizes = Scope(**run.frozen["scope"]), Sizes(**run.frozen["sizes"])

@@ -21,7 +21,8 @@ STAGING = ["mode", "request_id"]
 
 class RequestForm(PaceForm):
     configuration = forms.ChoiceField(
-        required=False, help_text="Says which servers take part. Default: the default one."
+        required=False,
+        help_text="Says which servers take part. Default: the component's, else the default one.",
     )
     mode = forms.ChoiceField(
         required=False,
@@ -80,6 +81,9 @@ class RequestEditor:
         if not component.takes_object_types:
             for name in STAGING:
                 del self.form.fields[name]
+        if default := component.default_configuration({}):
+            field: Any = self.form.fields["configuration"]
+            field.choices = [("", f"The default ({default})"), *field.choices[1:]]
         own = set(getattr(component, "object_type_parameters", ()))
         shared = {
             **(like.object_types[0].parameters if like.object_types else {}),

@@ -149,6 +149,15 @@ def test_packages_go_to_the_planning_configuration_whatever_its_threshold():
         work(run)
 
 
+def test_the_form_names_the_configuration_that_a_blank_stands_for(administrator):
+    configure("Planning", a=1)
+    configure("Other", a=1)
+    assert "The default (Other)" in administrator.get("/distribute/?component=planning").text
+    CONFIGURATION.set("Planning")
+    assert "The default (Planning)" in administrator.get("/distribute/?component=planning").text
+    assert "The default (Other)" in administrator.get("/distribute/?component=loyalty").text
+
+
 def test_a_job_in_a_chain_with_its_variant_and_its_own_packaging():
     set_up("a,1,x,1 b,1,x,1")
     define(({"type": "revalue", "percent": {"amount": "$p"}}, {}))

@@ -7,14 +7,14 @@ from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 
 from console.kit.forms import PairsField
-from console.kit.refusal import Refusal, Unconfirmed, some
+from console.kit.refusal import Refusal, some
 from console.kit.section import within
 from splitter.engine import progress
 from splitter.engine.component import Component, Result, Selection, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
-from splitter.planning import freezing, locking, packages
+from splitter.planning import freezing, locking, packages, succession
 from splitter.planning.execution import execute
 from splitter.planning.fields import NameField, TermsField
 from splitter.planning.filters import exactly
@@ -22,8 +22,6 @@ from splitter.planning.models import Release, Sequence, Variant
 from splitter.planning.models.locks import operations
 from splitter.planning.packaging import AUTOMATIC, Packaging
 from splitter.planning.preferences import CONFIGURATION
-
-WHOLE = "Whole sequence"
 
 
 class SequenceParameters(forms.Form):
@@ -91,21 +89,21 @@ class ExecuteSequence(Component):
             run.note(doubt)
         if run.takes_over:
             accepted = self.parameters(run.request.parameters)["accept_changed_data"]
-            _take_over(run, run.takes_over, accepted)
+            succession.check(run, run.takes_over, accepted)
 
     def reopen(self, run: Run, confirmed: bool, user: User | None) -> None:
         _require_owner(run, user)
         locking.take_again(run, confirmed)
 
     def next_step(self, run: Run) -> Selection | None:
-        place, labels = run.steps.count(), _labels(run)
+        place, labels = run.steps.count(), freezing.labels(run.frozen)
         if place == len(labels):
             return None
         if run.tasks.filter(failed__gt=0).exists():
             run.log(f"{labels[place]} does not start, because a package has failed.")
             return None
         with within(labels[place]):
-            context = _inherited(run, labels[place]) or self._cut(run, place)
+            context = succession.inherited(run, labels[place]) or self._cut(run, place)
         keys = Keys.cut(range(1, len(context["packages"]) + 1), 1)
         return Selection(
             labels[place], keys, context, chunk_size=1, split="by keys", of=len(labels)
@@ -142,44 +140,9 @@ class ExecuteSequence(Component):
         how = Packaging(**run.frozen["steps"][place]["packaging"])
         context = packages.cut(operations(run.frozen)[place], how)
         if how.type == AUTOMATIC and not context["characteristic"]:
-            run.note(f"{_labels(run)[place]} is one subjob: no characteristic is permitted.")
+            label = freezing.labels(run.frozen)[place]
+            run.note(f"{label} is one subjob: no characteristic is permitted.")
         return context
-
-
-def _labels(run: Run) -> list[str]:
-    return [WHOLE] if run.frozen["whole"] else [step["label"] for step in run.frozen["steps"]]
-
-
-def _take_over(run: Run, earlier: Run, accepted: bool) -> None:
-    if _outline(run) != _outline(earlier):
-        raise Refusal(
-            f"To take over run {earlier.pk}, the steps, their cubes and filters, and the "
-            "characteristics that they may be packaged by must be the same.",
-            "take_over",
-        )
-    try:
-        locking.require_unchanged(run, earlier, accepted)
-    except Unconfirmed as question:
-        advice = "To take it over all the same, turn on the parameter accept_changed_data."
-        raise Refusal(f"{question} {advice}", "accept_changed_data") from question
-
-
-def _outline(run: Run) -> list[object]:
-    steps = [
-        ([cube.id for cube in each.level.cubes], each.filter, each.function.obstacles(each.level))
-        for each in operations(run.frozen)
-    ]
-    return [_labels(run), steps]
-
-
-def _inherited(run: Run, label: str) -> dict[str, Any] | None:
-    """A run that takes over is left package numbers, which must stand for the same values."""
-    earlier = run.takes_over
-    while earlier:
-        if step := earlier.steps.filter(label=label[:200]).first():
-            return step.context
-        earlier = earlier.takes_over
-    return None
 
 
 def _require_owner(run: Run, user: User | None) -> None:

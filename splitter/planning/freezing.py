@@ -38,6 +38,10 @@ def freeze(parameters: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def labels(frozen: dict[str, Any]) -> list[str]:
+    return ["Whole sequence"] if frozen["whole"] else [step["label"] for step in frozen["steps"]]
+
+
 def doubts(frozen: dict[str, Any]) -> Iterator[str]:
     """A misspelt value selects nothing, and the run would succeed without a word."""
     for step, operation in zip(frozen["steps"], operations(frozen), strict=True):

@@ -2,28 +2,26 @@
 
 import json
 import os
-import signal
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import psycopg
 import pytest
 from django.db import connection
 
-import tests.sla.actions  # noqa: F401
 from console.kit import sql
 from console.kit.models import Notification
 from console.kit.refusal import Refusal
 from sla import changes
 from sla.models import Event, Interval
+from tests.sla import node
 from tests.sla.support import GOAL, add, fired, get, interval, level, prefer
 from tests.support.cluster import MANAGE, eventually
+from tests.support.forking import context
 from tests.support.work import assert_invariants, values
 
 pytestmark = pytest.mark.django_db(transaction=True)
-
-MODULES = {"LOADSPLITTER_MODULES": "tests.sla.actions"}
 
 
 @contextmanager
@@ -34,20 +32,34 @@ def other_transaction():
 
 
 @pytest.fixture
-def agents():
+def agents(tmp_path):
     started = []
 
-    def start(*names, **env):
+    def start(*names):
         for name in names:
-            command = [*MANAGE, "sla_agent", "--json", "--node", name]
-            environment = {**os.environ, **MODULES, **env}
-            started.append(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE))
+            started.append(context.Process(target=node.serve, args=[name, tmp_path / name]))
+            started[-1].start()
         return started[-len(names) :]
 
     yield start
     for process in started:
-        with process:
-            process.kill()
+        process.kill()
+        process.join()
+
+
+@pytest.fixture
+def victim():
+    """Started as a user would start it. It stalls in its action."""
+    env = {**os.environ, "LOADSPLITTER_MODULES": "tests.sla.actions", "STALL": "1"}
+    with ExitStack() as stack:
+
+        def start():
+            command = [*MANAGE, "sla_agent", "--node", "victim"]
+            process = stack.enter_context(subprocess.Popen(command, env=env))
+            stack.callback(process.kill)
+            return process
+
+        yield start
 
 
 def nodes():
@@ -58,16 +70,16 @@ def sessions(condition):
     return sql.fetch(f"SELECT pid FROM pg_stat_activity WHERE {condition}")
 
 
-def test_five_agents_one_killed_in_the_event_fire_it_once(agents):
+def test_five_agents_one_killed_in_the_event_fire_it_once(agents, victim, tmp_path):
     level(goal={**GOAL, "action": "count"})
     prefer(SLAAgentInterval=1, SLAActionTimeout=600)
     add()
-    (victim,) = agents("victim", STALL="1")
+    stalling = victim()
     eventually(lambda: sessions("query = 'SELECT ''stalled'''"))
     survivors = agents(*"abcd")
     eventually(lambda: nodes() == set("abcd"))
     assert (get().urgency, Event.objects.count(), Notification.objects.count()) == (10, 0, 0)
-    victim.kill()
+    stalling.kill()
     eventually(Event.objects.exists)
     assert (get().urgency, Event.objects.count(), Notification.objects.count()) == (30, 1, 1)
     assert values() == {1: 1}
@@ -77,8 +89,10 @@ def test_five_agents_one_killed_in_the_event_fire_it_once(agents):
     add(120, hours=100, level="Many", prefix="M")
     eventually(lambda: Event.objects.count() >= 601, every=0.1)
     for process in survivors:
-        process.send_signal(signal.SIGTERM)
-    assert sum(json.loads(each.communicate()[0])["processed"] for each in survivors) == 601
+        process.terminate()
+    for process in survivors:
+        process.join()
+    assert sum(json.loads((tmp_path / name).read_text())["processed"] for name in "abcd") == 601
     assert Notification.objects.count() == 601
     assert_invariants()
 

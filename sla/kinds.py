@@ -8,6 +8,7 @@ from console.kit.files.export import Export
 from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
 from console.kit.refusal import some
+from console.kit.wording import counted
 from sla import changes, loading
 from sla.case import YEARS, outcome
 from sla.models import Assignment, Event, ServiceLevel
@@ -83,7 +84,7 @@ class Assignments(Kind):
             + advise(command=" (--record-overdue).", screen=".")
         )
         events = "1 event is" if tally.overdue == 1 else f"{tally.overdue:,} events are"
-        holders = f"{tally.behind:,} open assignment{'s' * (tally.behind != 1)}"
+        holders = counted(tally.behind, "open assignment")
         return f"{events} already overdue, on {holders}. {fate}"
 
 

@@ -12,6 +12,7 @@ from console.kit.columns import link, number, row_button
 from console.kit.files.export import Export
 from console.kit.pages import user_of
 from console.kit.screens import ReadOnlyScreen, confirm_deletion
+from console.kit.wording import counted
 from loyalty import rejections
 from loyalty.components import Engine
 from loyalty.kinds import export_members, export_transactions
@@ -105,7 +106,7 @@ class TransactionScreen(MemberRowScreen):
     def discard(self, request: HttpRequest, rows: QuerySet[Transaction]) -> HttpResponse | None:
         if "confirmed" not in request.POST:
             count = rows.exclude(status=Transaction.State.PROCESSED).count()
-            what = f"{count:,} pending or rejected transaction{'s' * (count != 1)}"
+            what = counted(count, "pending or rejected transaction")
             return confirm_deletion(request, what)
         count = rejections.discard(rows)
         log_action(Transaction(pk=0), "Discard", transactions=(count, 0))

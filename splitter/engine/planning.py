@@ -4,6 +4,7 @@ from django.db import transaction
 from django.db.models import F, Sum
 from django.db.models.functions import Now
 
+from console.kit.wording import counted
 from splitter.engine import claims, queues
 from splitter.engine.models import Attempt, Event, Run
 from splitter.engine.signals import run_ended
@@ -29,10 +30,8 @@ def plan(attempt: Attempt) -> None:
         return
     total = sum(task.planned for task in tasks)
     Run.objects.filter(pk=run.pk).update(total=F("total") + total)
-    plural = "s" * (len(tasks) != 1)
-    run.log(
-        f"{selection.label}: {total:,} selected, {len(tasks)} task{plural}.", server=attempt.server
-    )
+    split = f"{total:,} selected, {counted(len(tasks), 'task')}"
+    run.log(f"{selection.label}: {split}.", server=attempt.server)
     if tasks and run.state == RunState.PLANNING:
         run.move(RunState.QUEUED)
     queues.wake_on_commit(task.server for task in tasks)

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 
 from console.kit import sql
 from console.kit.refusal import Refusal, some
+from console.kit.wording import counted
 from splitter.engine import progress
 from splitter.engine.component import Result, Selection
 from splitter.engine.keys import Keys
@@ -104,13 +105,14 @@ def obstacle(enterprise: str, index: Index) -> str:
     if pending := sum(row.pending for row in rows):
         where = some([row.month for row in rows if row.pending], 6)
         return (
-            f"{enterprise} has {_orders(pending)} not indexed, in {where}. Sync those months, "
+            f"{enterprise} has {counted(pending, 'order')} not indexed, in {where}. Sync those months, "
             "and correct or waive any exceptions, first."
         )
     coverage.add_indexed(rows, index.count_by_month(enterprise))
     if lost := sum(row.lost for row in rows):
         where = some([row.month for row in rows if row.lost], 6)
-        return f"The index lacks {_orders(lost)} that it had acknowledged, in {where}. {REBUILD}"
+        orders = counted(lost, "order")
+        return f"The index lacks {orders} that it had acknowledged, in {where}. {REBUILD}"
     return ""
 
 
@@ -133,7 +135,3 @@ def _require_held(index: Index, orders: QuerySet[Order]) -> None:
         raise Refusal(
             f"The index does not hold what was staged, such as {', '.join(lacking)}. {REBUILD}"
         )
-
-
-def _orders(count: int) -> str:
-    return f"{count:,} order{'s' * (count != 1)}"

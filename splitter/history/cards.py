@@ -2,6 +2,7 @@ from django.contrib.auth.models import User
 from django.urls import reverse
 
 from console.kit.card import Card
+from console.kit.wording import counted
 from splitter.history.models import IndexException, SavedIndex, SyncCriteria
 
 
@@ -17,7 +18,7 @@ def cards(user: User) -> list[Card]:
         "Indexes": SavedIndex.objects.count(),
         "Open exceptions": failed,
     }
-    problems = [f"{failed:,} history order{'s' * (failed != 1)} could not be indexed."]
+    problems = [f"{counted(failed, 'history order')} could not be indexed."]
     screen = "indexexception" if failed else "synccriteria"
     url = reverse(f"admin:history_{screen}_changelist")
     return [Card("History Mass Sync", url, figures, problems * bool(failed))]

@@ -3,6 +3,7 @@ from django.db.models import QuerySet
 
 from console.kit.audit import log_action
 from console.kit.refusal import some
+from console.kit.wording import counted
 from splitter.history.models import IndexException
 
 
@@ -14,4 +15,4 @@ def set_waived(exceptions: QuerySet[IndexException], waived: bool) -> str:
     count = changing.update(waived=waived)
     if first:
         log_action(first, "Waive" if waived else "Reopen", orders=("", some(ids, 100)))
-    return f"{'Waived' if waived else 'Reopened'} {count:,} exception{'s' * (count != 1)}."
+    return f"{'Waived' if waived else 'Reopened'} {counted(count, 'exception')}."

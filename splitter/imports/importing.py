@@ -11,6 +11,7 @@ from django.db import transaction
 from console.kit.files.advice import option
 from console.kit.files.table import BadRow, Batch, Table
 from console.kit.refusal import Refusal
+from console.kit.wording import counted
 from splitter.imports import columns as matching
 from splitter.imports.conversion import Converter, settle
 from splitter.imports.kind import Kind
@@ -128,7 +129,7 @@ def _require_tolerable(bad: list[BadRow], options: Options) -> None:
     too_many = len(bad) > MAX_BAD_ROWS
     if bad and (too_many or not options.skip_bad_rows):
         lines = len({row.line for row in bad})
-        count = f"{'At least ' * too_many}{lines:,} bad row{'s' * (lines != 1)}"
+        count = f"{'At least ' * too_many}{counted(lines, 'bad row')}"
         remedy = f"Correct the file, or use {option('skip_bad_rows')}."
         advice = "That is too many to skip." if too_many else remedy
         listed = [str(row) for row in sorted(bad)[:SHOWN]]

@@ -12,6 +12,7 @@ from django.db import transaction
 
 from console.kit import sql
 from console.kit.refusal import Refusal, quote, suggest
+from console.kit.wording import counted
 from splitter.engine import ledger, progress, takeover
 from splitter.engine.component import Component, Result, Retry, Selection
 from splitter.engine.isolation import isolate
@@ -134,8 +135,8 @@ def bound(
 def guard(rows: int, keys: Keys) -> None:
     if rows > len(keys):
         raise Refusal(
-            f"A chunk was rolled back: its statement changed {rows:,} rows for {len(keys):,} "
-            f"key{'s' * (len(keys) != 1)}. Look for a stray OR. If a key stands for several rows, "
+            f"A chunk was rolled back: its statement changed {rows:,} rows for "
+            f"{counted(len(keys), 'key')}. Look for a stray OR. If a key stands for several rows, "
             "set allow_more_rows."
         )
 

@@ -8,6 +8,7 @@ from typing import Any
 import psycopg
 
 from console.kit.refusal import Refusal
+from console.kit.wording import counted
 from splitter.engine import progress
 from splitter.engine.database import explain, is_transient
 from splitter.engine.keys import Keys
@@ -79,9 +80,10 @@ class Selected:
 
     def notes(self) -> Iterator[str]:
         if self.nulls:
-            yield f"The selection gave {_rows(self.nulls)} with a NULL key, left out."
+            yield f"The selection gave {counted(self.nulls, 'row')} with a NULL key, left out."
         if self.repeated:
-            yield f"The selection repeats a key in {_rows(self.repeated)}. Each key counts once."
+            rows = counted(self.repeated, "row")
+            yield f"The selection repeats a key in {rows}. Each key counts once."
 
     def _find_type(self) -> str:
         with self._reading() as cursor:
@@ -114,7 +116,3 @@ class Selected:
             if is_transient(error):
                 raise
             raise Refusal(f"The selection failed: {explain(error)}") from error
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"

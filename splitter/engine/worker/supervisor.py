@@ -101,6 +101,8 @@ class Supervisor:
     def _respawn(self) -> None:
         for number, role in enumerate(self.roles):
             if number not in self.children or not self.children[number].is_alive():
+                if former := self.children.get(number):
+                    logger.warning("Process %d has ended, and is replaced.", former.pid)
                 connection.close()  # A child would share an open connection.
                 child = multiprocessing.get_context("fork").Process(target=_play, args=[role])
                 child.start()

@@ -105,8 +105,8 @@ def obstacle(enterprise: str, index: Index) -> str:
     if pending := sum(row.pending for row in rows):
         where = some([row.month for row in rows if row.pending], 6)
         return (
-            f"{enterprise} has {counted(pending, 'order')} not indexed, in {where}. Sync those months, "
-            "and correct or waive any exceptions, first."
+            f"{enterprise} has {counted(pending, 'order')} not indexed, in {where}. Sync those "
+            "months, and correct or waive any exceptions, first."
         )
     coverage.add_indexed(rows, index.count_by_month(enterprise))
     if lost := sum(row.lost for row in rows):

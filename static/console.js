@@ -1,5 +1,5 @@
 // Live parts (marked data-live) are swapped whole by htmx. This keeps the reader's place in them,
-// and says when they have lost contact.
+// says when they have lost contact, and lets the keyboard reach every control.
 (() => {
   const SCROLLERS = "[data-keep], .simplebar-content-wrapper";
   const FOCUSABLE = "a, button, summary, [tabindex]";

@@ -152,10 +152,12 @@ class Run(models.Model):
         if self.state == RunState.SUCCEEDED or not self.total:
             return 100 * (self.state == RunState.SUCCEEDED)
         left, step = self.total - self.done - self.failed, self.last_step
+        by_keys = (self.total - left) * 100 // self.total
         if not step or step["of"] < step["number"]:
-            return (self.total - left) * 100 // self.total
+            return by_keys
         size = step["total"] or 1
-        return (step["number"] * size - min(left, size)) * 100 // (step["of"] * size)
+        by_steps = (step["number"] * size - min(left, size)) * 100 // (step["of"] * size)
+        return max(by_keys, by_steps) if step["number"] == step["of"] else by_steps
 
     def counters(self) -> dict[str, int]:
         totals: Counter[str] = Counter()

@@ -22,11 +22,15 @@ def percents(run):
     return seen
 
 
-def test_object_types():
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [(["Thing", "Other"], [0, 50, 100]), (["Other", "Thing"], [0, 50, 75, 100])],
+)
+def test_object_types(names, expected):
     set_up("id\n1", rule("All", "ann"))
     load("records", "id\n1\n2\n3", set={"object_type": "Other"})
-    targets = [Target("Thing"), Target("Other")]
-    assert percents(distribute_data(Request("assignment", object_types=targets))) == [0, 50, 100]
+    request = Request("assignment", object_types=[Target(name) for name in names])
+    assert percents(distribute_data(request)) == expected
 
 
 def test_planning_steps():

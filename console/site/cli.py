@@ -15,6 +15,8 @@ BORROWED = {
     "createsuperuser": "Adds a user with every permission.",
     "changepassword": "Sets a user's password.",
     "axes_reset": "Lifts all lock-outs after failed logins.",
+    "dbshell": "Opens psql on the console's database.",
+    "shell": "Opens Python with Loadsplitter set up.",
     "check": "With --deploy, checks the settings for production.",
 }
 

@@ -96,6 +96,9 @@ DATABASES["default"]["OPTIONS"] = {
     "keepalives_count": 5,
     **DATABASES["default"].get("OPTIONS", {}),
 }
+# `dbshell` heeds these two only here, and would otherwise open the system's own PostgreSQL.
+for name in {"host", "port"} & DATABASES["default"]["OPTIONS"].keys():
+    DATABASES["default"][name.upper()] = DATABASES["default"]["OPTIONS"].pop(name)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 RQ_QUEUES = {"default": {"URL": env.str("REDIS_URL", "") or redis.url(HOME)}}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from django.conf import settings
+from django.db import connection
 
 from console.kit.refusal import Refusal
 from console.site import checks
@@ -59,6 +60,12 @@ def test_a_backup_needs_only_the_client_of_the_servers_version(tmp_path):
         program.chmod(0o755)
     assert programs._find_postgres("pg_dump", 15, tmp_path).path.parts[-3] == "15"
     assert programs._find_postgres("pg_dump", 17, tmp_path) is None
+
+
+def test_dbshell_opens_the_consoles_own_database(db):
+    client = connection.client
+    command, _ = client.settings_to_cmd_args_env(connection.settings_dict, [])
+    assert command[command.index("-h") + 1] == f"{settings.HOME.sockets}/pg"
 
 
 def test_the_service_account_finds_the_system_home(monkeypatch):

@@ -111,6 +111,8 @@ def test_a_long_list_pages_in_order_and_is_counted_on_request(administrator, mon
     assert show("") == ("000", "049", "60+ records Count them Page 1 Next")
     assert "Select all 60+ records" in administrator.get("/records/record/").text
     assert show("p=2&o=-1") == ("079", "030", "100+ records Count them Previous Page 2 Next")
+    by_type = administrator.get("/records/record/?o=2").context["cl"].queryset
+    assert "object_type" not in by_type.query.order_by
     assert show("p=3") == ("100", "129", "130 records Previous Page 3 of 3")
     assert "<p>130 records</p>" in administrator.get("/records/record/?_count=1").text
     assert show("q=WELL+öL")[:2] == ("001", "099") and show("q=oIL")[:2] == ("000", "098")

@@ -71,9 +71,10 @@ def run_again(request: HttpRequest, pk: int) -> HttpResponse:
     if request.method == "POST":
         return redirect(distribute_data(wanted, user_of(request), posted_key(request), job))
     countable = not (run.purged or run.takes_over_id)
+    # A large run is counted by a second request, so that the page need not wait for it.
     counted = countable and (run.total <= MOST_COUNTED or COUNT_ALL in request.GET)
     repeats = run.component.repeats(run) if counted else None
-    context = {"run": run, "repeats": repeats, "can_count": countable and not counted}
+    context = {"run": run, "repeats": repeats, "counts_later": countable and not counted}
     return render(request, "engine/run_again.html", f"Run {pk} again?", **context)
 
 

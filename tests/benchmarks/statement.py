@@ -38,7 +38,7 @@ def main(cluster, services, rows="1000000", rounds="3", large="10000000"):
             for name, send in queues.items()
             for size in IDS_A_JOB
         }
-        ours = {}
+        small = {}
         for key_type in KEYS:
             make_template(shop, key_type, rows)
             times = defaultdict(list)
@@ -46,16 +46,21 @@ def main(cluster, services, rows="1000000", rounds="3", large="10000000"):
                 for name, contender in contenders.items():
                     times[name].append(measure(shop, contender, key_type, rows))
             print(f" {rows:,} rows with {key_type} keys")
-            ours[key_type] = compare(times)
+            small[key_type] = {name: median(each) for name, each in times.items()}
+            compare(times)
         if not large:
             return
         make_template(shop, "bigint", large)
         with peak_memory(lambda: worker.family) as peak:
             seconds = measure(shop, product, "bigint", large)
-        growth = (seconds / large) / (ours["bigint"] / rows)
+        bare = measure(shop, plain, "bigint", large)
         print(f" {large:,} rows with bigint keys, once")
-        report("statement", f"{seconds:.1f} s")
+        report("statement; one plain UPDATE", f"{seconds:.1f} s; {bare:.1f} s")
+        report("statement against one plain UPDATE", f"{seconds / bare:.2f}×")
+        growth = (seconds / large) / (small["bigint"]["statement"] / rows)
         report(f"time per row, against {rows:,} rows", f"{growth:.2f}×", "flat", growth < 1.25)
+        growth = (bare / large) / (small["bigint"]["one plain UPDATE"] / rows)
+        report("the same for the plain UPDATE", f"{growth:.2f}×")
         report("largest worker process", f"{peak.mb:.0f} MB", "300 MB", peak.mb < 300)
 
 
@@ -66,7 +71,6 @@ def compare(times):
     for name, each in times.items():
         ratio, most = ours / median(each), 1.25 if "plain" in name else 1
         report(f"statement against {name}", f"{ratio:.2f}×", f"under {most}×", ratio < most)
-    return ours
 
 
 def administer(shop, *statements):

@@ -5,11 +5,18 @@ from datetime import timedelta
 from django.db.models import Count, F
 from django.db.models.functions import Greatest, Now
 
-from splitter.engine import claims
+from splitter.engine import claims, prepared
 from splitter.engine.models import Attempt, Chunk, Run, Server, Step, Task
 from splitter.engine.staging import divide
 from splitter.engine.states import TaskState
-from splitter.engine.timing import FAIR_SLICE, TICK
+from splitter.engine.timing import DEAD_AFTER, FAIR_SLICE, TICK
+
+# The usual case, asked without the ORM: the server takes work, and no other run waits anywhere.
+UNCONTESTED = """
+    SELECT FROM engine_server
+    WHERE instance = %s AND NOT (stopped OR drained) AND heartbeat_at > now() - %s
+      AND NOT EXISTS (SELECT FROM engine_task WHERE state = 'queued' AND run_id <> %s)
+"""
 
 
 def take_from_slowest(task: Task) -> bool:
@@ -28,12 +35,14 @@ def take_from_slowest(task: Task) -> bool:
 
 def should_give_way(attempt: Attempt, held_for: float, idle: bool) -> bool:
     """Whether the server stops taking work, or another run has a better right to the slot."""
+    run = attempt.task.run_id
+    if prepared.execute(UNCONTESTED, [attempt.instance, DEAD_AFTER, run]).rowcount:
+        return False
     server = Server.objects.accepting().with_status().filter(instance=attempt.instance).first()
     if server is None:
         return True
     if server.busy < server.slots:
         return False
-    run = attempt.task.run_id
     rival = claims.waiting(server).exclude(run=run).annotate(priority=F("run__priority")).first()
     if rival is None or idle:
         return rival is not None

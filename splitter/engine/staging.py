@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet
@@ -24,6 +24,7 @@ CUT = """
     GROUP BY position / {size}
 """
 COLUMNS = "engine_chunk (step_id, position, size, literal)"
+CHUNKS_AT_ONCE, KEYS_AT_ONCE = 100, 10_000
 
 
 def stage(run: Run, selection: Selection) -> list[Task]:
@@ -66,11 +67,21 @@ def _store_query(step: Step, keys: QuerySet[Any, Any]) -> None:
 
 def _store_batches(step: Step, batches: Iterable[Keys]) -> None:
     # Not COPY: whatever yields the batches may be reading from this same connection.
-    position = 0
+    position = stored = 0
+    rows: list[list[object]] = []
     for keys in filter(None, batches):
-        row = [step.pk, position, keys.size, keys.literal]
-        prepared.execute(f"INSERT INTO {COLUMNS} VALUES (%s, %s, %s, %s)", row)
+        rows.append([step.pk, position, keys.size, keys.literal])
         position += keys.size
+        if len(rows) == CHUNKS_AT_ONCE or position - stored >= KEYS_AT_ONCE:
+            _insert(rows)
+            rows, stored = [], position
+    if rows:
+        _insert(rows)
+
+
+def _insert(rows: list[list[object]]) -> None:
+    places = ", ".join(["(%s, %s, %s, %s)"] * len(rows))
+    prepared.execute(f"INSERT INTO {COLUMNS} VALUES {places}", list(chain(*rows)))
 
 
 def _keep_undone(step: Step) -> None:

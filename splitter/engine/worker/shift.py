@@ -64,7 +64,7 @@ class Performance:
     def __init__(self, attempt: Attempt, shift: Shift) -> None:
         self.attempt = attempt
         self.shift = shift
-        self.began = self.looked_around = time.monotonic()
+        self.began = self.looked_around = self.unlimited_until = time.monotonic()
 
     @cached_property
     def step(self) -> Step:
@@ -124,9 +124,12 @@ class Performance:
         return False
 
     def _is_throttled(self) -> bool:
+        if time.monotonic() < self.unlimited_until:
+            return False
         task = self.attempt.task
         ((limit,),) = prepared.execute(RATE_LIMIT, [task.run_id])
         if not limit:
+            self.unlimited_until = time.monotonic() + TICK / 4
             return False
         with brief_transaction():
             claims.prove(self.attempt)

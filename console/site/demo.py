@@ -17,7 +17,7 @@ from splitter.statement.demo import CHANGES, SOURCE
 
 SERVERS = ["local", "b"]
 STORY = Story(
-    "The chain Nightly joins jobs from three areas, and goes on past one that fails.",
+    "The chain Nightly joins jobs from three areas, and goes on past those that fail.",
     "Run it now",
     "admin:engine_chain_changelist",
 )

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from itertools import islice
 
 from console.kit import sql
+from console.kit.batches import batched
 from console.kit.refusal import Refusal
 from sla import store
 from sla.case import Case, Fired
@@ -83,7 +83,7 @@ class Merge:
             )
             behind = [case for case in new if record_overdue and self._is_due(case)]
             events = self._overdue_events(behind + changed if record_overdue else [])
-            while some := list(islice(events, BATCH)):
+            for some in batched(events, BATCH):
                 store.record(some)
             store.update(behind + changed)
         return self.tally

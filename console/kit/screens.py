@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from html import unescape
-from itertools import islice
 from typing import Any
 from urllib.parse import urlencode
 
@@ -24,6 +23,7 @@ from unfold.mixins import BaseModelAdminMixin
 
 from console.kit import menu
 from console.kit.audit import log_action
+from console.kit.batches import batched
 from console.kit.columns import link
 from console.kit.files.export import Export
 from console.kit.listing import Listing
@@ -201,5 +201,5 @@ def confirm_deletion(request: HttpRequest, what: str) -> HttpResponse:
 
 def delete_in_batches(rows: QuerySet[Any]) -> None:
     keys = rows.order_by().values_list("pk", flat=True).iterator(5000)
-    while batch := list(islice(keys, 5000)):
+    for batch in batched(keys, 5000):
         rows.model._default_manager.filter(pk__in=batch).only("pk").delete()

@@ -1,12 +1,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 from psycopg import postgres
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import Format
+
+from console.kit.batches import batched
 
 KEY_TYPES = {"bigint": "int8", "text": "text", "uuid": "uuid"}
 
@@ -34,8 +35,7 @@ class Keys(Sequence[Any]):
 
     @classmethod
     def cut(cls, values: Iterable[Any], size: int, type: str = "bigint") -> Iterator["Keys"]:
-        remaining = iter(values)
-        while part := list(islice(remaining, size)):
+        for part in batched(values, size):
             yield cls.of(part, type)
 
     @cached_property

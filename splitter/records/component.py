@@ -1,12 +1,12 @@
 """The base of components whose keys are records: a step for each object type of the request."""
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
 from django.db.models import Exists, OuterRef, QuerySet
 
 from console.kit import sql
+from console.kit.batches import batched
 from console.kit.refusal import Refusal, quote, some
 from console.kit.section import within
 from console.kit.wording import counted
@@ -158,7 +158,7 @@ def _report_unknown(run: Run) -> None:
         unknown = rows.filter(~Exists(known), object_type=name).order_by("key")
         keys = unknown.values_list("key", flat=True).distinct().iterator(5000)
         count, examples = 0, list[str]()
-        while batch := list(islice(keys, 5000)):
+        for batch in batched(keys, 5000):
             ledger.list_skipped(run, dict.fromkeys(batch, f"Unknown id: no {name} has it."))
             count, examples = count + len(batch), examples or batch[:10]
         if count:

@@ -7,6 +7,7 @@ from typing import Any
 
 import psycopg
 
+from console.kit.batches import batched
 from console.kit.refusal import Refusal
 from console.kit.wording import counted
 from splitter.engine import progress
@@ -60,7 +61,7 @@ class Selected:
             closing(cursor.stream(query, self.values, size=PAGE)) as rows,  # type: ignore[type-var]
         ):
             elements = chain.from_iterable(self._distinct(rows))
-            while chunk := list(islice(elements, self.run.chunk_size)):
+            for chunk in batched(elements, self.run.chunk_size):
                 yield Keys.joined(chunk, self.key_type)
 
     def _distinct(self, rows: Iterator[tuple[Any, ...]]) -> Iterator[Iterable[str]]:

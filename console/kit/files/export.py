@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import xlsxwriter
 
+from console.kit.batches import batched
 from console.kit.files.text import MEGABYTE
 from console.kit.refusal import Refusal
 
@@ -28,7 +29,7 @@ class Export:
 
 def write_csv(export: Export) -> Iterator[bytes]:
     rows = chain([export.headings], export.rows)
-    while block := list(islice(rows, 2000)):
+    for block in batched(rows, 2000):
         text = io.StringIO()
         csv.writer(text).writerows(map(_csv_cell, row) for row in block)
         yield text.getvalue().encode()

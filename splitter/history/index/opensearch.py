@@ -1,10 +1,9 @@
 """An OpenSearch server, through its official client."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote as escape
 
 from django.conf import settings
@@ -12,12 +11,12 @@ from django.db.models import QuerySet
 from django.db.models.query import RawQuerySet
 from opensearchpy import OpenSearch, OpenSearchException, TransportError
 
+from console.kit.batches import batched
 from console.kit.refusal import Refusal
 from splitter.engine.keys import Keys
 from splitter.history.index.base import SEPARATORS, Hits, Query, Receipt, Unreachable
 from splitter.history.models import Heading, Order, SavedIndex
 
-T = TypeVar("T")
 Item = dict[str, Any]
 
 # It logs each failed request with a traceback. We report them ourselves.
@@ -79,7 +78,7 @@ class SearchServer:
 
     def remove(self, orders: QuerySet[Any]) -> None:
         rows = orders.values_list("index_name", "enterprise", "key").iterator(AT_ONCE)
-        for part in _parts(rows):
+        for part in batched(rows, AT_ONCE):
             actions = [[{"delete": _address(*row)}] for row in part]
             for item in self._bulk(actions):
                 if item["status"] not in (200, 404):
@@ -89,7 +88,7 @@ class SearchServer:
 
     def lacking(self, orders: QuerySet[Order]) -> Iterator[str]:
         rows = orders.values_list("index_name", "enterprise", "key", "version").iterator(AT_ONCE)
-        for part in _parts(rows):
+        for part in batched(rows, AT_ONCE):
             wanted = [{**_address(*row[:3]), "_source": ["version"]} for row in part]
             with _translated():
                 found = self.client.mget(body={"docs": wanted})["docs"]
@@ -208,12 +207,6 @@ def _conditions(query: Query) -> Item:
         {"constant_score": {"filter": words}},
     ]
     return {"bool": {"filter": filters, "should": either, "minimum_should_match": 1}}
-
-
-def _parts(rows: Iterable[T]) -> Iterator[list[T]]:
-    remaining = iter(rows)
-    while part := list(islice(remaining, AT_ONCE)):
-        yield part
 
 
 def _reason(answer: Any) -> str:

@@ -58,6 +58,15 @@ class Engine(Component):
             "batching": asdict(preferences.batching()),
         }
 
+    def identity(self, request: Request, frozen: dict[str, Any]) -> None:
+        """A start must not be refused because the continuous engine is at work.
+
+        Each run takes only what is still pending, under its member's lock.
+        """
+
+    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
+        return True
+
     def next_step(self, run: Run) -> Selection | None:
         pending = Transaction.objects.filter(status=Transaction.State.PENDING)
         number = run.steps.count() + 1

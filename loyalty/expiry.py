@@ -47,6 +47,9 @@ class Expiry(Component):
             raise Refusal("as_of is in the future, and expiry cannot be undone.", "as_of")
         return {"as_of": as_of.isoformat()}
 
+    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
+        return True
+
     def next_step(self, run: Run) -> Selection | None:
         if run.steps.exists():
             return None

@@ -19,7 +19,8 @@ from console.kit.models import Notification
 from console.kit.refusal import quote, unknown
 from sla import actions, firing, store
 from sla.case import ATTEMPTS, Case, Rule
-from splitter.engine.database import brief_transaction, end_connections, explain, tagged
+from splitter.engine.database import brief_transaction, end_connections, tagged
+from splitter.engine.errors import explain
 from splitter.engine.timing import DEAD_AFTER
 
 logger = logging.getLogger(__name__)

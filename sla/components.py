@@ -37,6 +37,9 @@ class Recompute(Component):
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         return f"Recompute the open assignments of {frozen['service_level']}"
 
+    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
+        return True
+
     def next_step(self, run: Run) -> Selection | None:
         if run.steps.exists():
             return None

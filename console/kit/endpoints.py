@@ -1,18 +1,25 @@
 """What the API's operations share. An app lists its own in `api.py`, on a `router`."""
 
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import datetime
+from functools import wraps
 from hashlib import sha256
 from typing import Annotated, Any
 
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
-from ninja import Header, Schema
+from django.utils.datastructures import MultiValueDict
+from ninja import Header, Query, Schema
+from ninja.operation import Operation
 from ninja.security import HttpBearer
 from pydantic import BeforeValidator, ConfigDict
 
 from console.kit.audit import act_as
 from console.kit.models import Token
+from console.kit.refusal import Refusal, quote, unknown
+
+View = Callable[..., Any]
 
 
 class Bearer(HttpBearer):
@@ -55,6 +62,49 @@ IdempotencyKey = Annotated[
         description="A request that repeats a key starts nothing, and gets the first one's answer.",
     ),
 ]
+
+Confirm = Annotated[
+    bool, Query(description="Goes on despite the warning that was given with the status 409.")
+]
+
+
+def takes_filters(view: View) -> View:
+    """Marks an operation that reads further query parameters, and checks them by itself."""
+    view.takes_filters = True  # type: ignore[attr-defined]
+    return view
+
+
+def refuse_the_undeclared(operation: Operation) -> None:
+    """Makes the operation refuse a parameter or a body that it would otherwise ignore."""
+    declared: dict[str, set[str]] = {"query": set(), "form": set(), "file": set(), "body": set()}
+    for model in operation.models:
+        names = {field.alias or name for name, field in model.model_fields.items()}
+        declared[model.__ninja_param_source__] = names
+    view = operation.view_func
+
+    @wraps(view)
+    def strict(request: HttpRequest, **values: Any) -> Any:
+        filters = request.GET.keys() if hasattr(view, "takes_filters") else set()
+        _require_known("query parameter", request.GET, declared["query"] | filters)
+        if "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
+            # Django takes such a body for an empty one.
+            raise Refusal("Send the body with a Content-Length, and not in chunks.", "body")
+        if request.content_type == "multipart/form-data":
+            _require_known("field", request.POST, declared["form"])
+            _require_known("file", request.FILES, declared["file"])
+        elif not declared["body"] and b"".join(request.body.split()) not in (b"", b"{}"):
+            raise Refusal("This operation takes no body, so nothing was done.", "body")
+        return view(request, **values)
+
+    operation.view_func = strict
+
+
+def _require_known(what: str, given: MultiValueDict[str, Any], known: Collection[str]) -> None:
+    for name, values in given.lists():
+        if name not in known:
+            raise unknown(what, name, known, name)
+        if len(values) > 1:
+            raise Refusal(f"The {what} {quote(name)} is given more than once.", name)
 
 
 def scoped(request: HttpRequest, key: str) -> str:

@@ -14,7 +14,7 @@ from django.template.response import TemplateResponse
 from django.utils.http import content_disposition_header
 
 from console.kit.files.export import WRITERS, Export
-from console.kit.refusal import Refusal
+from console.kit.refusal import Refusal, Unconfirmed
 
 View = Callable[..., Any]
 CONTENT_TYPES = {
@@ -25,13 +25,15 @@ CONTENT_TYPES = {
 
 
 def page(*permissions: str) -> Callable[[View], View]:
-    """Requires a login and these permissions, and shows a refusal as a page."""
+    """Requires a login and these permissions, and shows a refusal or a question as a page."""
 
     def decorate(view: View) -> View:
         @wraps(view)
         def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
             try:
                 return view(request, *args, **kwargs)
+            except Unconfirmed as question:
+                return _ask(request, question)
             except Refusal as refusal:
                 response = render(request, "kit/refusal.html", "Not possible", refusal=refusal)
                 response.status_code = 400
@@ -42,6 +44,19 @@ def page(*permissions: str) -> Callable[[View], View]:
         )
 
     return decorate
+
+
+def is_confirmed(request: HttpRequest) -> bool:
+    """Whether the user has answered the question that this form raised when first posted."""
+    return "confirmed" in request.POST
+
+
+def _ask(request: HttpRequest, question: Unconfirmed) -> HttpResponse:
+    """The page holds what was posted, and posts it again as confirmed."""
+    posted = [(name, value) for name, values in request.POST.lists() for value in values]
+    action = request.POST.get("action", "start").capitalize()
+    context = {"refusal": question, "posted": posted, "action": action}
+    return render(request, "kit/question.html", f"{action} all the same?", **context)
 
 
 def render(request: HttpRequest, template: str, title: str, **context: Any) -> HttpResponse:

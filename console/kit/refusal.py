@@ -1,13 +1,27 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """What a page offers to do in place of what was refused."""
+
+    label: str
+    url: str
+    action: str = ""
+    """Posted to the URL as `action`. Without one, the alternative is a link."""
 
 
 class Refusal(Exception):
     """A request that cannot be met, with a message that tells the user why."""
 
-    def __init__(self, message: str, field: str = "") -> None:
+    def __init__(
+        self, message: str, field: str = "", alternatives: Sequence[Alternative] = ()
+    ) -> None:
         super().__init__(message)
         self.field = field
+        self.alternatives = alternatives
 
 
 class Unconfirmed(Refusal):

@@ -35,10 +35,14 @@ SET client_min_messages = error;
 DROP SCHEMA public CASCADE;
 CREATE SCHEMA public;
 """
-AFTER = b"""
-SET search_path = public;
+HOLD_BACK = """
 UPDATE engine_run SET state = 'pausing'
 WHERE state IN ('planning', 'queued', 'running') AND error = '';
+UPDATE engine_chainrun SET state = 'held' WHERE state = 'running' AND NOT cancelling;
+"""
+AFTER = f"""
+SET search_path = public;
+{HOLD_BACK}
 UPDATE engine_server SET stopped = true;
 UPDATE engine_server SET instance = running.instance FROM running
 WHERE running.name = engine_server.name;
@@ -46,7 +50,7 @@ UPDATE engine_job SET next_at = NULL;
 UPDATE engine_chain SET next_at = NULL;
 COMMIT;
 ANALYZE;
-"""
+""".encode()
 
 
 def backup(file: Path) -> None:
@@ -74,8 +78,8 @@ def holds_data() -> bool:
     )
 
 
-def restore(file: Path, overwrite: bool) -> list[int]:
-    """Whole or not at all. Returns the runs that were active, and are now paused."""
+def restore(file: Path, overwrite: bool) -> None:
+    """Whole or not at all. Runs that were active come back paused, and chains held."""
     if " TABLE public engine_run " not in _require(_call("pg_restore", "--list", "--", str(file))):
         raise Refusal(f"{file} is not a backup of Loadsplitter.")
     call_command("migrate", verbosity=0, skip_checks=False)
@@ -93,7 +97,6 @@ def restore(file: Path, overwrite: bool) -> list[int]:
     for pk in Run.objects.halting().values_list("pk", flat=True):
         with suppress(Exception):  # The servers keep trying, and the run says what is in the way.
             halting.halt(pk)
-    return list(Run.objects.filter(ended_at=None).values_list("pk", flat=True))
 
 
 def _replace_database(file: Path) -> None:

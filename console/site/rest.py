@@ -11,8 +11,8 @@ from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 
 from console.kit.discovery import app_modules
-from console.kit.endpoints import Bearer
-from console.kit.refusal import Refusal
+from console.kit.endpoints import Bearer, refuse_the_undeclared
+from console.kit.refusal import Refusal, Unconfirmed
 
 DESCRIPTION = """Send a token as `Authorization: Bearer …`. It carries its user's permissions.
 
@@ -44,6 +44,9 @@ api = NinjaAPI(
     docs_decorator=_for_users,
 )
 for module in app_modules("api"):
+    for path in module.router.path_operations.values():
+        for operation in path.operations:
+            refuse_the_undeclared(operation)
     api.add_router("", module.router)
 
 
@@ -55,6 +58,11 @@ def _errors(status: int, *errors: tuple[str, str]) -> JsonResponse:
 @api.exception_handler(Refusal)
 def _refused(request: HttpRequest, refusal: Refusal) -> JsonResponse:
     return _errors(422 if refusal.field else 409, (refusal.field, str(refusal)))
+
+
+@api.exception_handler(Unconfirmed)
+def _unconfirmed(request: HttpRequest, question: Unconfirmed) -> JsonResponse:
+    return _errors(409, ("", f"{question} To go on all the same, add ?confirm=true."))
 
 
 @api.exception_handler(ValidationError)

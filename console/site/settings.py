@@ -94,6 +94,7 @@ DATABASES["default"]["OPTIONS"] = {
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "keepalives_count": 5,
+    "tcp_user_timeout": 15_000,  # Keep-alives are not sent while data waits to be acknowledged.
     **DATABASES["default"].get("OPTIONS", {}),
 }
 # `dbshell` heeds these two only here, and would otherwise open the system's own PostgreSQL.

@@ -2,6 +2,7 @@ from functools import lru_cache
 from typing import Any
 
 from django import forms
+from django.contrib.auth.models import User
 
 from console.kit.refusal import Refusal
 from splitter.assignment import freezing
@@ -9,6 +10,7 @@ from splitter.assignment.assigner import Assigner
 from splitter.assignment.models import Change
 from splitter.assignment.room import make_room
 from splitter.assignment.undo import Revert
+from splitter.engine import overlap
 from splitter.engine.component import Result, Selection, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
@@ -53,6 +55,14 @@ class Assign(RecordComponent):
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         return super().title(request, frozen) + " (reporting)" * frozen["reporting"]
 
+    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
+        return True
+
+    def reopen(self, run: Run, confirmed: bool, user: User | None) -> None:
+        """A new run is harmless, but an old one would put its rules over those of a later one."""
+        if not (confirmed or run.frozen["reporting"]):
+            overlap.ask_if_done_since(run)
+
     def next_step(self, run: Run) -> Selection | None:
         if not run.steps.exists():
             targets = run.frozen["targets"]
@@ -71,9 +81,12 @@ class Assign(RecordComponent):
         return super().next_step(run)
 
     def process(self, step: Step, keys: Keys) -> Result:
-        counters = self._assigner(step).assign(keys)
+        unmatched = self.unmatched(step, keys, lock=not step.run.frozen["reporting"])
+        counters = self._assigner(step).assign(keys.without(unmatched))
         del counters["moves"]
-        return Result({"assigned": 0, "changed": 0, "unassigned": 0, **counters})
+        return Result(
+            {"assigned": 0, "changed": 0, "unassigned": 0, **counters}, unmatched=unmatched
+        )
 
     def purge(self, run: Run) -> None:
         Change.objects.filter(run=run).delete()

@@ -38,6 +38,9 @@ class Revert(Component):
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         return f"Undo of run {frozen['run']}"
 
+    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
+        return True
+
     def next_step(self, run: Run) -> Selection | None:
         if run.steps.exists():
             return None

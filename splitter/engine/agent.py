@@ -1,17 +1,22 @@
 """Functions that tick at an interval, whatever the slots are doing. Declared in `agents.py`."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from django.db.models import Exists, Q, QuerySet
 
 from console.kit import sql
 from splitter.engine.database import end_connections, tagged
+from splitter.engine.errors import explain
 from splitter.engine.timing import DEAD_AFTER
 
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 Tick = Callable[[str], bool | None]
 Cue = Callable[[str], Q]
 
@@ -80,3 +85,12 @@ def agent(
         return tick
 
     return register
+
+
+def for_each(items: Iterable[T], handle: Callable[[T], object]) -> None:
+    """One that fails, and is tried again at the next tick, does not hold up the others."""
+    for item in items:
+        try:
+            handle(item)
+        except Exception as error:
+            logger.warning("%s(%s) failed: %s", handle.__name__, item, explain(error))

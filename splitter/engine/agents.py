@@ -1,21 +1,14 @@
 """Housekeeping. Every worker takes part, so production needs no other process."""
 
-import logging
-from collections.abc import Callable, Iterable
-from typing import TypeVar
-
 from console.kit import environment, outbox
 from console.kit.models import Channel, Delivery
 from splitter.engine import chains, claims, halting, queues, rescue, retention, schedules
-from splitter.engine.agent import agent, any_of
-from splitter.engine.database import end_connections, explain
+from splitter.engine.agent import agent, any_of, for_each
+from splitter.engine.database import end_connections
+from splitter.engine.errors import explain
 from splitter.engine.models import Run, Server, Task
 from splitter.engine.states import HALTING, WORKING, TaskState
 from splitter.engine.timing import TICK
-
-T = TypeVar("T")
-
-logger = logging.getLogger(__name__)
 
 
 @agent(every=TICK, cue=lambda _: any_of(Task.objects.filter(state=TaskState.QUEUED)))
@@ -83,12 +76,3 @@ for channel, url in environment.named("channel").items():
 def purge_old_runs(server: str) -> None:
     for_each(retention.expired().values_list("pk", flat=True), retention.purge)
     retention.purge_notifications()
-
-
-def for_each(items: Iterable[T], handle: Callable[[T], object]) -> None:
-    """One that fails, and is tried again at the next tick, does not hold up the others."""
-    for item in items:
-        try:
-            handle(item)
-        except Exception as error:
-            logger.warning("%s(%s) failed: %s", handle.__name__, item, explain(error))

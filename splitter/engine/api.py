@@ -4,7 +4,7 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Status
 
-from console.kit.endpoints import Bearer, IdempotencyKey, scoped
+from console.kit.endpoints import Bearer, Confirm, IdempotencyKey, scoped
 from console.kit.pages import user_of
 from console.kit.refusal import Refusal
 from splitter.engine import chains, control, schedules
@@ -25,9 +25,11 @@ Before = Annotated[int, Query(ge=1, lt=2**63, description="Only those with a low
 
 
 @router.post("runs", auth=START, response={201: RunOut}, tags=["Runs"], summary="Distribute Data")
-def distribute(request: HttpRequest, body: RequestIn, key: IdempotencyKey = "") -> Any:
+def distribute(
+    request: HttpRequest, body: RequestIn, key: IdempotencyKey = "", confirm: Confirm = False
+) -> Any:
     wanted = Request.load(body.model_dump())
-    run = distribute_data(wanted, user_of(request), scoped(request, key))
+    run = distribute_data(wanted, user_of(request), scoped(request, key), confirmed=confirm)
     if run.request != wanted:
         raise Refusal(
             f"This key started {str(run).lower()}, with another request.", "Idempotency-Key"
@@ -50,7 +52,7 @@ def show_run(request: HttpRequest, id: int) -> Any:
 
 @router.patch("runs/{int:id}", auth=CONTROL, response=RunOut, tags=["Runs"])
 def tune_run(request: HttpRequest, id: int, body: PaceIn) -> Any:
-    control.tune(get_object_or_404(Run, pk=id).pk, body.rate_limit, body.priority)
+    control.tune(get_object_or_404(Run, pk=id).pk, **body.model_dump())
     return summarise(find_run(id))
 
 
@@ -58,8 +60,8 @@ def tune_run(request: HttpRequest, id: int, body: PaceIn) -> Any:
 def act_on_run(
     request: HttpRequest,
     id: int,
-    action: Literal["pause", "resume", "cancel", "retry"],
-    confirm: bool = False,
+    action: Literal["pause", "resume", "cancel", "retry", "dismiss"],
+    confirm: Confirm = False,
 ) -> Any:
     control.act(action, get_object_or_404(Run, pk=id).pk, confirm, user_of(request))
     return summarise(find_run(id))
@@ -144,6 +146,12 @@ def show_chain_run(request: HttpRequest, id: int) -> Any:
 
 
 @router.post("chain-runs/{int:id}/{action}", auth=CONTROL, response=ChainRunOut, tags=["Chains"])
-def act_on_chain_run(request: HttpRequest, id: int, action: Literal["cancel", "restart"]) -> Any:
-    chains.ACTIONS[action](get_object_or_404(ChainRun, pk=id).pk)
+def act_on_chain_run(
+    request: HttpRequest, id: int, action: Literal["cancel", "restart"], confirm: Confirm = False
+) -> Any:
+    get_object_or_404(ChainRun, pk=id)
+    if action == "cancel":
+        chains.cancel(id)
+    else:
+        chains.restart(id, user_of(request), confirm)
     return chains.summarise(id)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django import forms
+from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 
 from console.kit.forms import bind
@@ -78,10 +79,13 @@ class OnKeys(Component):
         if run.steps.exists():
             return None
         keys = self.select(cleaned(self.form, run.frozen))
+        if isinstance(keys, QuerySet) and keys.query.default_cols:
+            keys = keys.values("pk")
+        if isinstance(keys, QuerySet) and keys.db != DEFAULT_DB_ALIAS:
+            # The engine can stage a query only within its own database.
+            keys = [key for (key,) in keys.query.get_compiler(keys.db).results_iter()]
         if not isinstance(keys, QuerySet):
             keys = Keys.cut(sorted(set(keys) - {None}), run.chunk_size, self.key_type)
-        elif keys.query.default_cols:
-            keys = keys.values("pk")
         return Selection("Rows", keys, key_type=self.key_type)
 
     def process(self, step: Step, keys: Keys) -> Result:

@@ -1,7 +1,6 @@
 """Runs process chains. Every change to one is made under its lock, so a process starts once."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -13,20 +12,21 @@ from django.db.models.functions import Now
 from console.kit import sql
 from console.kit.audit import log_action
 from console.kit.models import Notification
-from console.kit.refusal import Refusal
-from splitter.engine import control, graph, takeover
+from console.kit.refusal import Refusal, Unconfirmed
+from splitter.engine import chain_restart, control, graph, overlap
 from splitter.engine.announcing import announce
 from splitter.engine.database import brief_transaction
 from splitter.engine.models import Chain, ChainRun, ProcessRun, Run
-from splitter.engine.start import distribute_data
-from splitter.engine.states import ENDED, RETRIABLE, ProcessState, RunState
-from splitter.engine.summary import find_run
+from splitter.engine.states import ENDED, ProcessState, RunState
 
 UNFINISHED = [ProcessState.WAITING, ProcessState.RUNNING]
 
 
 @transaction.atomic
-def start(chain: Chain, user: User | None = None, key: str = "") -> ChainRun:
+def start(
+    chain: Chain, user: User | None = None, key: str = "", attended: bool = False
+) -> ChainRun:
+    """If `attended`, a person is asked before it repeats a run that stopped half done."""
     if user and not user.has_perm("engine.start_run"):
         raise PermissionDenied
     if key:
@@ -36,7 +36,12 @@ def start(chain: Chain, user: User | None = None, key: str = "") -> ChainRun:
     processes = {each.name: each for each in chain.processes.all()}
     if not processes:
         raise Refusal(f"The chain {chain} has no processes.")
-    run = ChainRun.objects.create(chain=chain, title=chain.name, user=user, idempotency_key=key)
+    _require_idle(chain)
+    if attended:
+        chain_restart.ask_if_half_done(chain, user)
+    run = ChainRun.objects.create(
+        chain=chain, title=chain.name, user=user, run_as=_name_of(user), idempotency_key=key
+    )
     for node in graph.ordered([each.node for each in processes.values()]):
         job = processes[node.name].job_id
         run.processes.create(name=node.name, links=node.links, wait_for=node.wait_for, job_id=job)
@@ -46,14 +51,22 @@ def start(chain: Chain, user: User | None = None, key: str = "") -> ChainRun:
 
 
 def behind() -> QuerySet[ProcessRun, int]:
-    """The chain runs that have yet to act on a cancel, or on the end of a process's run."""
+    """The chain runs that have yet to act on a cancel, or on the end of a run."""
     news = Q(run__state__in=ENDED) | Q(chain_run__cancelling=True)
-    processes = ProcessRun.objects.filter(news, state=ProcessState.RUNNING)
+    unblocked = Q(waits_for__state__in=ENDED) | Q(
+        waits_for__isnull=False, chain_run__cancelling=True
+    )
+    processes = ProcessRun.objects.filter(
+        Q(news, state=ProcessState.RUNNING) | unblocked, chain_run__state=ProcessState.RUNNING
+    )
     return processes.values_list("chain_run", flat=True)
 
 
-def advance(pk: int) -> None:
-    """Safe to call at any time, from anywhere."""
+def advance(pk: int, can_ask: bool = False) -> None:
+    """Safe to call at any time, from anywhere.
+
+    A process that needs a confirmation fails, unless the caller `can_ask` for it.
+    """
     with brief_transaction():
         chain_run = _lock(pk)
         if chain_run.state != ProcessState.RUNNING:
@@ -61,10 +74,10 @@ def advance(pk: int) -> None:
         states: dict[str, str] = {}
         # They are stored predecessors first, so one pass settles everything.
         for process in chain_run.processes.all():
-            before = process.state
-            _advance(chain_run, process, states)
+            before = (process.state, process.waits_for_id)
+            _advance(chain_run, process, states, can_ask)
             states[process.name] = process.state
-            if process.state != before:
+            if (process.state, process.waits_for_id) != before:
                 process.save()
         if not set(states.values()).intersection(UNFINISHED):
             _end(chain_run, failed=[name for name in states if states[name] == ProcessState.FAILED])
@@ -74,7 +87,7 @@ def cancel(pk: int) -> None:
     with transaction.atomic():
         chain_run = _lock(pk)
         _require("cancel", chain_run)
-        ChainRun.objects.filter(pk=pk).update(cancelling=True)
+        ChainRun.objects.filter(pk=pk).update(state=ProcessState.RUNNING, cancelling=True)
         log_action(chain_run, "Cancel", state=(chain_run.state, "cancelling"))
     catch_up(pk)
 
@@ -89,25 +102,40 @@ def catch_up(pk: int) -> None:
 
 
 @transaction.atomic
-def restart(pk: int) -> None:
-    """From the processes that failed. Those that succeeded are not run again."""
+def restart(pk: int, user: User | None = None, confirmed: bool = False) -> None:
+    """Goes on from the processes that failed, or from where a restore has left the chain."""
     chain_run = _lock(pk)
     _require("restart", chain_run)
+    if user and not user.has_perm("engine.start_run"):
+        raise PermissionDenied
+    if chain_run.chain:
+        _require_idle(chain_run.chain, but=pk)
     log_action(chain_run, "Restart", state=(chain_run.state, ProcessState.RUNNING))
+    if chain_run.state == ProcessState.HELD:
+        for run in Run.objects.filter(processes__chain_run=pk, ended_at=None):
+            if not run.is_working:
+                control.resume(run.pk, confirmed, user)
+    else:
+        unsuccessful = chain_run.processes.exclude(state=ProcessState.SUCCEEDED)
+        unsuccessful.update(state=ProcessState.WAITING, error="")
+    chain_restart.follow_replaced_jobs(chain_run)
+    if not confirmed:
+        chain_restart.ask_if_run_since(chain_run)
     ChainRun.objects.filter(pk=pk).update(
-        state=ProcessState.RUNNING, cancelling=False, ended_at=None
+        state=ProcessState.RUNNING,
+        cancelling=False,
+        ended_at=None,
+        run_as=_name_of(user),
+        confirmed_at=Now() if confirmed else None,
     )
-    unsuccessful = chain_run.processes.exclude(state=ProcessState.SUCCEEDED)
-    unsuccessful.update(state=ProcessState.WAITING, error="")
-    advance(pk)
-
-
-ACTIONS = {"cancel": cancel, "restart": restart}
+    advance(pk, can_ask=True)
 
 
 def allowed_actions(chain_run: ChainRun) -> list[str]:
     if chain_run.state == ProcessState.RUNNING:
         return [] if chain_run.cancelling else ["cancel"]
+    if chain_run.state == ProcessState.HELD:
+        return ["restart", "cancel"]
     return [] if chain_run.state == ProcessState.SUCCEEDED else ["restart"]
 
 
@@ -132,48 +160,51 @@ def _require(action: str, chain_run: ChainRun) -> None:
         raise Refusal(f"Cannot {action} chain run {chain_run.pk}: it is {chain_run.state}.")
 
 
-def _advance(chain_run: ChainRun, process: ProcessRun, states: dict[str, str]) -> None:
+def _require_idle(chain: Chain, but: int = 0) -> None:
+    sql.lock(f"chain {chain.pk}")
+    if busy := chain.runs.filter(ended_at=None).exclude(pk=but).first():
+        raise Refusal(
+            f"{busy} of the chain {chain} is {busy.state}. Two runs at once could change rows "
+            "twice. Let it end, or cancel it.",
+            alternatives=[chain_restart.link_to(busy)],
+        )
+
+
+def _name_of(user: User | None) -> str:
+    return user.username if user else ""
+
+
+def _start(chain_run: ChainRun, process: ProcessRun, can_ask: bool) -> None:
+    try:
+        with transaction.atomic():
+            process.run = chain_restart.begin(chain_run, process)
+        process.state = ProcessState.RUNNING
+    except overlap.Busy as busy:
+        process.waits_for, process.error = busy.run, f"It waits for run {busy.run.pk} to end."
+    except (Refusal, PermissionDenied) as error:
+        if can_ask and isinstance(error, Unconfirmed):
+            raise
+        process.state, process.error = ProcessState.FAILED, str(error) or "Not allowed."
+
+
+def _advance(
+    chain_run: ChainRun, process: ProcessRun, states: dict[str, str], can_ask: bool
+) -> None:
     if process.state == ProcessState.WAITING:
+        process.waits_for, process.error = None, ""
         verdict = graph.verdict(process.node, states)
         if chain_run.cancelling:
             process.state = ProcessState.CANCELLED
         elif verdict == "skip":
             process.state = ProcessState.SKIPPED
         elif verdict == "start":
-            try:
-                with transaction.atomic():
-                    process.run, process.state = (
-                        _begin(process, chain_run.user),
-                        ProcessState.RUNNING,
-                    )
-            except (Refusal, PermissionDenied) as error:
-                process.state, process.error = ProcessState.FAILED, str(error) or "Not allowed."
+            _start(chain_run, process, can_ask)
     if process.state == ProcessState.RUNNING and process.run and process.run.state in ENDED:
         if process.run.state == RunState.SUCCEEDED:
             process.state = ProcessState.SUCCEEDED
         else:
             process.state = ProcessState.CANCELLED if chain_run.cancelling else ProcessState.FAILED
             process.error = process.run.error or f"{process.run} is {process.run.state}."
-
-
-def _begin(process: ProcessRun, user: User | None) -> Run:
-    """After a restart it goes on from its earlier run, so that no row is done twice."""
-    earlier = process.run
-    while earlier and (successor := Run.objects.filter(takes_over=earlier).first()):
-        earlier = successor
-    if earlier and earlier.state not in RETRIABLE | {RunState.CANCELLED}:
-        return earlier  # An operator has retried or corrected it already.
-    if process.job is None:
-        raise Refusal("Its job has been deleted.")
-    request = process.job.request
-    if earlier and (earlier.takes_over_id or find_run(earlier.pk).done):
-        if earlier.state in RETRIABLE and replace(earlier.request, take_over=None) == request:
-            control.retry(earlier.pk, user=user)
-            return Run.objects.get(pk=earlier.pk)
-        if problem := takeover.obstacle(earlier):
-            raise Refusal(problem)
-        request = replace(request, take_over=earlier.pk)
-    return distribute_data(request, user, job=process.job)
 
 
 def _end(chain_run: ChainRun, failed: list[str]) -> None:

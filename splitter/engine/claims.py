@@ -71,6 +71,12 @@ def prove(attempt: Attempt) -> Task:
     raise Replaced
 
 
+def check(attempt: Attempt) -> None:
+    """For work on another database, which no lock of ours could keep from committing."""
+    if not prepared.execute(HELD, identity(attempt)).rowcount:
+        raise Replaced
+
+
 def release(attempt: Attempt, outcome: Outcome, state: TaskState, **changes: Any) -> None:
     """The caller holds the task's lock."""
     Task.objects.filter(pk=attempt.task_id).update(state=state, **changes)

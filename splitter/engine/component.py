@@ -41,6 +41,9 @@ class Selection:
     """By keys, each is worth a task whatever the threshold. In order, there is one task."""
     of: int = 1
     """How many steps the run will have, if that is known. Each is an equal part of its percent."""
+    subject: str = ""
+    """What the keys stand for, where the label may change or does not say. A take-over leaves out
+    the keys that earlier steps of the same subject have done."""
 
 
 @dataclass
@@ -52,12 +55,24 @@ class Result:
     """Things passed over on purpose, each with its reason. They are listed, and fail nothing."""
     left: int = 0
     """How many keys at the chunk's end were not tried, because the failure limit was reached."""
+    unmatched: list[str] = field(default_factory=list)
+    """Keys that the selection no longer finds. They were left alone, and are counted and listed."""
 
-    def __add__(self, other: "Result") -> "Result":
+    def __iadd__(self, other: "Result") -> "Result":
         counters = Counter(self.counters)
         counters.update(other.counters)
-        failed, skipped = self.failed | other.failed, self.skipped | other.skipped
-        return Result(counters, failed, skipped, self.left + other.left)
+        self.counters = counters
+        self.failed.update(other.failed)
+        self.skipped.update(other.skipped)
+        self.left += other.left
+        self.unmatched += other.unmatched
+        return self
+
+    @property
+    def all_counters(self) -> Mapping[str, int]:
+        if not self.unmatched:
+            return self.counters
+        return {**self.counters, "no_longer_matched": len(self.unmatched)}
 
 
 class Retry(Exception):
@@ -112,6 +127,17 @@ class Component:
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         return self.label or self.name
 
+    def identity(self, request: Request, frozen: dict[str, Any]) -> object:
+        """JSON that is equal for two requests of the same work, which must not overlap.
+
+        None lets unsaved requests overlap.
+        """
+        return frozen
+
+    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
+        """Whether doing a key again changes nothing more, so that nobody need be asked."""
+        return False
+
     def default_configuration(self, frozen: dict[str, Any]) -> str:
         """For a request that names none. Blank leaves it to the installation's default.
 
@@ -144,7 +170,10 @@ class Component:
         return {}
 
     def repeats(self, run: "Run") -> int | None:
-        """How many of the keys that the run did would be selected again now, if it can tell."""
+        """How many keys that the run, or one that it took over, did would be selected again now.
+
+        None if it cannot tell.
+        """
         return None
 
     def halt(self, run: "Run") -> Iterable[tuple["Chunk", Result]]:

@@ -4,19 +4,14 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import psycopg
 from django import db
 from django.db import connection, transaction
 
 from console.kit import sql
-from console.kit.refusal import Refusal
 from splitter.engine.timing import DEAD_AFTER, HEARTBEAT
 
-# Deadlock and serialisation, a lost connection, a shutdown, a lock time-out, too many clients,
-# and a session that was ended for idling in a transaction.
-TRANSIENT = ("40", "08", "57P", "55P03", "53300", "25P03")
-# Cardinality, data, integrity, triggers, check options, oversized values, and RAISE.
-CAUSED_BY_DATA = ("21", "22", "23", "27", "2F", "38", "39", "44", "54", "P0")
+# Deferred again afterwards, for the next part of the chunk.
+CHECK_DEFERRED = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
 
 
 @contextmanager
@@ -65,23 +60,12 @@ def brief_transaction() -> Iterator[None]:
         yield
 
 
-def database_error(error: BaseException) -> psycopg.Error | None:
-    cause = error.__cause__ if isinstance(error, db.Error) else error
-    return cause if isinstance(cause, psycopg.Error) else None
+@contextmanager
+def checked_savepoint() -> Iterator[None]:
+    """A savepoint whose deferred constraints are checked as it ends.
 
-
-def is_transient(error: BaseException) -> bool:
-    if (cause := database_error(error)) and cause.sqlstate:
-        return cause.sqlstate.startswith(TRANSIENT)
-    return isinstance(
-        cause or error, psycopg.OperationalError | psycopg.InterfaceError | db.InterfaceError
-    )
-
-
-def explain(error: BaseException) -> str:
-    if (cause := database_error(error)) and cause.diag.message_primary:
-        return " ".join(filter(None, [f"{cause.diag.message_primary}.", cause.diag.message_detail]))
-    if isinstance(error, Refusal):
-        return str(error)
-    own = type(error).__module__.startswith(("splitter.", "psycopg", "django.db"))
-    return " ".join(str(error).split()) if own else f"{type(error).__name__}: {error}"
+    At the commit, no row could be blamed for them.
+    """
+    with transaction.atomic():
+        yield
+        sql.execute(CHECK_DEFERRED)

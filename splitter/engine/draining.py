@@ -4,10 +4,9 @@ from functools import partial
 
 from django.db import transaction
 
-from console.kit import sql
 from splitter.engine import claims, halting, ledger, planning, prepared, sharing
 from splitter.engine.component import Result
-from splitter.engine.database import brief_transaction
+from splitter.engine.database import brief_transaction, checked_savepoint
 from splitter.engine.isolation import isolate
 from splitter.engine.models import Attempt, Chunk, Run, Step
 from splitter.engine.states import Outcome, TaskState
@@ -16,7 +15,7 @@ from splitter.engine.states import Outcome, TaskState
 NEXT_CHUNK = f"""
     SELECT * FROM engine_chunk
     WHERE task_id = %(task)s AND finished_at IS NULL AND EXISTS ({claims.HELD})
-    ORDER BY position, round LIMIT 1
+    ORDER BY round, position LIMIT 1
 """
 
 
@@ -54,10 +53,8 @@ def _atomically(attempt: Attempt, step: Step) -> Result | None:
     task = claims.prove(attempt)
     if not (chunk := next_chunk(attempt, lock=True)):
         return None
-    # A deferred constraint would fail at the commit, where no row can be blamed.
-    sql.execute("SET CONSTRAINTS ALL IMMEDIATE")
-    work, allowance = partial(step.run.component.process, step), partial(ledger.allowance, step.run)
-    result = isolate(chunk.keys(step.key_type), work, transaction.atomic, allowance)
+    keys, work = chunk.keys(step.key_type), partial(step.run.component.process, step)
+    result = isolate(keys, work, checked_savepoint, partial(ledger.allowance, step.run, keys))
     ledger.record(step, task, chunk, result)
     return result
 
@@ -72,7 +69,7 @@ def _apart(attempt: Attempt, step: Step) -> Result | None:
 
 
 def _enforce_failure_limit(run: Run) -> None:
-    allowance = ledger.allowance(run)
-    if allowance is not None and allowance <= 0:
-        halting.stop(run.pk, f"Stopped at its limit of {run.failure_limit:,} failed rows.")
+    limit, blamed = ledger.failure_count(run)
+    if limit is not None and blamed >= limit:
+        halting.stop(run.pk, f"Stopped at its limit of {limit:,} failed rows.")
         raise claims.Replaced

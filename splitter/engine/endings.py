@@ -3,12 +3,13 @@
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 from django.dispatch import receiver
 
 from console.kit.models import Notification
 from splitter.engine import chains
 from splitter.engine.announcing import announce
-from splitter.engine.models import Run
+from splitter.engine.models import ProcessRun, Run
 from splitter.engine.signals import run_ended
 from splitter.engine.states import RETRIABLE, ProcessState
 
@@ -28,5 +29,6 @@ def notify(run: Run, done: int, failed: int, **_: Any) -> None:
 @receiver(run_ended)
 def advance_chain(run: Run, **_: Any) -> None:
     # After the commit, because a chain's lock comes before a run's.
-    for pk in run.processes.filter(state=ProcessState.RUNNING).values_list("chain_run", flat=True):
+    processes = ProcessRun.objects.filter(Q(run=run, state=ProcessState.RUNNING) | Q(waits_for=run))
+    for pk in processes.values_list("chain_run", flat=True):
         transaction.on_commit(lambda pk=pk: chains.advance(pk), robust=True)  # type: ignore[misc]

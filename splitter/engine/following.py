@@ -93,6 +93,8 @@ class RunCommand(commands.Command):
         lines = [f"{run} ({run.title}): {run.state}. {counts}, {run.seconds:,.1f} s."]
         lines += [f"  {name}: {count:,}" for name, count in summary["counters"].items()]
         lines += summary["notes"]
+        if run.asks and run.can_be_retried:
+            lines.append(f"To go on all the same: runs retry {run.pk} --confirm")
         if run.failures.exists():
             lines.append(
                 f"List what failed or was skipped with: export_data failures --run {run.pk}"

@@ -20,6 +20,9 @@ class PaceForm(forms.Form):
         help_text="Others give up their slots to a run of higher priority. Default: normal.",
     )
     rate_limit = bounded("rate_limit", "{} a second, over all servers. Default: no limit.")
+    failure_limit = bounded(
+        "failure_limit", "The run stops at this many failed rows. Default: RunFailureLimit."
+    )
 
     def __init__(self, *args: Any, unit: str = "rows", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -10,10 +10,11 @@ from splitter.engine.models.log import storable
 from splitter.engine.states import OPEN, Outcome, RunState, TaskState
 
 
-def stop(run_id: int, error: str) -> None:
-    """Ends the run early. What is left stays staged, for a retry."""
+def stop(run_id: int, error: str, asks: bool = False) -> None:
+    """Ends the run early. What is left stays staged for a retry, which confirms if it `asks`."""
     with brief_transaction():
-        if Run.objects.working().filter(pk=run_id).update(error=storable(error) or "Failed."):
+        run = Run.objects.working().filter(pk=run_id)
+        if run.update(error=storable(error) or "Failed.", asks=asks):
             Run(pk=run_id).log(error, Event.Level.ERROR)
     halt(run_id)
 

@@ -22,7 +22,9 @@ holds(
 holds(
     "Each failed key is listed",
     """SELECT 'chunk ' || id FROM engine_chunk chunk
-       WHERE failed <> (SELECT count(*) FROM engine_failure WHERE chunk_id = chunk.id)""",
+       WHERE failed <> (
+           SELECT count(*) FROM engine_failure
+           WHERE chunk_id = chunk.id AND kind IN ('row', 'chunk'))""",
 )
 holds(
     "A succeeded run has done every key",

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 from console.kit.refusal import Refusal
 from splitter.engine.claims import Replaced
 from splitter.engine.component import Result, Retry
-from splitter.engine.database import CAUSED_BY_DATA, database_error, explain, is_transient
+from splitter.engine.errors import explain, may_come_from_a_row
 from splitter.engine.keys import Keys
 
 
 def is_rows_fault(error: Exception) -> bool:
-    if isinstance(error, Refusal | Retry | Replaced) or is_transient(error):
-        return False
-    cause = database_error(error)
-    return not (cause and cause.sqlstate) or cause.sqlstate.startswith(CAUSED_BY_DATA)
+    return not isinstance(error, Refusal | Retry | Replaced) and may_come_from_a_row(error)
 
 
 def isolate(
@@ -23,9 +21,11 @@ def isolate(
     work: Callable[[Keys], Result],
     savepoint: Callable[[], AbstractContextManager[Any]],
     allowance: Callable[[], int | None],
+    explain_failure: Callable[[Exception, Any], str] = lambda error, key: explain(error),
 ) -> Result:
-    """Works from left to right, and leaves the rest once `allowance()` more keys have failed."""
+    """Works from left to right, and leaves the rest once `allowance()` keys have failed."""
     total, parts = Result(), [keys]
+    allowance = cache(allowance)  # Asked only if a key fails, and then once.
     while parts:
         part = parts.pop()
         try:
@@ -37,7 +37,7 @@ def isolate(
             if len(part) > 1:
                 parts += [part.part(len(part) // 2), part.part(0, len(part) // 2)]
                 continue
-            total.failed[part[0]] = explain(error)
+            total.failed[part[0]] = explain_failure(error, part[0])
             if (most := allowance()) is not None and len(total.failed) >= most:
                 total.left = sum(map(len, parts))
                 break

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -46,6 +46,14 @@ class Keys(Sequence[Any]):
     def part(self, start: int, stop: int | None = None) -> "Keys":
         keys = Keys.of(self.values[start:stop], self.type)
         return Keys(keys.literal, keys.size, self.type, self.position + start, self.round)
+
+    def without(self, texts: Collection[str]) -> "Keys":
+        """The other keys, in their order."""
+        if not texts:
+            return self
+        left_out = set(texts)
+        keys = Keys.of([key for key in self if str(key) not in left_out], self.type)
+        return Keys(keys.literal, keys.size, self.type, self.position, self.round)
 
     def __len__(self) -> int:
         return self.size

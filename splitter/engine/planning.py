@@ -26,7 +26,11 @@ def plan(attempt: Attempt) -> None:
         raise claims.Replaced
     claims.release(attempt, Outcome.FINISHED, TaskState.SUCCEEDED, crashes=0, retries=0, waiting="")
     if selection is None:
-        end(run)
+        # The component may have found that some work was lost, and has to be done again.
+        if reopened := run.tasks.filter(state__in=OPEN):
+            queues.wake_on_commit(task.server for task in reopened)
+        else:
+            end(run)
         return
     total = sum(task.planned for task in tasks)
     Run.objects.filter(pk=run.pk).update(total=F("total") + total)

@@ -15,7 +15,7 @@ RETENTION_DAYS = Preference(
     forms.IntegerField(min_value=1, max_value=36500),
     default=30,
     help="Days for which an ended run keeps its keys, log and undo data. A run that can still be "
-    "resumed or retried keeps them regardless.",
+    "resumed or retried keeps them until it is dismissed.",
 )
 NOTIFY = Preference(
     "NotifyWhenRunsEnd",

@@ -13,7 +13,8 @@ from splitter.engine.states import RunState
 
 def expired() -> QuerySet[Run]:
     """Old runs that this server can purge, and whose keys nothing will ask for again."""
-    final = Q(state__in=[RunState.SUCCEEDED, RunState.CANCELLED], successor=None)
+    given_up_or_done = Q(state__in=[RunState.SUCCEEDED, RunState.CANCELLED]) | Q(dismissed=True)
+    final = given_up_or_done & Q(successor=None)
     superseded = Q(successor__state=RunState.SUCCEEDED) | Q(successor__purged=True)
     return Run.objects.filter(
         final | superseded,

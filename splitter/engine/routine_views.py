@@ -12,8 +12,8 @@ from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.views.decorators.http import require_POST
 
-from console.kit.pages import page, posted_key, render, user_of
-from console.kit.refusal import Refusal
+from console.kit.pages import is_confirmed, page, posted_key, render, user_of
+from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine import chains, cron, schedules
 from splitter.engine.drawing import draw
 from splitter.engine.models import Chain, ChainRun, Job, Run
@@ -93,8 +93,12 @@ def chain_run_page(request: HttpRequest, pk: int) -> HttpResponse:
 def control_chain_run(request: HttpRequest, pk: int) -> HttpResponse:
     chain_run = get_object_or_404(ChainRun, pk=pk)
     try:
-        if action := chains.ACTIONS.get(request.POST.get("action", "")):
-            action(pk)
+        if request.POST.get("action") == "cancel":
+            chains.cancel(pk)
+        elif request.POST.get("action") == "restart":
+            chains.restart(pk, user_of(request), is_confirmed(request))
+    except Unconfirmed:
+        raise
     except Refusal as refusal:
         messages.warning(request, str(refusal))
     return redirect(chain_run)
@@ -114,7 +118,8 @@ def next_times(request: HttpRequest) -> HttpResponse:
 def _act(request: HttpRequest, routine: Job | Chain) -> HttpResponse:
     action = request.POST.get("action", "")
     if action not in ("pause", "resume"):
-        return redirect(schedules.launch(routine, user_of(request), posted_key(request)))
+        user, key = user_of(request), posted_key(request)
+        return redirect(schedules.launch(routine, user, key, attended=not is_confirmed(request)))
     if not request.user.has_perm("engine.control_run"):
         raise PermissionDenied
     schedules.set_paused(routine, action == "pause")

@@ -3,17 +3,17 @@
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from console.kit.models import Notification
 from console.kit.refusal import Refusal, quote
-from splitter.engine import chains
+from splitter.engine import chains, overlap
 from splitter.engine.announcing import announce
 from splitter.engine.database import brief_transaction
-from splitter.engine.models import Chain, ChainRun, Job, Run
-from splitter.engine.start import run_job
-from splitter.engine.states import RunState
+from splitter.engine.models import Chain, ChainRun, Job, ProcessRun, Run
+from splitter.engine.start import distribute_data
+from splitter.engine.states import ProcessState, RunState
 from splitter.engine.summary import why_waiting
 
 
@@ -21,10 +21,12 @@ def due() -> tuple[QuerySet[Job], QuerySet[Chain]]:
     return Job.objects.filter(next_at__lte=Now()), Chain.objects.filter(next_at__lte=Now())
 
 
-def launch(routine: Job | Chain, user: User | None, key: str = "") -> Run | ChainRun:
+def launch(
+    routine: Job | Chain, user: User | None, key: str = "", attended: bool = False
+) -> Run | ChainRun:
     if isinstance(routine, Job):
-        return run_job(routine, user, key)
-    return chains.start(routine, user, key)
+        return distribute_data(routine.request, user, key, routine, attended=attended)
+    return chains.start(routine, user, key, attended)
 
 
 def fire(routine: Job | Chain) -> None:
@@ -34,14 +36,15 @@ def fire(routine: Job | Chain) -> None:
         if not row.select_for_update(no_key=True, skip_locked=True).exists():
             return
         if busy := routine.runs.filter(ended_at=None).first():
-            # It stays due, and starts when that run has ended. Some only a person can get going.
-            if obstacle := _obstacle(busy):
-                _complain(routine, obstacle)
+            _wait_for(routine, busy)
             return
         try:
             with transaction.atomic():
                 launch(routine, _user(routine))
                 row.update(schedule_error="")
+        except overlap.Busy as other:
+            _wait_for(routine, other.run)
+            return
         except Refusal as refusal:
             _complain(routine, str(refusal))
         except PermissionDenied:
@@ -55,8 +58,17 @@ def set_paused(routine: Job | Chain, paused: bool) -> Job | Chain:
     return routine
 
 
+def _wait_for(routine: Job | Chain, busy: Run | ChainRun) -> None:
+    """It stays due, and starts when that run has ended. Some only a person can get going."""
+    if obstacle := _obstacle(busy):
+        _complain(routine, obstacle)
+
+
 def _obstacle(busy: Run | ChainRun) -> str:
-    in_chain = Run.objects.filter(processes__chain_run=busy.pk)
+    if busy.state == ProcessState.HELD:
+        return f"It waits for chain run {busy.pk}, which is held since a restore."
+    awaited = ProcessRun.objects.filter(chain_run=busy.pk).values("waits_for")
+    in_chain = Run.objects.filter(Q(processes__chain_run=busy.pk) | Q(pk__in=awaited))
     for run in [busy] if isinstance(busy, Run) else in_chain.filter(ended_at=None):
         if run.state == RunState.PAUSED:
             return f"It waits for run {run.pk}, which is paused."

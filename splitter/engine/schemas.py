@@ -33,6 +33,9 @@ class RequestIn(Input):
 class PaceIn(Input):
     priority: Priority | None = None
     rate_limit: int | None = Field(None, ge=0, le=10**9, description="Rows a second. 0 lifts it.")
+    failure_limit: int | None = Field(
+        None, ge=1, le=10**9, description="Failed rows at which the run stops."
+    )
 
 
 class TaskOut(Schema):

@@ -33,6 +33,7 @@ def stage(run: Run, selection: Selection) -> list[Task]:
         number=run.steps.count() + 1,
         of=selection.of,
         label=selection.label[:200],
+        subject=selection.subject or selection.label[:200],
         context=selection.context,
         key_type=selection.key_type,
         chunk_size=selection.chunk_size or run.chunk_size,
@@ -41,7 +42,7 @@ def stage(run: Run, selection: Selection) -> list[Task]:
         _store_query(step, selection.keys)
     else:
         _store_batches(step, selection.keys)
-    _keep_undone(step)
+    _leave_out_what_is_done(step)
     step.total = step.chunks.aggregate(total=Sum("size", default=0))["total"]
     step.save(update_fields=["total"])
     layout = {
@@ -57,8 +58,10 @@ def stage(run: Run, selection: Selection) -> list[Task]:
 
 
 def _store_query(step: Step, keys: QuerySet[Any, Any]) -> None:
+    selected = keys.query.clone()
+    selected.clear_ordering()  # It stays where a slice or a DISTINCT ON depends on it.
     try:
-        query, parameters = keys.order_by().query.sql_with_params()
+        query, parameters = selected.sql_with_params()
     except EmptyResultSet:
         return
     cut = CUT.format(query=query, size=step.chunk_size)
@@ -84,15 +87,15 @@ def _insert(rows: list[list[object]]) -> None:
     prepared.execute(f"INSERT INTO {COLUMNS} VALUES {places}", list(chain(*rows)))
 
 
-def _keep_undone(step: Step) -> None:
-    if not (undone := takeover.left_undone(step.run, step.label, step.key_type)):
+def _leave_out_what_is_done(step: Step) -> None:
+    if not (done := takeover.done_before(step.run, step.subject, step.key_type)):
         return
     selected = f"SELECT unnest(literal::{step.key_type}[]) FROM removed"
-    cut = CUT.format(query=f"{selected} INTERSECT ({undone.sql})", size=step.chunk_size)
+    cut = CUT.format(query=f"{selected} EXCEPT ({done.sql})", size=step.chunk_size)
     sql.execute(
         f"""WITH removed AS (DELETE FROM engine_chunk WHERE step_id = %s RETURNING literal)
             INSERT INTO {COLUMNS} SELECT %s, * FROM ({cut}) AS cut""",
-        [step.pk, step.pk, *undone.params],
+        [step.pk, step.pk, *done.params],
     )
 
 

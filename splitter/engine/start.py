@@ -2,10 +2,11 @@ from dataclasses import asdict
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models.functions import Now
 
 from console.kit import sql
 from console.kit.audit import log_action
-from splitter.engine import component, queues, takeover
+from splitter.engine import component, overlap, queues, takeover
 from splitter.engine.models import Configuration, Job, Run, Task
 from splitter.engine.preferences import FAILURE_LIMIT
 from splitter.engine.request import PRIORITIES, Request
@@ -14,12 +15,21 @@ from splitter.engine.split import ANY_SERVER
 
 @transaction.atomic
 def distribute_data(
-    request: Request, user: User | None = None, key: str = "", job: Job | None = None
+    request: Request,
+    user: User | None = None,
+    key: str = "",
+    job: Job | None = None,
+    *,
+    attended: bool = False,
+    confirmed: bool = False,
 ) -> Run:
     """Starts a run. Every screen, command and schedule does so through this function.
 
     Within a caller's transaction, the run exists only if that commits. A repeated `key`
     returns the run that it started the first time.
+
+    A start is `attended` if a person is at a screen. That person is asked before a new run repeats
+    one that stopped half done, whereas a script or a schedule means what it says.
     """
     work = component.find(request.component)
     if user:
@@ -29,6 +39,10 @@ def distribute_data(
         if earlier := Run.objects.filter(idempotency_key=key).first():
             return earlier
     frozen = work.freeze(request)
+    earlier = takeover.claim(request) if request.take_over else None
+    subjects = overlap.subjects_of(work, request, frozen, job.pk if job else None)
+    subjects = sorted({*subjects, *(earlier.subjects if earlier else [])})
+    active = overlap.lock_and_find_active(subjects)
     configuration = request.configuration or work.default_configuration(frozen)
     failure_limit = FAILURE_LIMIT.get() if work.has_failure_limit else None
     run = Run.objects.create(
@@ -42,11 +56,20 @@ def distribute_data(
         priority=PRIORITIES[request.priority],
         failure_limit=request.failure_limit or failure_limit,
         rate_limit=request.rate_limit,
-        takes_over=takeover.claim(request) if request.take_over else None,
+        takes_over=earlier,
+        subjects=subjects,
+        confirmed_at=Now() if confirmed else None,
         idempotency_key=key,
         user=user,
     )
-    work.begin(run)
+    work.begin(run)  # First, because it may know better what is in the way.
+    if active:
+        raise overlap.busy_with(active)
+    if not (confirmed or work.is_harmless_to_repeat(frozen)):
+        if earlier:
+            overlap.ask_if_done_since(run)
+        elif attended:
+            overlap.ask_if_half_done(subjects, user)
     Task.objects.create(run=run, server=ANY_SERVER)
     run.log(f"Requested by {user}." if user else "Requested.")
     log_action(run, "Start", request=(None, run.title))

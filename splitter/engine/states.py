@@ -80,7 +80,7 @@ class Priority(models.IntegerChoices):
 
 
 class ProcessState(Status):
-    """Of a process in a chain and, but for the first and last, of the chain's run."""
+    """Of a process in a chain, and of the chain's run. Only a process waits or is skipped."""
 
     WAITING = "waiting", "idle", "Waiting"
     RUNNING = "running", "busy", "Running"
@@ -88,3 +88,5 @@ class ProcessState(Status):
     FAILED = "failed", "bad", "Failed"
     CANCELLED = "cancelled", "off", "Cancelled"
     SKIPPED = "skipped", "off", "Skipped"
+    # A chain that a restore has brought back. It starts nothing until it is restarted.
+    HELD = "held", "warn", "Held"

@@ -72,4 +72,4 @@ class ProcessTable(Table):
     name = tables.Column("Process")
     status = StatusColumn("State")
     run_id = tables.Column("Run", linkify=("run", [tables.A("run_id")]))
-    error = tables.Column()
+    error = tables.Column("Remark")

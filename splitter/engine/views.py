@@ -10,16 +10,23 @@ from django.views.decorators.http import require_POST
 
 from console.kit.forms import style
 from console.kit.listing import COUNT_ALL, MOST_COUNTED
-from console.kit.pages import page, posted_key, render, user_of
+from console.kit.pages import is_confirmed, page, posted_key, render, user_of
 from console.kit.refusal import Refusal, Unconfirmed
-from splitter.engine import charts, control, summary, takeover
+from splitter.engine import charts, control, overlap, summary, takeover
 from splitter.engine.forms import PaceForm
 from splitter.engine.models import Attempt, Run, Server
+from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 from splitter.engine.states import Priority
 from splitter.engine.tables import EventTable, FailureTable, TaskTable, size_of
 
 SHOWN = 12
+
+
+def start_from_page(request: HttpRequest, wanted: Request) -> Run:
+    """For a form that holds `{% once %}`. It may raise a question, which `page` shows."""
+    user, key = user_of(request), posted_key(request)
+    return distribute_data(wanted, user, key, attended=True, confirmed=is_confirmed(request))
 
 
 @page("engine.view_run")
@@ -29,7 +36,11 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     context["can_edit"] = run.component.listed and request.user.has_perm(run.component.permission)
     if "HX-Request" in request.headers:
         return TemplateResponse(request, "engine/run_live.html", context)
-    pace = {"priority": Priority(run.priority).name.lower(), "rate_limit": run.rate_limit}
+    pace = {
+        "priority": Priority(run.priority).name.lower(),
+        "rate_limit": run.rate_limit,
+        "failure_limit": run.failure_limit,
+    }
     return render(
         request,
         "engine/run.html",
@@ -47,14 +58,15 @@ def control_run(request: HttpRequest, pk: int) -> HttpResponse:
     action = request.POST.get("action", "")
     try:
         if action in control.ACTIONS:
-            control.act(action, pk, "confirmed" in request.POST, user_of(request))
+            control.act(action, pk, is_confirmed(request), user_of(request))
         elif (form := PaceForm(request.POST)).is_valid():
-            control.tune(pk, form.cleaned_data["rate_limit"] or 0, form.cleaned_data["priority"])
+            typed = form.cleaned_data
+            # An empty field lifts the rate limit.
+            control.tune(pk, typed["rate_limit"] or 0, typed["priority"], typed["failure_limit"])
         else:
             raise Refusal(" ".join(str(errors[0]) for errors in form.errors.values()))
-    except Unconfirmed as question:
-        context = {"run": run, "action": action, "question": question}
-        return render(request, "engine/confirm.html", f"{action.capitalize()} run {pk}?", **context)
+    except Unconfirmed:
+        raise
     except Refusal as refusal:
         messages.warning(request, str(refusal))
     return redirect(run)
@@ -68,13 +80,26 @@ def run_again(request: HttpRequest, pk: int) -> HttpResponse:
         wanted = replace(wanted, mode="write")
     job = run.job if run.job and run.job.request.dump() == wanted.dump() else None
     run.component.authorize(wanted, user_of(request), saved=job is not None)
+    # Runs that took each other over have done the work between them.
+    family = run.last_successor().lineage()
     if request.method == "POST":
-        return redirect(distribute_data(wanted, user_of(request), posted_key(request), job))
-    countable = not (run.purged or run.takes_over_id)
+        # This page has given the facts about these runs, but about no other.
+        told = is_confirmed(request) or overlap.half_done(run.subjects) in family
+        user, key = user_of(request), posted_key(request)
+        return redirect(distribute_data(wanted, user, key, job, attended=not told))
+    countable = not any(each.purged for each in family)
     # A large run is counted by a second request, so that the page need not wait for it.
-    counted = countable and (run.total <= MOST_COUNTED or COUNT_ALL in request.GET)
+    counted = countable and (
+        sum(each.total for each in family) <= MOST_COUNTED or COUNT_ALL in request.GET
+    )
     repeats = run.component.repeats(run) if counted else None
-    context = {"run": run, "repeats": repeats, "counts_later": countable and not counted}
+    context = {
+        "run": run,
+        "family": [each.pk for each in reversed(family)],
+        "done": takeover.count_done(family),
+        "repeats": repeats,
+        "counts_later": countable and not counted,
+    }
     return render(request, "engine/run_again.html", f"Run {pk} again?", **context)
 
 

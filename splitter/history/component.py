@@ -1,6 +1,6 @@
 from typing import Any
 
-from console.kit.refusal import Refusal
+from splitter.engine import takeover
 from splitter.engine.component import Component
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
@@ -17,8 +17,14 @@ class OrderComponent(Component):
 
     def freeze(self, request: Request) -> dict[str, Any]:
         if request.take_over:
-            raise Refusal("Start it again instead: a new run finds what is left.", "take_over")
+            raise takeover.Impossible("Start it again instead: a new run finds what is left.")
         return {**super().freeze(request), "search_server": choice.uses_server()}
+
+    def identity(self, request: Request, frozen: dict[str, Any]) -> object:
+        return self.parameters(request.parameters)
+
+    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
+        return True
 
     def needs(self, frozen: dict[str, Any]) -> list[str]:
         return [choice.OFFER] * frozen["search_server"]

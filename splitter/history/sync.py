@@ -53,6 +53,9 @@ class Sync(OrderComponent):
             "configuration": criteria.configuration and criteria.configuration.name,
         }
 
+    def identity(self, request: Request, frozen: dict[str, Any]) -> None:
+        """Two triggers may run at once, and stage each order once between them."""
+
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         return f"{self.label}: {frozen['criteria']}"
 

@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from ninja import File, Form, Router, Status, UploadedFile
 
 from console.kit import sql
-from console.kit.endpoints import Bearer, IdempotencyKey, scoped
+from console.kit.endpoints import Bearer, IdempotencyKey, scoped, takes_filters
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import require_size
 from console.kit.pages import user_of
@@ -52,6 +52,7 @@ def start_import(
 
 
 @router.get("exports/{kind}", auth=Bearer("engine.view_run"))
+@takes_filters
 def export(
     request: HttpRequest,
     kind: str,

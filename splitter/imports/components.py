@@ -56,6 +56,9 @@ class Import(Component):
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         return f"Import {frozen['kind']} from {frozen['file']}"
 
+    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
+        return True
+
     def next_step(self, run: Run) -> Selection | None:
         if run.steps.exists():
             return None

@@ -86,6 +86,9 @@ class ImportFolder(Component):
     def offers(self) -> list[str]:
         return [f"folder {name}" for name in environment.named("folder")]
 
+    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
+        return True
+
     def repeats(self, run: Run) -> int:
         return 0
 
@@ -111,7 +114,10 @@ class ImportFolder(Component):
         return Selection("Files", Keys.cut(stamps, 1, "text"), stamps, "text", 1, "in order")
 
     def process(self, step: Step, keys: Keys) -> Result:
-        return sum((self._import(step, name) for name in keys), Result())
+        total = Result()
+        for name in keys:
+            total += self._import(step, name)
+        return total
 
     def _import(self, step: Step, name: str) -> Result:
         frozen = step.run.frozen

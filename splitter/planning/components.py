@@ -79,6 +79,10 @@ class ExecuteSequence(Component):
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         return f"Sequence {frozen['sequence']}" + f", {frozen['variant']}" * bool(frozen["variant"])
 
+    def identity(self, request: Request, frozen: dict[str, Any]) -> object:
+        """Packaging changes no result. Other values may mean other data, as the lock will tell."""
+        return [frozen["sequence"], frozen["variables"]]
+
     def default_configuration(self, frozen: dict[str, Any]) -> str:
         return CONFIGURATION.get() or ""
 
@@ -106,7 +110,13 @@ class ExecuteSequence(Component):
             context = succession.inherited(run, labels[place]) or self._cut(run, place)
         keys = Keys.cut(range(1, len(context["packages"]) + 1), 1)
         return Selection(
-            labels[place], keys, context, chunk_size=1, split="by keys", of=len(labels)
+            labels[place],
+            keys,
+            context,
+            chunk_size=1,
+            split="by keys",
+            of=len(labels),
+            subject=succession.subject(labels[place], context),
         )
 
     def process(self, step: Step, keys: Keys) -> Result:

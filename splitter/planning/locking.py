@@ -9,6 +9,7 @@ from console.kit.audit import log_action
 from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine import halting
 from splitter.engine.models import Run
+from splitter.engine.overlap import Busy
 from splitter.engine.states import RunState
 from splitter.planning import freezing, storage
 from splitter.planning.filters import Region
@@ -101,7 +102,7 @@ def require_free(cube: Shape, region: Region) -> None:
 
 
 def locked(cube: Shape, lock: Lock) -> Refusal:
-    return Refusal(f"This data in the cube {cube.name} is locked by {lock}.")
+    return Busy(f"This data in the cube {cube.name} is locked by {lock}.", lock.run)
 
 
 def _digest(claim: Claim) -> str:

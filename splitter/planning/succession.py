@@ -1,8 +1,11 @@
 """What a run that takes over must have in common with the one before."""
 
+import json
+from hashlib import sha256
 from typing import Any
 
 from console.kit.refusal import Refusal, Unconfirmed
+from splitter.engine import takeover
 from splitter.engine.models import Run
 from splitter.planning import freezing, locking
 from splitter.planning.models.locks import operations
@@ -10,10 +13,9 @@ from splitter.planning.models.locks import operations
 
 def check(run: Run, earlier: Run, accepted: bool) -> None:
     if _outline(run) != _outline(earlier):
-        raise Refusal(
+        raise takeover.Impossible(
             f"To take over run {earlier.pk}, the steps, their cubes and filters, and the "
-            "characteristics that they may be packaged by must be the same.",
-            "take_over",
+            "characteristics that they may be packaged by must be the same."
         )
     try:
         locking.require_unchanged(run, earlier, accepted)
@@ -32,9 +34,13 @@ def _outline(run: Run) -> list[object]:
 
 def inherited(run: Run, label: str) -> dict[str, Any] | None:
     """A run that takes over is left package numbers, which must stand for the same values."""
-    earlier = run.takes_over
-    while earlier:
+    for earlier in run.lineage()[1:]:
         if step := earlier.steps.filter(label=label[:200]).first():
             return step.context
-        earlier = earlier.takes_over
     return None
+
+
+def subject(label: str, context: dict[str, Any]) -> str:
+    """Two steps' package numbers mean the same only if their packages have the same values."""
+    packages = json.dumps(context, sort_keys=True)
+    return f"{label[:200]} {sha256(packages.encode()).hexdigest()[:32]}"

@@ -1,7 +1,7 @@
 """A user's own component that works on records, chosen by object type and WHERE clause."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db.models import QuerySet
@@ -33,6 +33,9 @@ class OnRecords(RecordComponent):
 
     def process(self, step: Step, keys: Keys) -> Result:
         target = self.target(step)
-        rows = RecordRows(step, keys, cleaned(self.form, target["parameters"]), target["name"])
-        self.work(rows)
-        return rows.result
+        unmatched = self.unmatched(step, keys)
+        parameters = cleaned(self.form, target["parameters"])
+        rows = RecordRows(step, keys.without(unmatched), parameters, target["name"])
+        if rows.keys:
+            self.work(rows)
+        return replace(rows.result, unmatched=unmatched)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import BooleanField, Exists, OuterRef, QuerySet
+from django.db.models.expressions import RawSQL
 
 from console.kit import sql
 from console.kit.batches import batched
@@ -12,6 +13,7 @@ from console.kit.section import within
 from console.kit.wording import counted
 from splitter.engine import ledger, takeover
 from splitter.engine.component import Component, Selection
+from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request, Target
 from splitter.records import clause, where
@@ -38,11 +40,18 @@ class RecordComponent(Component):
             self.parameters({**request.parameters, **target.parameters})
             clause.parse(target.where, target.name)
 
+    def identity(self, request: Request, frozen: dict[str, Any]) -> object:
+        targets = [
+            [each["id"], each["where"].split(), each["parameters"]] for each in frozen["targets"]
+        ]
+        return [targets, request.mode == "read" and request.request_id]
+
     def repeats(self, run: Run) -> int:
-        return sum(
-            self.selected(run, self.target(step)).filter(pk__in=takeover.done_by(step)).count()
-            for step in run.steps.all()
-        )
+        family, total = run.last_successor().lineage(), 0
+        for target in run.frozen["targets"]:
+            if done := takeover.done_in(family, _subject(target), "bigint"):
+                total += _matching(run, target).filter(pk__in=done).count()
+        return total
 
     def freeze(self, request: Request) -> dict[str, Any]:
         staged = StagedRow.objects.filter(request_id=request.request_id)
@@ -82,19 +91,37 @@ class RecordComponent(Component):
         records = self.selected(run, targets[number])
         if run.request.request_id and run.request.mode != "read":
             records = _stage(run, targets[number], records, first=number == 0)
-        label = targets[number]["name"]
-        return Selection(label, records.values("pk"), {"target": number}, of=len(targets))
+        target, keys = targets[number], records.values("pk")
+        return Selection(
+            target["name"], keys, {"target": number}, of=len(targets), subject=_subject(target)
+        )
 
     def selected(self, run: Run, target: dict[str, Any]) -> QuerySet[Record]:
-        object_type = ObjectType.objects.filter(pk=target["id"]).first()
-        if object_type is None:
-            return Record.objects.none()
-        records = where.select(object_type, target["where"])
-        if undone := takeover.left_undone(run, target["name"], "bigint"):
-            records = records.filter(pk__in=undone)
-        if run.request.mode == "read":
-            records = records.filter(key__in=_staged(run, target).values("key"))
+        """The records that the run is to do."""
+        records = _matching(run, target)
+        if done := takeover.done_before(run, _subject(target), "bigint"):
+            # NOT IN would read all the done keys again for each record.
+            rest = f"SELECT id FROM records_record WHERE object_type_id = %s EXCEPT ({done.sql})"
+            records = records.filter(pk__in=RawSQL(rest, [target["id"], *done.params]))
         return records
+
+    def unmatched(self, step: Step, keys: Keys, lock: bool = True) -> list[str]:
+        """The keys of the records that have stopped matching the step's WHERE clause.
+
+        The lock keeps the others from changing until the chunk is saved.
+        """
+        target = self.target(step)
+        object_type = target["where"].strip() and ObjectType.objects.filter(pk=target["id"]).first()
+        if not object_type:
+            return []
+        in_chunk = RawSQL("id = ANY(%s::bigint[])", [keys.literal], BooleanField())
+        records = Record.objects.filter(in_chunk).order_by("pk")
+        if lock:
+            records = records.select_for_update(no_key=True)
+        present = list(records.values_list("pk", flat=True))
+        matching = where.select(object_type, target["where"]).filter(in_chunk).order_by()
+        still = set(matching.values_list("pk", flat=True))
+        return [str(pk) for pk in present if pk not in still]
 
     def target(self, step: Step) -> dict[str, Any]:
         """The step's object type (`id`, `name`), `where` and `parameters`."""
@@ -115,6 +142,21 @@ class RecordComponent(Component):
                 "parameters": parameters,
                 **self.freeze_target(object_type, parameters),
             }
+
+
+def _subject(target: dict[str, Any]) -> str:
+    """By number, because an object type can be renamed."""
+    return f"object type {target['id']}"
+
+
+def _matching(run: Run, target: dict[str, Any]) -> QuerySet[Record]:
+    object_type = ObjectType.objects.filter(pk=target["id"]).first()
+    if object_type is None:
+        return Record.objects.none()
+    records = where.select(object_type, target["where"])
+    if run.request.mode == "read":
+        records = records.filter(key__in=_staged(run, target).values("key"))
+    return records
 
 
 def _staged(run: Run, target: dict[str, Any]) -> QuerySet[StagedRow]:

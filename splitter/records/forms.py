@@ -39,11 +39,8 @@ class RequestForm(PaceForm):
         help_text="The name under which rows are staged. Default: none.",
     )
     chunk_size = bounded("chunk_size", "Keys in one commit. Default: the component's own.")
-    failure_limit = bounded(
-        "failure_limit", "The run stops at this many failed rows. Default: RunFailureLimit."
-    )
     take_over = bounded(
-        "take_over", "The number of a run: do only the keys that it left undone. Default: none."
+        "take_over", "The number of a run: leave out the keys that it has done. Default: none."
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -6,13 +6,13 @@ from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 
 from console.kit.forms import style
-from console.kit.pages import page, posted_key, render, user_of
-from console.kit.refusal import Refusal
+from console.kit.pages import page, render, user_of
+from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine import component
 from splitter.engine.forms import JobForm
 from splitter.engine.models import Job, Run
 from splitter.engine.request import Request
-from splitter.engine.start import distribute_data
+from splitter.engine.views import start_from_page
 from splitter.records import where
 from splitter.records.forms import RequestEditor
 from splitter.records.models import ObjectType
@@ -26,7 +26,9 @@ def distribute(request: HttpRequest) -> HttpResponse:
     editor = _editor(request, _template(request))
     if request.method == "POST" and (wanted := editor.request()):
         try:
-            return redirect(distribute_data(wanted, user_of(request), posted_key(request)))
+            return redirect(start_from_page(request, wanted))
+        except Unconfirmed:
+            raise
         except Refusal as refusal:
             editor.refuse(refusal)
     context = {"editor": editor, "offered": _offered(request)}

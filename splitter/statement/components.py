@@ -4,16 +4,27 @@ from typing import Any
 
 import psycopg
 
+from console.kit.refusal import some
+from splitter.engine import takeover
 from splitter.engine.component import Result, Selection, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
-from splitter.statement import rehearsal, sources, text
+from splitter.statement import rehearsal, sources, text, trial
+from splitter.statement.changes import Change, changes_of
 from splitter.statement.component import SourceComponent, bound, guard
-from splitter.statement.forms import StatementParameters
-from splitter.statement.sources import Connection
+from splitter.statement.forms import RehearsalParameters, StatementParameters
+from splitter.statement.question import Question
+from splitter.statement.session import Session
+from splitter.statement.text import Sql
 
-read = lru_cache(maxsize=8)(text.statement)
+
+@lru_cache(maxsize=8)
+def checked(statement: str) -> Sql:
+    """Asked for each chunk, because a run of an earlier version began without a trial."""
+    read = text.statement(statement)
+    trial.refuse_stray_or(read)
+    return read
 
 
 @register
@@ -26,6 +37,17 @@ class Statement(SourceComponent):
     panel = "statement/panel.html"
     form_panel = "statement/form_panel.html"
 
+    def freeze(self, request: Request) -> dict[str, Any]:
+        frozen = super().freeze(request)
+        changes = changes_of(text.statement(frozen["statement"]))
+        if frozen["recheck"]:
+            Question(text.selection(frozen["select"]), changes).require_askable()
+        return frozen
+
+    def identity(self, request: Request, frozen: dict[str, Any]) -> object:
+        texts = [Sql.read(frozen[name]).essence for name in ("select", "statement")]
+        return [frozen["source"], *texts]
+
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         words = " ".join(frozen["statement"].split())
         return f"SQL on {frozen['source']}: {words[:60]}{'…' * (len(words) > 60)}"
@@ -33,15 +55,52 @@ class Statement(SourceComponent):
     def known_sources(self) -> list[str]:
         return sources.known()
 
+    def begin(self, run: Run) -> None:
+        """Keys that were done in one table must not be left out of another."""
+        for earlier in run.lineage()[1:]:
+            if not takeover.count_done([earlier]):
+                continue
+            for names in (_tables, _key_columns):
+                before, now = names(self.changes(earlier)), names(self.changes(run))
+                if before and now and before.isdisjoint(now):
+                    raise takeover.Impossible(
+                        f"{earlier} worked on {some(sorted(before))}, and this request on "
+                        f"{some(sorted(now))}, so their keys do not mean the same rows."
+                    )
+
     def query(self, run: Run) -> tuple[str, Mapping[str, Any]]:
         return run.frozen["select"], {}
 
-    def apply(self, connection: Connection, step: Step, keys: Keys) -> Result:
-        statement = bound(read(step.run.frozen["statement"]), step, keys, {})
-        rows = psycopg.RawCursor(connection).execute(*statement).rowcount
+    def rechecks(self, run: Run) -> bool:
+        return bool(run.frozen["recheck"])
+
+    def changes(self, run: Run) -> list[Change]:
+        return changes_of(text.statement(run.frozen["statement"]))
+
+    def try_out(self, session: Session, source_type: str) -> None:
+        statement = text.statement(session.run.frozen["statement"])
+        with session.work_transaction():
+            session.watch_client()
+            trial.require_no_change(session.connection, statement, {}, source_type)
+            raise psycopg.Rollback
+
+    def apply(self, session: Session, step: Step, keys: Keys) -> Result:
+        statement = bound(checked(step.run.frozen["statement"]), step, keys, {})
+        rows = psycopg.RawCursor(session.connection).execute(*statement).rowcount
         if not step.run.frozen["allow_more_rows"]:
             guard(rows, keys)
         return Result({"rows_affected": rows} if rows >= 0 else {})
+
+    def finish(self, run: Run) -> None:
+        counters = run.counters()
+        keys = takeover.count_done([run]) - counters.get("no_longer_matched", 0)
+        rows = counters.get("rows_affected", 0)
+        # The count of a SELECT or a CALL says nothing about what it has changed.
+        if rows < keys / 2 and any(change.is_main for change in self.changes(run)):
+            run.note(
+                f"The statement affected far fewer rows than it was given keys: {rows:,} for "
+                f"{keys:,}. Do the keys fit the statement, and is its own condition right?"
+            )
 
 
 @register
@@ -50,9 +109,13 @@ class Rehearsal(Statement):
 
     name = "rehearsal"
     label = "Rehearsal"
+    form = RehearsalParameters
     listed = False
     notifies = False
     panel = "statement/report.html"
+
+    def identity(self, request: Request, frozen: dict[str, Any]) -> None:
+        """Rehearsals change nothing, and so may overlap."""
 
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
         return f"Rehearsal of {super().title(request, frozen)}"
@@ -70,3 +133,11 @@ class Rehearsal(Statement):
 
     def repeats(self, run: Run) -> int:
         return 0
+
+
+def _tables(changes: list[Change]) -> set[str]:
+    return {change.table.name for change in changes}
+
+
+def _key_columns(changes: list[Change]) -> set[str]:
+    return {f"{change.table.name}.{name}" for change in changes for name in change.key_columns}

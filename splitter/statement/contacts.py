@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from console.kit.refusal import Refusal
-from splitter.engine.database import explain
+from splitter.engine.errors import explain
 from splitter.engine.models import Server
 from splitter.engine.models.log import storable
 from splitter.engine.models.server import LIVE

@@ -3,6 +3,7 @@ from typing import Any
 
 from django import forms
 
+from console.kit.forms import ListField
 from console.kit.refusal import Refusal
 from splitter.statement import text
 
@@ -49,6 +50,13 @@ class Limits(forms.Form):
     max_replica_lag = _seconds(
         "Replica lag limit", 30, "The run holds while a replica is further behind. 0: never.", 0
     )
+    ignore_replicas = ListField(
+        label="Replicas to leave out",
+        required=False,
+        initial=[],
+        help_text="Such as one that is delayed on purpose: its slot, application name or address, "
+        "one to a line. Default: none.",
+    )
     max_active_connections = forms.IntegerField(
         label="Active connections limit",
         required=False,
@@ -80,13 +88,20 @@ class StatementParameters(Limits):
         "Selection",
         text.selection,
         "SELECT id FROM item WHERE version = 0",
-        "One column of keys: integer, text or UUID. It is evaluated once, read-only.",
+        "One column of keys: integer, text or UUID. A row that comes to match later is not done.",
     )
     statement = _sql(
         "Statement",
         text.statement,
         "UPDATE item SET version = version + 1 WHERE id = ANY(:ids)",
         "Run once for each chunk, with its keys as the array :ids.",
+    )
+    recheck = forms.BooleanField(
+        label="Check each row again",
+        required=False,
+        initial=True,
+        help_text="Each chunk locks its rows, and leaves alone those that no longer match the "
+        "selection. Default: on.",
     )
     allow_more_rows = forms.BooleanField(
         label="Allow more rows than keys",
@@ -101,7 +116,11 @@ class StatementParameters(Limits):
         "Default: off.",
     )
 
-    field_order = ["source", "select", "statement", "allow_more_rows", "safe_to_repeat"]
+    field_order = ["source", "select", "statement", "recheck", "allow_more_rows", "safe_to_repeat"]
 
     def clean_source(self) -> str:
         return str(self.cleaned_data["source"].lower())
+
+
+class RehearsalParameters(StatementParameters):
+    takes_over = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1)

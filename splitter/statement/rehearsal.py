@@ -10,14 +10,15 @@ from typing import Any
 import psycopg
 
 from console.kit.refusal import Refusal, some
-from splitter.engine import progress
+from splitter.engine import progress, takeover
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Server, Step
 from splitter.engine.request import RANGES, Request
 from splitter.engine.split import place, split
-from splitter.statement import marker, session, text
-from splitter.statement.component import SourceComponent, bound, first_contact
+from splitter.statement import comparison, own_tables, text
+from splitter.statement.component import LABEL, SourceComponent, bound, first_contact
 from splitter.statement.selection import Selected
+from splitter.statement.session import Session
 from splitter.statement.sources import Connection
 
 GOOD_CHUNK_SECONDS = 0.5
@@ -28,28 +29,31 @@ BOOKKEEPING_SECONDS = 0.01
 def request_for(request: Request) -> Request:
     if request.component != "statement":
         raise Refusal(f"Only SQL jobs can be rehearsed, and this is {request.component}.")
+    # It counts the keys that a take-over would do, but must leave the earlier run as it is.
+    parameters = {**request.parameters, "takes_over": request.take_over}
     # Someone is waiting for it.
-    return replace(request, component="rehearsal", priority="high", take_over=None)
+    return replace(
+        request, component="rehearsal", parameters=parameters, priority="high", take_over=None
+    )
 
 
 def rehearse(component: SourceComponent, run: Run) -> dict[str, Any]:
-    connection = first_contact(run)
+    with first_contact(run) as session:
+        selected, context = component.examine(session)
+        warnings = _check_receipts(session)
     progress.report("Counting the keys")
     began = time.monotonic()
-    selected, first = Selected(connection, run, *component.query(run)), None
-    for keys in selected:
-        first = first or keys
+    count, first = _count(run, selected)
     report: dict[str, Any] = {
-        "rows": selected.count,
+        "rows": count,
         "key_type": selected.source_type,
-        "chunks": ceil(selected.count / run.chunk_size),
+        "chunks": ceil(count / run.chunk_size),
         "select_seconds": time.monotonic() - began,
-        "warnings": [*selected.notes(), *_check_receipts(connection, run)],
+        "warnings": [*selected.notes(), *warnings],
     }
     if first:
         progress.report("Trying a chunk")
-        step = Step(run=run, context={"source_type": selected.source_type})
-        _try_chunk(component, connection, step, first, report)
+        _try_chunk(component, session, Step(run=run, context=context), first, report)
         _forecast(run, report)
     return report
 
@@ -61,28 +65,39 @@ def good_chunk_size(keys: int, seconds: float) -> int:
     return round(size, 2 - len(str(size)))
 
 
-def _check_receipts(connection: Connection, run: Run) -> list[str]:
+def _count(run: Run, selected: Selected) -> tuple[int, Keys | None]:
+    """How many keys a run would do, and its first chunk."""
+    if number := run.frozen.get("takes_over"):
+        lineage = takeover.find(number).lineage()
+        if done := takeover.done_in(lineage, LABEL, selected.key_type):
+            return comparison.not_done(selected, done, run.chunk_size)
+    first = None
+    for keys in selected:
+        first = first or keys
+    return selected.count, first
+
+
+def _check_receipts(session: Session) -> list[str]:
     try:
-        if not run.frozen["safe_to_repeat"]:
-            with session.bounded(connection, run):
-                marker.prepare(connection, run.frozen["source"])
+        if not session.run.frozen["safe_to_repeat"]:
+            with session.transaction():
+                own_tables.prepare(session.connection, session.source)
                 raise psycopg.Rollback
+    except own_tables.WouldBePublished:
+        raise
     except Refusal as refusal:
         return [f"The run would be refused. {refusal}"]
     return []
 
 
 def _try_chunk(
-    component: SourceComponent,
-    connection: Connection,
-    step: Step,
-    keys: Keys,
-    report: dict[str, Any],
+    component: SourceComponent, session: Session, step: Step, keys: Keys, report: dict[str, Any]
 ) -> None:
-    with session.chunk_transaction(connection, step.run):
-        plan = _plan(connection, step, keys)
+    with session.work_transaction():
+        session.watch_client()
+        plan = _plan(session.connection, step, keys)
         began = time.monotonic()
-        result = component.isolating(connection, step, keys)
+        result = component.isolating(session, step, keys)
         seconds = time.monotonic() - began
         raise psycopg.Rollback
     report |= {

@@ -11,26 +11,21 @@ from console.kit.batches import batched
 from console.kit.refusal import Refusal
 from console.kit.wording import counted
 from splitter.engine import progress
-from splitter.engine.database import explain, is_transient
+from splitter.engine.errors import is_transient
 from splitter.engine.keys import Keys
-from splitter.engine.models import Run
-from splitter.statement import session, text
-from splitter.statement.sources import Connection
+from splitter.statement import raised, text
+from splitter.statement.session import Session
 
 # Sorted, so repeats are neighbours. Cutting the arrays in SQL took twice as long as cutting here,
 # and sent nothing until it had them all.
 SORTED = "SELECT {element} FROM ({query}\n) AS selected (key) ORDER BY selected.key"
 # Quoted for an array. Equal texts may be spelled differently, as in citext, so all take the first.
+# A collation that ignores case or accents does not allow replace().
 TEXT_ELEMENT = r"""
-    '"' || replace(replace(first_value(key) OVER (PARTITION BY key)::text, '\', '\\'), '"', '\"')
-        || '"'
+    '"' || replace(replace(first_value(key) OVER (PARTITION BY key)::text COLLATE "C",
+                           '\', '\\'), '"', '\"') || '"'
 """
 PAGE = 10_000
-# Ends the query when its worker has been ended. PostgreSQL has the setting from version 14.
-WATCH_CLIENT = """
-    SELECT set_config(name, '1s', true) FROM pg_settings
-    WHERE name = 'client_connection_check_interval'
-"""
 ENGINE_TYPES = {"smallint": "bigint", "integer": "bigint", "bigint": "bigint", "uuid": "uuid"}
 
 
@@ -39,14 +34,13 @@ class Selected:
 
     def __init__(
         self,
-        connection: Connection,
-        run: Run,
+        session: Session,
         query: str,
         values: Mapping[str, Any],
         seconds: float = 0,
     ) -> None:
-        self.connection, self.run = connection, run
-        self.seconds = seconds or run.frozen["select_timeout"]
+        self.session, self.connection, self.run = session, session.connection, session.run
+        self.seconds = seconds or self.run.frozen["select_timeout"]
         self.query, self.values = text.selection(query).bind(values)
         self.count = self.nulls = self.repeated = 0
         self.source_type = self._find_type()
@@ -104,8 +98,8 @@ class Selected:
     @contextmanager
     def _reading(self) -> Iterator[psycopg.RawCursor[tuple[Any, ...]]]:
         try:
-            with session.bounded(self.connection, self.run, self.seconds):
-                self.connection.execute(f"SET TRANSACTION READ ONLY; {WATCH_CLIENT}")
+            with self.session.transaction(self.seconds, "READ ONLY"):
+                self.session.watch_client()
                 yield psycopg.RawCursor(self.connection)
                 raise psycopg.Rollback  # Or a setting that the query changed would stay.
         except psycopg.errors.QueryCanceled as error:
@@ -114,6 +108,8 @@ class Selected:
                 f"Its select_timeout is {self.seconds:g} s."
             ) from error
         except psycopg.Error as error:
-            if is_transient(error):
+            writes = isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
+            if is_transient(error) and not writes:
                 raise
-            raise Refusal(f"The selection failed: {explain(error)}") from error
+            reason = raised.explain(self.connection, error)
+            raise Refusal(f"The selection failed: {reason}") from error

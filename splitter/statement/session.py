@@ -1,63 +1,206 @@
-"""An attempt's connection to a source: named so that others can end it, and bounded in time."""
+"""A run's connection to its source, and the transactions on it: bounded in time, and marked.
+
+Each transaction of an attempt holds advisory locks that name its run and attempt, so that a pause
+or a successor can find and end it. They end with the transaction. A connection's name would not do:
+behind PgBouncer, the connection and its name pass to other applications.
+"""
 
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
 
 import psycopg
+from psycopg import errors
 
 from console.kit.refusal import Refusal
 from splitter.engine import claims, progress
 from splitter.engine.component import Retry
-from splitter.engine.database import brief_transaction
+from splitter.engine.database import CHECK_DEFERRED
 from splitter.engine.models import Attempt, Run
 from splitter.engine.timing import DEAD_AFTER, TICK
-from splitter.statement import sources, strain
-from splitter.statement.sources import Connection
+from splitter.statement import sources
 
-# A chunk that is marked done must survive a crash of the source, whatever its own setting. A
-# deferred constraint would fail at the commit, where no row can be blamed.
+# A chunk that is marked done must survive a crash of the source, whatever its own setting.
 BOUNDS = """
     SET LOCAL statement_timeout = {statement:.0f}; SET LOCAL lock_timeout = {lock:.0f};
     SET LOCAL idle_in_transaction_session_timeout = {idle:.0f};
     SET LOCAL standard_conforming_strings = on;
     SELECT set_config('synchronous_commit', 'local', true)
     WHERE current_setting('synchronous_commit') = 'off';
-    SET CONSTRAINTS ALL IMMEDIATE
 """
+# From version 17, a role may have a limit that is shorter than those of the job.
+NO_TRANSACTION_TIMEOUT = "SET LOCAL transaction_timeout = 0;"
+# The name is for whoever watches the source. Nothing is decided by it.
+MARKS = """
+    SET LOCAL application_name = 'loadsplitter {uuid} {attempt}';
+    SELECT pg_advisory_xact_lock_shared({attempts}, {number}),
+           pg_advisory_xact_lock_shared({run_high}, {run_low});
+"""
+# The transactions of a run, each with the number of its attempt.
 OF_RUN = """
-    FROM pg_stat_activity
-    WHERE starts_with(application_name, %s) AND usename = session_user
-      AND datname = current_database() AND pid <> pg_backend_pid()
+    SELECT pid, max(objid::bigint) FILTER (WHERE classid = %(attempts)s::oid) AS attempt
+    FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+    GROUP BY pid HAVING bool_or(classid = %(run_high)s::oid AND objid = %(run_low)s::oid)
 """
+TERMINATE = f"""
+    WITH chosen AS MATERIALIZED (SELECT pid FROM ({OF_RUN}) AS own WHERE attempt = ANY(%(ended)s))
+    SELECT pg_terminate_backend(pid) FROM chosen
+"""
+# Every transaction passes the gate as it ends. While the gate is shut none can end, so no process
+# that is about to be terminated can have begun another application's query.
+PASS_THE_GATE = "SELECT pg_advisory_xact_lock_shared({gate}, {run_low})"
+SHUT_THE_GATE = "SET LOCAL lock_timeout = '1s'; SELECT pg_advisory_xact_lock({gate}, {run_low})"
+LOCK_KEYS = 2**31
 
 
 class Session:
-    def __init__(self, run: Run, attempt: Attempt) -> None:
-        self.run = run
-        self.connection = sources.connect(run.frozen["source"], f"{_tag(run)}{attempt.pk}")
-        self.looked_around = 0.0
-        self.next_position = -1
+    """Without an attempt it does bookkeeping only, and nothing ends its transactions."""
 
-    def look_around(self, position: int, size: int) -> None:
-        """Before a chunk. One out of sequence may be inherited from a worker that is frozen."""
-        if position != self.next_position or time.monotonic() - self.looked_around > TICK:
-            self.evict()
-            strain.check(self.connection, self.run, _tag(self.run))
-            self.looked_around = time.monotonic()
-        self.next_position = position + size
+    def __init__(self, run: Run, attempt: Attempt | None = None) -> None:
+        self.run, self.source = run, run.frozen["source"]
+        # Weak, so that the session does not keep its attempt, and so itself, alive.
+        self._attempt = weakref.ref(attempt) if attempt else lambda: None
+        self.connection = sources.connect(self.source)
+        # From the UUID, because a second installation on this source has the same run numbers.
+        parts = ("run_high", "run_low", "attempts", "gate")
+        self.lock_keys = {
+            name: (run.uuid.int >> 32 * place) % LOCK_KEYS for place, name in enumerate(parts)
+        }
+        self.kept: dict[str, Any] = {}
+        """What the component has worked out for this connection."""
+        self._looked_around = 0.0
+        self._next_position = -1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.connection.close()
+
+    @contextmanager
+    def transaction(self, seconds: float = 0, mode: str = "") -> Iterator[None]:
+        """A transaction under the run's time-outs. `mode` is as in SET TRANSACTION.
+
+        The user's work has `seconds` for each statement, and as long between two. Bookkeeping that
+        idles as long as a dead worker's silence loses its locks.
+        """
+        try:
+            with self.connection.transaction():
+                self.connection.execute(self._opening(seconds, mode))
+                try:
+                    yield
+                except psycopg.Rollback:
+                    self._pass_the_gate()
+                    raise
+                self._pass_the_gate()
+        except errors.ReadOnlySqlTransaction as error:
+            if mode == "READ ONLY":
+                raise
+            # A new connection may reach the new primary, or have the new settings.
+            self.connection.close()
+            raise sources.Unreachable(f"The source {self.source} is read-only.") from error
+
+    @contextmanager
+    def work_transaction(self, one_snapshot: bool = False) -> Iterator[None]:
+        """For the user's statements."""
+        seconds = self.run.frozen["statement_timeout"]
+        try:
+            with self.transaction(
+                seconds, "ISOLATION LEVEL REPEATABLE READ" if one_snapshot else ""
+            ):
+                # After the marks: a halt then either finds this transaction, or is seen here.
+                self.prove()
+                yield
+        except errors.QueryCanceled as error:
+            raise Refusal(
+                f"A chunk was rolled back: {error.diag.message_primary}. The job allows a "
+                f"statement {seconds:g} s. Retry, or take the run over with a smaller chunk_size "
+                "or a longer statement_timeout."
+            ) from error
+
+    @contextmanager
+    def checked_savepoint(self) -> Iterator[None]:
+        """Checks deferred constraints as it ends, when a row can still be blamed for them."""
+        with self.connection.transaction():
+            yield
+            self.connection.execute(CHECK_DEFERRED)
+
+    def watch_client(self) -> None:
+        """Ends the query once its worker is gone. A halt ends only those of chunks."""
+        if self.connection.info.server_version >= 140_000:
+            self.connection.execute("SET LOCAL client_connection_check_interval = '1s'")
+
+    def prove(self) -> None:
+        attempt = self._attempt()
+        assert attempt
+        claims.check(attempt)
+
+    def is_time_to_look_around(self, position: int, size: int) -> bool:
+        """Asked before each chunk. One out of sequence may be inherited from a frozen worker."""
+        in_sequence = position == self._next_position
+        self._next_position = position + size
+        if in_sequence and time.monotonic() - self._looked_around < TICK:
+            return False
+        self._looked_around = time.monotonic()
+        return True
 
     def evict(self) -> None:
-        """Ends the sessions of the run's former attempts, and with them their locks."""
-        tag = _tag(self.run)
-        found = self.connection.execute(f"SELECT application_name {OF_RUN}", [tag]).fetchall()
-        # Asked second, so that an attempt that began in between is not taken for a former one.
-        live = Attempt.objects.filter(task__run=self.run, ended_at=None).values_list("pk")
-        for (name,) in set(found) - {(f"{tag}{pk}",) for (pk,) in live}:
-            self.connection.execute(
-                f"SELECT pg_terminate_backend(pid) {OF_RUN} AND application_name = %s", [tag, name]
+        """Ends the transactions of the run's former attempts, and with them their locks."""
+        if found := self._attempts_at_work():
+            # Asked second, so that an attempt that began in between is not taken for a former one.
+            live = Attempt.objects.filter(task__run=self.run, ended_at=None).values_list("pk")
+            self._end(found - {pk % LOCK_KEYS for (pk,) in live})
+
+    def end_all(self) -> None:
+        """Returns once the run's transactions are gone, so that none is still committing."""
+        deadline = time.monotonic() + DEAD_AFTER.total_seconds()
+        while found := self._attempts_at_work():
+            if time.monotonic() > deadline:
+                raise Retry("Its transactions on the source have not ended yet.")
+            self._end(found)
+            time.sleep(0.01)
+
+    def _attempts_at_work(self) -> set[int]:
+        return {attempt for _, attempt in self.connection.execute(OF_RUN, self.lock_keys)}
+
+    def _end(self, attempts: Collection[int]) -> None:
+        if not attempts:
+            return
+        with self.connection.transaction():
+            self.connection.execute(self._bounds(0))
+            # Only a frozen client stays in the gate for long, and its transaction will not end.
+            with suppress(errors.LockNotAvailable), self.connection.transaction():
+                self.connection.execute(SHUT_THE_GATE.format_map(self.lock_keys))
+            self.connection.execute(TERMINATE, {**self.lock_keys, "ended": list(attempts)})
+
+    def _opening(self, seconds: float, mode: str) -> str:
+        statements = [f"SET TRANSACTION {mode};"] if mode else []
+        statements.append(self._bounds(seconds))
+        if attempt := self._attempt():
+            names = {"uuid": self.run.uuid.hex, "attempt": attempt.pk}
+            statements.append(
+                MARKS.format(**names, **self.lock_keys, number=attempt.pk % LOCK_KEYS)
             )
+        return "".join(statements)
+
+    def _bounds(self, seconds: float) -> str:
+        limit = seconds or self.run.frozen["statement_timeout"]
+        bounds = {
+            "statement": limit,
+            # Waiting for a lock must end as a lock time-out, which is retried.
+            "lock": min(self.run.frozen["lock_timeout"], limit / 2),
+            "idle": max(seconds, DEAD_AFTER.total_seconds()),
+        }
+        text = BOUNDS.format_map({name: each * 1000 for name, each in bounds.items()})
+        has_transaction_timeout = self.connection.info.server_version >= 170_000
+        return NO_TRANSACTION_TIMEOUT + text if has_transaction_timeout else text
+
+    def _pass_the_gate(self) -> None:
+        if self._attempt():
+            self.connection.execute(PASS_THE_GATE.format_map(self.lock_keys))
 
 
 _sessions: weakref.WeakKeyDictionary[Attempt, Session] = weakref.WeakKeyDictionary()
@@ -67,60 +210,6 @@ def current(run: Run) -> Session:
     """Kept from chunk to chunk, and closed when the worker lets go of the attempt."""
     attempt = progress.current_attempt()
     if attempt not in _sessions or _sessions[attempt].connection.closed:
-        session = Session(run, attempt)
+        _sessions[attempt] = session = Session(run, attempt)
         weakref.finalize(attempt, session.connection.close)
-        # After connecting: a halt then either finds this session, or is seen here.
-        prove()
-        _sessions[attempt] = session
     return _sessions[attempt]
-
-
-def prove() -> None:
-    with brief_transaction():
-        claims.prove(progress.current_attempt())
-
-
-def end_all(connection: Connection, run: Run) -> None:
-    """Returns once the run's sessions are gone, so that none is still committing."""
-    deadline = time.monotonic() + DEAD_AFTER.total_seconds()
-    while connection.execute(f"SELECT pg_terminate_backend(pid) {OF_RUN}", [_tag(run)]).rowcount:
-        if time.monotonic() > deadline:
-            raise Retry("Its sessions on the source have not ended yet.")
-        time.sleep(0.01)
-
-
-@contextmanager
-def bounded(connection: Connection, run: Run, seconds: float = 0) -> Iterator[None]:
-    """A transaction under the run's time-outs.
-
-    The user's work has `seconds` for each statement, and as long between two. Bookkeeping that
-    idles as long as a dead worker's silence loses its locks.
-    """
-    limit = seconds or run.frozen["statement_timeout"]
-    bounds = {
-        "statement": limit,
-        # Waiting for a lock must end as a lock time-out, which is retried.
-        "lock": min(run.frozen["lock_timeout"], limit / 2),
-        "idle": max(seconds, DEAD_AFTER.total_seconds()),
-    }
-    with connection.transaction():
-        connection.execute(BOUNDS.format_map({name: each * 1000 for name, each in bounds.items()}))
-        yield
-
-
-@contextmanager
-def chunk_transaction(connection: Connection, run: Run) -> Iterator[None]:
-    try:
-        with bounded(connection, run, run.frozen["statement_timeout"]):
-            yield
-    except psycopg.errors.QueryCanceled as error:
-        raise Refusal(
-            f"A chunk was rolled back: {error.diag.message_primary}. The job allows a statement "
-            f"{run.frozen['statement_timeout']:g} s. Retry, or take the run over with a smaller "
-            "chunk_size or a longer statement_timeout."
-        ) from error
-
-
-def _tag(run: Run) -> str:
-    """By UUID, because a second installation on the same source has the same run numbers."""
-    return f"loadsplitter {run.uuid.hex} "

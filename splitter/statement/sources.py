@@ -9,26 +9,30 @@ from psycopg.conninfo import conninfo_to_dict
 from console.kit import environment
 from console.kit.refusal import Refusal
 from splitter.engine.component import Retry
-from splitter.engine.database import explain
+from splitter.engine.errors import explain
 from splitter.engine.models import Server
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 OFFER = "source "
-# A cut network must end in an error, not in a worker that waits for ever.
 DEFAULTS = {
+    "application_name": "loadsplitter",
+    # A cut network must end in an error, not in a worker that waits for ever.
     "connect_timeout": 10,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "keepalives_count": 5,
+    "tcp_user_timeout": 15_000,  # Keep-alives are not sent while data waits to be acknowledged.
 }
+# As PostgreSQL and PgBouncer word it.
+REFUSED = "password|authentication|does not exist|no such|pg_hba|permission|not permitted"
 
 
 class Unreachable(Retry):
     @property
     def is_lasting(self) -> bool:
         """Whether the server answered, and said no. libpq gives no code for a failed login."""
-        return bool(re.search("password|does not exist|pg_hba|permission|not permitted", str(self)))
+        return bool(re.search(REFUSED, str(self)))
 
 
 def here() -> list[str]:
@@ -45,8 +49,11 @@ def variable(name: str) -> str:
     return f"LOADSPLITTER_SOURCE_{name.upper()}"
 
 
-def connect(name: str, tag: str = "loadsplitter") -> Connection:
-    options = {**DEFAULTS, **_options(name), "application_name": tag, "client_encoding": "UTF8"}
+def connect(name: str) -> Connection:
+    options = {**DEFAULTS, **_options(name), "client_encoding": "UTF8"}
+    if "," in str(options.get("host")):
+        # After a failover, the first host may still answer, as a standby.
+        options.setdefault("target_session_attrs", "read-write")
     try:
         # Unprepared, so that each chunk is planned for its own keys.
         connection = psycopg.connect(**options, autocommit=True, prepare_threshold=None)

@@ -3,34 +3,35 @@
 from psycopg import sql
 
 from splitter.engine.component import Hold
-from splitter.engine.models import Run
-from splitter.statement.sources import Connection
+from splitter.statement import replicas
+from splitter.statement.session import OF_RUN, Session
 
-# A replica that has caught up goes on reporting its last lag for a while.
-STRAIN = """
-    SELECT (SELECT extract(epoch FROM max(replay_lag)) FROM pg_stat_replication
-            WHERE replay_lsn < sent_lsn),
-           (SELECT count(*) FROM pg_stat_activity
-            WHERE state = 'active' AND backend_type = 'client backend'
-              AND NOT starts_with(application_name, %s)),
-           EXISTS (SELECT FROM pg_stat_replication),
-           pg_has_role('pg_read_all_stats', 'usage')
+VISIBILITY = """
+    SELECT pg_has_role('pg_read_all_stats', 'usage'), EXISTS (SELECT FROM pg_stat_replication),
+           current_user
+"""
+ACTIVE = f"""
+    SELECT count(*) FROM pg_stat_activity
+    WHERE state = 'active' AND backend_type = 'client backend' AND pid <> pg_backend_pid()
+      AND pid NOT IN (SELECT pid FROM ({OF_RUN}) AS own)
 """
 
 
-def check(connection: Connection, run: Run, own_tag: str) -> None:
+def check(session: Session) -> None:
+    run, connection, source = session.run, session.connection, session.source
     most_lag, most_active = run.frozen["max_replica_lag"], run.frozen["max_active_connections"]
     if not (most_lag or most_active):
         return
-    ((lag, active, has_replicas, sees_all),) = connection.execute(STRAIN, [own_tag])
-    source = run.frozen["source"]
+    ((sees_all, has_replicas, login),) = connection.execute(VISIBILITY)
     if not sees_all and (most_active or has_replicas):
-        login = sql.Identifier(connection.info.user).as_string()
         run.note(
             f"The login of {source} cannot see replica lag or other logins' connections, so the "
-            f"run does not hold for them. To let it: GRANT pg_read_all_stats TO {login};"
+            "run does not hold for them. To let it: GRANT pg_read_all_stats TO "
+            f"{sql.Identifier(login).as_string()};"
         )
-    if most_lag and lag and lag > most_lag:
-        raise Hold(f"a replica of {source} is {lag:,.1f} s behind. The limit is {most_lag:g} s.")
-    if most_active and active > most_active:
-        raise Hold(f"{source} has {active:,} active connections. The limit is {most_active:,}.")
+    if most_lag:
+        replicas.hold_if_behind(session, most_lag)
+    if most_active:
+        ((active,),) = connection.execute(ACTIVE, session.lock_keys)
+        if active > most_active:
+            raise Hold(f"{source} has {active:,} active connections. The limit is {most_active:,}.")

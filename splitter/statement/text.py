@@ -53,6 +53,19 @@ class Sql:
         return next((token.upper() for kind, token in self.tokens if kind == "word"), "")
 
     @property
+    def text(self) -> str:
+        return "".join(token for _, token in self.tokens)
+
+    @property
+    def essence(self) -> list[str]:
+        """Equal for two statements that differ only in spacing, comments and capitals."""
+        return [
+            token.lower() if kind == "word" else token
+            for kind, token in self.tokens
+            if kind != "blank"
+        ]
+
+    @property
     def names(self) -> Collection[str]:
         return {token[1:] for kind, token in self.tokens if kind == "name"}
 

@@ -13,11 +13,10 @@ from importlib import import_module
 from statistics import median
 from uuid import uuid4
 
-import psycopg
 from django.conf import settings
 from rq import Queue, Worker
 
-from console.site.stack import postgres, redis
+from console.site.stack import redis
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 from tests.benchmarks.measure import peak_memory, report, timed
@@ -73,22 +72,15 @@ def compare(times):
         report(f"statement against {name}", f"{ratio:.2f}×", f"under {most}×", ratio < most)
 
 
-def administer(shop, *statements):
-    with psycopg.connect(postgres.url(shop.home, "postgres"), autocommit=True) as connection:
-        for statement in statements:
-            connection.execute(statement)
-
-
 def make_template(shop, key_type, rows):
     shop.reset()
     shop.add_items(rows, key_type, KEYS[key_type])
     shop.sql("VACUUM ANALYZE item")
-    administer(shop, "DROP DATABASE IF EXISTS pristine", "CREATE DATABASE pristine TEMPLATE shop")
+    shop.administer("DROP DATABASE IF EXISTS pristine", "CREATE DATABASE pristine TEMPLATE shop")
 
 
 def measure(shop, contender, key_type, rows):
-    administer(
-        shop,
+    shop.administer(
         "DROP DATABASE shop (FORCE)",
         "CREATE DATABASE shop TEMPLATE pristine OWNER shop",
         "CHECKPOINT",

@@ -15,7 +15,7 @@ from console.kit import config_file, sql
 from console.kit.files.export import write_json
 from splitter.engine import claims
 from splitter.engine.component import offered_here
-from splitter.engine.models import Configuration, Server
+from splitter.engine.models import Configuration, Server, Task
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 from splitter.engine.summary import find_run
@@ -94,3 +94,16 @@ def command(*arguments):
 
 def assert_invariants():
     assert command("verify")["broken"] == {}
+
+
+def chunk_by_chunk(server, count):
+    """Does so many pieces of work in this process: a selection, a chunk, or a task's end."""
+    for _ in range(count):
+        if attempt := claims.claim(server.instance):
+            perform(attempt, Shift(server.instance, told_to_stop=True))
+
+
+def go_on(run):
+    """Ends every back-off, and does the work."""
+    Task.objects.update(ready_at="2000-01-01T00:00Z")
+    return work(run)

@@ -12,7 +12,7 @@ from console.kit import commands
 from console.kit.refusal import Refusal
 from sla.interval import Settings, run_interval
 from sla.preferences import INTERVAL
-from splitter.engine.database import explain
+from splitter.engine.errors import explain
 from splitter.engine.request import MAX_NAME
 from splitter.engine.timing import HEARTBEAT
 from splitter.engine.worker.keeper import rest

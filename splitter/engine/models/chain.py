@@ -67,6 +67,14 @@ class ChainRun(models.Model):
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, verbose_name="started by"
     )
+    run_as = models.CharField(
+        max_length=150,
+        blank=True,
+        help_text="Whose permissions its runs have: who started it, or last restarted it.",
+    )
+    confirmed_at = models.DateTimeField(
+        null=True, help_text="Set if its last restart was confirmed, whatever other runs had done."
+    )
     created_at = models.DateTimeField("started", db_default=Now())
     ended_at = models.DateTimeField("ended", null=True)
 
@@ -105,6 +113,9 @@ class ProcessRun(models.Model):
     wait_for = models.CharField(max_length=3)
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
     run = models.ForeignKey("Run", models.PROTECT, null=True, related_name="processes")
+    waits_for = models.ForeignKey(
+        "Run", models.SET_NULL, null=True, related_name="+", help_text="A run that is in its way."
+    )
     state = models.CharField(max_length=10, choices=ProcessState, default=ProcessState.WAITING)
     error = models.TextField(blank=True)
 

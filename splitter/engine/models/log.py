@@ -43,6 +43,10 @@ class Failure(models.Model):
         ROW = "row", "bad", "Failed"
         CHUNK = "chunk", "bad", "Failed with its chunk"
         SKIPPED = "skipped", "off", "Skipped"
+        UNMATCHED = "unmatched", "off", "Left alone"
+
+    FAILED = (Kind.ROW, Kind.CHUNK)
+    """The kinds that a retry tries again."""
 
     run = models.ForeignKey("Run", models.CASCADE, related_name="failures")
     chunk = models.ForeignKey("Chunk", models.SET_NULL, null=True, related_name="failures")

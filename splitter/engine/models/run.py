@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.db.models import Func, OuterRef, Q, Subquery
@@ -17,7 +18,15 @@ from splitter.engine.models.log import Event, storable
 from splitter.engine.models.work import Step, Task
 from splitter.engine.request import Request
 from splitter.engine.split import Layout
-from splitter.engine.states import ENDED, HALTING, TRANSITIONS, WORKING, Priority, RunState
+from splitter.engine.states import (
+    ENDED,
+    HALTING,
+    RETRIABLE,
+    TRANSITIONS,
+    WORKING,
+    Priority,
+    RunState,
+)
 
 if TYPE_CHECKING:
     from splitter.engine.component import Component
@@ -53,6 +62,9 @@ class Run(models.Model):
     component_name = models.CharField("component", max_length=100)
     state = models.CharField(max_length=10, choices=RunState, default=RunState.PLANNING)
     error = models.TextField(blank=True, help_text="Why it stopped early.")
+    asks = models.BooleanField(
+        default=False, help_text="Whether its error is a question, which a retry must confirm."
+    )
     epoch = models.PositiveIntegerField(default=1, help_text="Goes up at each resume and retry.")
     total = models.BigIntegerField(default=0)
 
@@ -67,6 +79,14 @@ class Run(models.Model):
     rate_limit = models.PositiveIntegerField(null=True)
     paced_until = models.DateTimeField(db_default=Now())
     takes_over = models.OneToOneField("self", models.PROTECT, null=True, related_name="successor")
+    subjects = ArrayField(
+        models.TextField(),
+        default=list,
+        help_text="Its job and its work. Runs that have one in common may repeat each other.",
+    )
+    confirmed_at = models.DateTimeField(
+        null=True, help_text="When someone last let it go on, whatever other runs had done."
+    )
 
     job = models.ForeignKey("Job", models.SET_NULL, null=True, related_name="runs")
     idempotency_key = models.CharField(max_length=255, blank=True)
@@ -75,6 +95,7 @@ class Run(models.Model):
     )
     created_at = models.DateTimeField("started", db_default=Now())
     ended_at = models.DateTimeField("ended", null=True)
+    dismissed = models.BooleanField(default=False, help_text="Given up, and never to be retried.")
     purged = models.BooleanField(default=False)
 
     objects = RunQuerySet.as_manager()
@@ -89,7 +110,10 @@ class Run(models.Model):
             ("start_run", "Can start runs"),
             ("control_run", "Can pause, resume, cancel, retry and limit runs"),
         ]
-        indexes = [models.Index(fields=["state"], name="run_state")]
+        indexes = [
+            models.Index(fields=["state"], name="run_state"),
+            GinIndex(fields=["subjects"], name="run_subjects"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["idempotency_key"], condition=~Q(idempotency_key=""), name="one_run_a_key"
@@ -141,6 +165,24 @@ class Run(models.Model):
     @property
     def is_taken_over(self) -> bool:
         return Run.objects.filter(takes_over=self).exists()
+
+    @property
+    def can_be_retried(self) -> bool:
+        return self.state in RETRIABLE and not (self.dismissed or self.is_taken_over)
+
+    def lineage(self) -> list["Run"]:
+        """This run, the run that it takes over, and so on back to the first."""
+        runs = [self]
+        while earlier := runs[-1].takes_over:
+            runs.append(earlier)
+        return runs
+
+    def last_successor(self) -> "Run":
+        """The run that has last taken over this one's work or, with none, this run."""
+        run = self
+        while successor := Run.objects.filter(takes_over=run).first():
+            run = successor
+        return run
 
     @property
     def seconds(self) -> float:

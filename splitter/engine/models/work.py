@@ -13,6 +13,9 @@ class Step(models.Model):
     number = models.PositiveIntegerField()
     of = models.PositiveIntegerField(default=1)
     label = models.CharField(max_length=200)
+    subject = models.TextField(
+        default="", help_text="What its keys stand for. Steps of one subject can compare keys."
+    )
     context = models.JSONField()
     key_type = models.CharField(max_length=10)
     chunk_size = models.PositiveIntegerField()
@@ -42,6 +45,9 @@ class Task(models.Model):
     planned = models.BigIntegerField(default=0)
     done = models.BigIntegerField(default=0)
     failed = models.BigIntegerField(default=0)
+    blamed = models.BigIntegerField(
+        default=0, help_text="Its rows that count against the run's failure limit."
+    )
     counters = models.JSONField(default=dict)
 
     class Meta:
@@ -96,7 +102,8 @@ class Attempt(models.Model):
 
 class ChunkQuerySet(models.QuerySet["Chunk"]):
     def pending(self) -> "ChunkQuerySet":
-        return self.filter(finished_at=None).order_by("position", "round")
+        """In the order of work: keys that were never reached go before those tried again."""
+        return self.filter(finished_at=None).order_by("round", "position")
 
 
 class Chunk(models.Model):
@@ -117,7 +124,7 @@ class Chunk(models.Model):
         default_permissions = []
         indexes = [
             models.Index(
-                fields=["task", "position", "round"],
+                fields=["task", "round", "position"],
                 condition=Q(finished_at=None),
                 name="chunk_pending",
             )

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from django.db import connection
 
 from splitter.engine.agent import Agent, registry
-from splitter.engine.database import explain, is_transient
+from splitter.engine.errors import explain, is_transient
 from splitter.engine.timing import HEARTBEAT, LONGEST_SLEEP, TICK
 from splitter.engine.worker.lookout import Lookout
 

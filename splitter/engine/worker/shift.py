@@ -10,10 +10,11 @@ from uuid import UUID
 
 from django.db import connection
 
-from console.kit.refusal import Refusal
+from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine import claims, draining, halting, planning, prepared, progress, sharing
 from splitter.engine.component import Hold, Retry
-from splitter.engine.database import brief_transaction, explain, is_transient, tagged
+from splitter.engine.database import brief_transaction, tagged
+from splitter.engine.errors import explain, is_transient
 from splitter.engine.models import Attempt, Event, Run, Step
 from splitter.engine.models.log import storable
 from splitter.engine.states import RunState
@@ -106,7 +107,7 @@ class Performance:
                 logger.exception("%s of run %s failed", self.attempt.task, self.attempt.task.run_id)
             with brief_transaction():
                 claims.prove(self.attempt)
-            halting.stop(self.attempt.task.run_id, explain(error))
+            halting.stop(self.attempt.task.run_id, explain(error), isinstance(error, Unconfirmed))
             return True
 
     def _advance(self) -> bool:

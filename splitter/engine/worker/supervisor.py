@@ -27,7 +27,7 @@ from django.utils.module_loading import autodiscover_modules
 from console.kit import sql
 from console.kit.refusal import Refusal
 from splitter.engine.component import offered_here
-from splitter.engine.database import explain
+from splitter.engine.errors import explain
 from splitter.engine.models import Attempt, Server
 from splitter.engine.states import Outcome
 from splitter.engine.timing import HEARTBEAT, MISSED_BEATS, TICK

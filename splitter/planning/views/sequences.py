@@ -10,12 +10,12 @@ from django.template.response import TemplateResponse
 from django.views.decorators.http import require_POST
 
 from console.kit.forms import style
-from console.kit.pages import page, posted_key, render, user_of
-from console.kit.refusal import Refusal
+from console.kit.pages import page, render, user_of
+from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine.models import Run
 from splitter.engine.request import Request
-from splitter.engine.start import distribute_data
 from splitter.engine.tables import OutcomeTable
+from splitter.engine.views import start_from_page
 from splitter.planning import locking, notation
 from splitter.planning.advice import advise
 from splitter.planning.components import ExecuteSequence, SequenceParameters
@@ -56,7 +56,9 @@ def start_sequence(request: HttpRequest, pk: int) -> HttpResponse:
         given = {name: value for name, value in form.cleaned_data.items() if value}
         wanted = Request(ExecuteSequence.name, parameters={"sequence": sequence.name, **given})
         try:
-            return redirect(distribute_data(wanted, user_of(request), posted_key(request)))
+            return redirect(start_from_page(request, wanted))
+        except Unconfirmed:
+            raise
         except Refusal as refusal:
             form.add_error(None, str(refusal))
     return _show(request, sequence, form)

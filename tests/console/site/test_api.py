@@ -44,7 +44,7 @@ def test_an_idempotency_key_starts_one_run(api):
     assert (first.status_code, first.json()["id"]) == (201, second.json()["id"])
     other = api.post("/api/runs", {"component": "add_one", "priority": "low"}, **key)
     assert other.json()["errors"][0]["field"] == "Idempotency-Key"
-    Job.objects.create(name="a/b", component="add_one")
+    Job.objects.create(name="a/b", component="add_one", parameters={"below": 5})
     assert len({api.post("/api/jobs/a/b/runs", **key).json()["id"] for _ in range(2)}) == 1
     assert Run.objects.count() == 2
     assert {each.actor.username for each in LogEntry.objects.filter(changes_text="Start")} == {
@@ -125,3 +125,38 @@ def test_the_reference_page_needs_nothing_from_outside(page, live_server):
     page.goto("/api/docs")
     page.get_by_text("Distribute Data").wait_for()
     assert all(url.startswith((live_server.url, "data:")) for url in asked)
+
+
+@pytest.mark.parametrize(
+    ("address", "options", "field"),
+    [
+        ("", {"data": {"parameters": {"customer": 77}}, **JSON}, "body"),
+        ("", {"data": "customer=77", "content_type": "application/x-www-form-urlencoded"}, "body"),
+        ("", {"data": {"customer": 77}}, "customer"),
+        ("", {"data": "", "headers": {"Transfer-Encoding": "chunked"}, **JSON}, "body"),
+        ("?customer=77", {}, "customer"),
+    ],
+)
+def test_a_jobs_start_refuses_what_it_would_ignore(api, address, options, field):
+    Job.objects.create(name="J", component="add_one")
+    answer = api.post(f"/api/jobs/J/runs{address}", **options)
+    assert (answer.status_code, answer.json()["errors"][0]["field"]) == (422, field)
+    assert not Run.objects.exists()
+    assert api.post("/api/jobs/J/runs", {}, **JSON).status_code == 201
+
+
+def test_every_operation_refuses_an_unknown_query_parameter(user_in):
+    token = command("create_token", user_in("Administrator").username)["token"]
+    caller = Client(headers={"Authorization": f"Bearer {token}"})
+    paths = caller.get("/api/openapi.json").json()["paths"]
+    for path, method, operation in [(p, m, o) for p in paths for m, o in paths[p].items()]:
+        address, query = path.replace("{kind}", "people"), {"zzz": 1}
+        for each in operation["parameters"]:
+            value = each["schema"].get("enum", ["1"])[0]
+            address = address.replace(f"{{{each['name']}}}", value)
+            if each["in"] == "query" and each["required"]:
+                query[each["name"]] = value
+        answer = caller.generic(method.upper(), address, query_params=query)
+        # A body that is missing is refused before the query is looked at.
+        assert answer.status_code in (409, 422), path
+        assert "zzz" in answer.text or "requestBody" in operation, path

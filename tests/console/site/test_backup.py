@@ -34,7 +34,7 @@ def test_a_restore_brings_back_every_export_and_pauses_what_was_active(cluster, 
 
     with pytest.raises(CommandError, match="--overwrite"):
         command("restore", file)
-    assert command("restore", file, "--overwrite") == {"paused": [active.pk]}
+    assert command("restore", file, "--overwrite") == {"paused": [active.pk], "held": []}
     assert everything(assigned) == before and Job.objects.get().next_at
     run = wait_for(active)
     assert (run.state, run.done) == ("paused", values()[1]) and run.done < 1000

@@ -1,12 +1,14 @@
 import shutil
 import signal
 import socket
+import time
 
 import pytest
 
 from console.kit.refusal import Refusal
 from console.site.stack import postgres
 from console.site.stack.home import Home
+from tests.support.cluster import alive, eventually
 from tests.support.installation import free_port, installation
 
 
@@ -46,3 +48,14 @@ def test_data_of_another_major_version_is_never_replaced(tmp_path, monkeypatch):
     with pytest.raises(Refusal, match=r"written by PostgreSQL 99.*`backup`"):
         postgres.service(Home(tmp_path))
     assert [each.name for each in tmp_path.rglob("*")] == ["postgres", "PG_VERSION"]
+
+
+def test_up_leaves_the_name_local_to_a_newer_worker():
+    with installation() as site:
+        site.up("--slots", "1")
+        (own,) = (each for each in site.process.children() if "worker" in each.cmdline())
+        newer = site.spawn("worker", "--server", "local", "--slots", "3")
+        eventually(lambda: not alive([own]), every=0.2)
+        time.sleep(2.5)  # It looks for dead processes once a second.
+        assert not [each for each in alive(site.process.children()) if "worker" in each.cmdline()]
+        assert newer.poll() is None and site.json("servers", "list")[0]["slots"] == 3

@@ -4,7 +4,17 @@ from console.kit.refusal import Refusal
 from splitter.engine import control
 from splitter.engine.preferences import FAILURE_LIMIT
 from tests.support.counting.models import Item
-from tests.support.work import add_items, add_one, assert_invariants, exported, values, work
+from tests.support.work import (
+    add_items,
+    add_one,
+    add_server,
+    assert_invariants,
+    command,
+    configure,
+    exported,
+    values,
+    work,
+)
 
 pytestmark = pytest.mark.django_db
 
@@ -57,6 +67,26 @@ def test_a_run_stops_at_its_failure_limit_and_a_retry_goes_on_from_there():
     control.retry(run.pk)
     assert ((run := work(run)).state, run.error) == ("succeeded", "")
     assert values() == {1: 300}
+
+
+def test_each_retry_gets_further_although_the_bad_rows_stay_bad():
+    add_server("a"), configure(a=2)
+    spoil(*range(10, 301, 10))
+    run, progress = work(add_one({"failure_limit": 8})), []
+    while run.error:
+        progress.append(run.done)
+        control.retry(run.pk)
+        run = work(run)
+    assert progress == sorted(set(progress)) and len(progress) == 3
+    assert (run.state, run.done, run.failed) == ("partial", 270, 30)
+
+
+def test_the_limit_of_a_run_that_has_stopped_at_it_can_be_raised():
+    spoil(*range(10, 301, 10))
+    run = work(add_one({"failure_limit": 2}))
+    command("runs", "tune", run.pk, "--failure-limit", 50)
+    control.retry(run.pk)
+    assert ((run := work(run)).error, run.done, run.failed) == ("", 270, 30)
 
 
 def test_the_limit_comes_from_the_request_or_the_preference():

@@ -33,7 +33,7 @@ def test_old_runs_are_purged_unless_they_can_go_on():
     server = add_server("local")
     add_items(100)
     succeeded = work(add_one({"configuration": "None such"}))
-    cancelled, paused = add_one(), add_one()
+    cancelled, paused = add_one(name="cancelled"), add_one(name="paused")
     work_once(server), work_once(server)
     control.cancel(cancelled.pk), control.pause(paused.pk)
     Item.objects.filter(pk=1).update(ceiling=F("value"))
@@ -47,6 +47,16 @@ def test_old_runs_are_purged_unless_they_can_go_on():
     assert succeeded.events.count() == len(before["notes"]) == 1
     with pytest.raises(Refusal, match="retention"):
         add_one({"take_over": cancelled.pk})
+    assert_invariants()
+
+
+def test_a_failed_run_is_purged_once_it_is_dismissed():
+    add_items(10)
+    Item.objects.filter(pk=1).update(ceiling=0)
+    run = work(add_one())
+    assert age_and_purge(99) == set()
+    assert command("runs", "dismiss", run.pk)["state"] == "partial"
+    assert age_and_purge(0) == {run} and not run.failures.exists()
     assert_invariants()
 
 

@@ -22,5 +22,5 @@ def test_a_worker_refuses_a_database_that_its_code_does_not_match(cluster):
 
 def test_an_older_database_is_told_to_migrate(db):
     assert mismatch() == ""
-    sql.execute("DELETE FROM django_migrations WHERE app = 'records'")
+    sql.execute("DELETE FROM django_migrations WHERE (app, name) = ('records', '0001_initial')")
     assert "older than this code (records.0001_initial)" in mismatch()

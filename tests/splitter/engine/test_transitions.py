@@ -1,4 +1,5 @@
 from contextlib import suppress
+from uuid import uuid4
 
 import pytest
 from django.db import transaction
@@ -34,7 +35,7 @@ def test_the_table_leads_everywhere_and_never_out_of_a_final_state():
 @given(moves=st.lists(st.sampled_from(RunState), max_size=12))
 @settings(max_examples=60)
 def test_a_run_moves_by_the_table_alone(moves):
-    run = add_one()
+    run = add_one(name=uuid4().hex)
     stale = Run.objects.get(pk=run.pk)
     for state in moves:
         before = Run.objects.get(pk=run.pk).state
@@ -66,5 +67,6 @@ def test_no_order_of_actions_misses_or_repeats_a_row(actions):
             with suppress(Refusal):
                 control.ACTIONS[action](run.pk)
             run = work(run)
-        assert run.state == "cancelled" or (run.state, values()) == ("succeeded", {1: 30})
+        given_up = run.state == "cancelled" or run.dismissed
+        assert given_up or (run.state, values()) == ("succeeded", {1: 30})
         transaction.set_rollback(True)

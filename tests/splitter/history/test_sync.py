@@ -4,12 +4,21 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from console.kit import config_file
 from console.kit.models import Notification
-from splitter.engine.models import Chunk
+from splitter.engine import chains
+from splitter.engine.models import Chain, Chunk, Run
 from splitter.history import waivers
 from splitter.history.models import IndexException, LiveOrder, Staged
 from tests.splitter.history.support import criteria, found, orders, staged, synced, trigger
-from tests.support.work import add_server, assert_invariants, exported, work, work_once
+from tests.support.work import (
+    add_server,
+    assert_invariants,
+    chunk_by_chunk,
+    exported,
+    work,
+    work_once,
+)
 
 pytestmark = pytest.mark.django_db
 
@@ -126,3 +135,16 @@ def test_a_document_that_fails_is_listed_notified_once_and_tried_at_the_next_tri
     assert synced().total == 0
     orders("A-3,2011-01-31,short", header="id,order_date,note")
     assert (IndexException.objects.count(), synced().done) == (0, 1)
+
+
+def test_a_chain_that_was_cancelled_in_a_sync_can_be_restarted():
+    orders()
+    criteria()
+    job = {"name": "Sync", "component": "history_mass_sync", "parameters": {"criteria": "All"}}
+    config_file.apply({"jobs": [job], "chains": [{"name": "C", "processes": [{"job": "Sync"}]}]})
+    chain_run = chains.start(Chain.objects.get())
+    chunk_by_chunk(add_server("a"), 2)
+    chains.cancel(chain_run.pk)
+    assert 0 < len(staged()) < 4
+    chains.restart(chain_run.pk)
+    assert (work(Run.objects.first()).state, len(staged())) == ("succeeded", 4)

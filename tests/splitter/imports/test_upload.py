@@ -1,9 +1,14 @@
+from datetime import timedelta
+
 import pytest
 from django.contrib.auth.models import User
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db.models import F
 
 from console.kit.models import Token
+from splitter.engine.agents import purge_old_runs
 from splitter.engine.models import Run
+from splitter.imports.agents import purge_old_files
 from splitter.imports.models import Upload, UploadPart
 from splitter.imports.options import Options
 from splitter.records.models import Attribute, Record
@@ -120,3 +125,13 @@ def test_a_download_refuses_a_filter_that_it_does_not_know(administrator):
     load("records", "object_type,id\nA,1\nB,2")
     assert administrator.get("/export/records/?object_type=b").getvalue().count(b"\n") == 2
     assert administrator.get("/export/records/?objecttype=b").status_code == 400
+
+
+def test_retention_reaches_a_refused_upload(administrator):
+    administrator.post(upload(administrator, "No,Total\n7,1\n,2").url, {**CHOICES, "start": ""})
+    assert work(Run.objects.get()).state == "failed"
+    for days, is_kept in [(29, True), (2, False)]:
+        Run.objects.update(ended_at=F("ended_at") - timedelta(days=days))
+        Upload.objects.update(created_at=F("created_at") - timedelta(days=days))
+        purge_old_files("local"), purge_old_runs("local")
+        assert UploadPart.objects.exists() == is_kept != Run.objects.get().purged

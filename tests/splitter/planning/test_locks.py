@@ -1,13 +1,14 @@
 from decimal import Decimal
 
 import pytest
+from django.urls import reverse
 
 from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine import control
 from splitter.planning import loading
-from splitter.planning.models import Cube, Lock
+from splitter.planning.models import Cube, Lock, Sequence
 from tests.splitter.planning.support import COPY, DOUBLE, define, facts, put, set_up, start
-from tests.support.work import add_server, apply, work, work_once
+from tests.support.work import add_server, apply, chunk_by_chunk, work, work_once
 
 pytestmark = pytest.mark.django_db
 
@@ -98,7 +99,8 @@ def test_deleting_a_lock_on_its_screen(holder, client_in, action):
     assert "is deleted" in operator.post(address, {"confirmed": ""}, follow=True).text
     assert "released already" in operator.post(address, {"confirmed": ""}, follow=True).text
 
-    other = start()
+    define((COPY, {"filter": {"version": 2, "account": "1..5", "month": "x"}}), name="Other")
+    other = start("Other")
     with pytest.raises(Refusal, match=f"locked by run {other.pk}"):
         control.act(action, holder.pk)
     work(other)
@@ -115,3 +117,11 @@ def test_a_lock_under_a_users_variant_is_theirs_to_delete(user_in, administrator
     start(variant="Mine", user=user_in("Operator"))
     response = administrator.post(f"/locks/{Lock.objects.get().pk}/delete/", {"confirmed": ""})
     assert response.status_code == 403 and Lock.objects.exists()
+
+
+def test_the_console_asks_before_a_sequence_repeats_its_saved_packages(holder, administrator):
+    chunk_by_chunk(add_server("local"), 2)
+    control.cancel(holder.pk)
+    address = reverse("start_sequence", args=[Sequence.objects.get().pk])
+    assert "is cancelled, with 1 packages done" in administrator.post(address).text
+    assert administrator.post(address, {"confirmed": ""}).status_code == 302

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -99,22 +101,54 @@ class Shop:
         return eventually(find)
 
     @contextmanager
-    def replica(self):
-        """Yields a connection to a streaming replica."""
+    def commits_lost(self):
+        """The database returns to this moment, as in a failover to a copy that was behind."""
+        end = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = 'shop'"
+        self.administer(end, "CREATE DATABASE copy TEMPLATE shop OWNER shop")
+        try:
+            yield
+        finally:
+            self.administer("DROP DATABASE shop (FORCE)", "ALTER DATABASE copy RENAME TO shop")
+
+    def administer(self, *statements):
+        with psycopg.connect(postgres.url(self.home, "postgres"), autocommit=True) as connection:
+            for statement in statements:
+                connection.execute(statement)
+
+    @contextmanager
+    def replica(self, *options):
+        """Yields a connection to a streaming replica. The options are pg_basebackup's."""
         with scratch_home() as home:
-            data, primary = home.path / "postgres", self.home.path / "postgres"
-            server = programs.postgres(None)
-            program = server.path.resolve().with_name("pg_basebackup")
-            options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
-            command = [program, "-d", postgres.url(self.home), "-D", data, *options]
-            subprocess.run(command, env=server.env, check=True)
-            for path in [data, *data.rglob("*")]:
-                os.chown(path, primary.stat().st_uid, primary.stat().st_gid)
+            self._copy_to(home.path / "postgres", "--write-recovery-conf", *options)
             home.sockets.mkdir(mode=0o711)
             with Services(home) as services:
                 services.start(postgres.service(home))
                 with psycopg.connect(postgres.url(home), autocommit=True) as connection:
                     yield connection
+
+    @contextmanager
+    def failing_over(self, read_only_seconds=0):
+        """Afterwards the server crashes, and a standby that had none of the block's commits takes
+        its place. It answers read-only for a while, and is then promoted."""
+        data, copy = self.home.path / "postgres", self.home.path / "standby"
+        self._copy_to(copy)
+        yield
+        self.services.stop("postgres", signal.SIGQUIT)
+        shutil.rmtree(data)
+        copy.rename(data)
+        (data / "standby.signal").touch()
+        self.services.revive()
+        eventually(self.services.running["postgres"][0].is_ready)
+        time.sleep(read_only_seconds)
+        self.administer("SELECT pg_promote()")
+
+    def _copy_to(self, data, *options):
+        server, owner = programs.postgres(None), (self.home.path / "postgres").stat()
+        program = server.path.resolve().with_name("pg_basebackup")
+        command = [program, "-d", postgres.url(self.home), "-D", data, "--checkpoint=fast"]
+        subprocess.run([*command, "--no-sync", *options], env=server.env, check=True)
+        for path in [data, *data.rglob("*")]:
+            os.chown(path, owner.st_uid, owner.st_gid)
 
 
 def parameters(**given):
@@ -132,6 +166,7 @@ def add_one(request=None, sleep=0, staging_sleep=0, below=2**62, **given):
         request,
         select=f"SELECT id FROM item, pg_sleep({staging_sleep}) /* staging */ WHERE id < {below}",
         statement=f"WITH changed AS ({ADD_ONE} RETURNING 1) "
-        f"SELECT pg_sleep({sleep} + 0 * count(*)) /* working */ FROM changed",
+        f"SELECT pg_sleep({sleep} * sign(count(*))) /* working */ FROM changed",
+        recheck=not staging_sleep,  # Or each chunk would sleep as the selection does.
         **given,
     )

@@ -7,6 +7,7 @@ from datetime import date
 
 import pytest
 from django import forms
+from django.db import connection, connections
 from django.db.models import F
 
 from console.kit import sql
@@ -136,3 +137,43 @@ def test_text_keys_stay_text_in_the_sql_statement(db):
 
     run = run_component("echo")
     assert (seen, exported("failures", run)[0]["id"]) == (sorted(keys), '"')
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        (lambda: Item.objects.order_by("-pk")[:3], [8, 9, 10]),
+        (lambda: Item.objects.order_by("pk").values_list("pk", flat=True)[2:4], [3, 4]),
+        (lambda: Item.objects.order_by("value", "-pk").distinct("value"), [10]),
+        (lambda: Item.objects.using("other").filter(value=0), [101, 102]),
+        (
+            lambda: Item.objects.using("other").values_list("pk", flat=True).order_by("-pk")[:1],
+            [102],
+        ),
+        (lambda: Item.objects.using("other").none(), []),
+    ],
+)
+def test_a_query_set_keeps_its_slice_and_its_database(shop, query, expected):
+    seen = []
+
+    @component.register
+    class Look(OnKeys):
+        name = "look"
+
+        def select(self, parameters):
+            return query()
+
+        def work(self, rows):
+            seen.extend(rows.ids)
+
+    add_items(10)
+    shop.sql("CREATE TABLE counting_item AS SELECT generate_series(101, 102) AS id, 0 AS value")
+    settings = {"NAME": "shop", "USER": "shop", "HOST": f"{shop.home.sockets}/pg"}
+    connections["other"] = type(connections["default"])(
+        connection.settings_dict | settings, "other"
+    )
+    try:
+        assert (run_component("look").error, seen) == ("", expected)
+    finally:
+        connections["other"].close()
+        del connections["other"]

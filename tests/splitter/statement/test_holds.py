@@ -1,15 +1,20 @@
 """A run is kind to production: it holds by itself, says why, and goes on."""
 
+import signal
 import threading
+import time
 from contextlib import suppress
 
+import psutil
 import psycopg
+import pytest
 
-from splitter.engine.models import Server, Task
+from splitter.engine import control
+from splitter.engine.models import Server
 from splitter.engine.summary import find_run, notes
 from tests.splitter.statement.support import start
 from tests.support.cluster import eventually
-from tests.support.work import add_server, work, work_once
+from tests.support.work import add_server, chunk_by_chunk, go_on, work, work_once
 
 
 def reason_to_hold(run):
@@ -17,11 +22,6 @@ def reason_to_hold(run):
     for _ in ("selects", "holds"):
         work_once(server)
     return notes(find_run(run.pk))[-1]
-
-
-def go_on(run):
-    Task.objects.update(ready_at="2000-01-01T00:00Z")
-    return work(run)
 
 
 def test_it_holds_while_a_replica_lags(shop):
@@ -44,6 +44,60 @@ def test_it_holds_while_a_replica_lags(shop):
         eventually(lambda: not lag())
         eventually(lambda: go_on(run).state == "succeeded")
     assert shop.values() == {2: 100}
+
+
+@pytest.fixture
+def watched(shop):
+    shop.add_items(200)
+    shop.as_superuser("GRANT pg_read_all_stats TO shop")
+    yield add_server("a")
+    eventually(lambda: not shop.as_superuser("TABLE pg_stat_replication"))
+    shop.as_superuser("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+
+
+def wait_until_streaming(shop):
+    streaming = "SELECT FROM pg_stat_replication WHERE replay_lsn >= pg_current_wal_flush_lsn()"
+    eventually(lambda: shop.sql(streaming))
+
+
+def test_a_replica_that_keeps_up_holds_nothing_and_a_frozen_one_is_named(shop, watched):
+    with shop.replica() as replica:
+        wait_until_streaming(shop)
+        assert work(start(max_replica_lag=5)).state == "succeeded"
+        receiver = psutil.Process(
+            *replica.execute("SELECT pid FROM pg_stat_wal_receiver").fetchone()
+        )
+        receiver.send_signal(signal.SIGSTOP)
+        try:
+            time.sleep(0.3)
+            run = work(start(max_replica_lag=0.2))
+            assert "s behind: walreceiver" in notes(run)[-1] and shop.values() == {1: 200}
+        finally:
+            receiver.send_signal(signal.SIGCONT)
+        eventually(lambda: go_on(run).state == "succeeded")
+
+
+def test_a_stopped_replica_is_known_by_its_slot_and_can_be_left_out(shop, watched):
+    with shop.replica("--create-slot", "--slot=delayed"):
+        wait_until_streaming(shop)
+    eventually(lambda: not shop.sql("TABLE pg_stat_replication"))
+    run = work(start())
+    assert "is not connected: on the slot delayed" in notes(run)[-1]
+    control.cancel(run.pk)
+    assert work(start(ignore_replicas=["delayed"])).state == "succeeded"
+    assert shop.values() == {1: 200}
+
+
+def test_a_replica_without_a_slot_that_stops_in_a_run_holds_it_until_a_resume(shop, watched):
+    with shop.replica():
+        wait_until_streaming(shop)
+        run = start(max_replica_lag=0.2)
+        eventually(lambda: chunk_by_chunk(watched, 1) or find_run(run.pk).done)
+    time.sleep(0.3)
+    assert "is no longer connected: walreceiver" in notes(go_on(run))[-1]
+    control.pause(run.pk)
+    control.resume(run.pk)
+    assert (work(run).state, shop.values()) == ("succeeded", {1: 200})
 
 
 def test_it_holds_while_too_many_connections_are_active(shop):

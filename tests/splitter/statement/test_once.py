@@ -6,7 +6,6 @@ from datetime import timedelta
 import pytest
 from django.db import transaction
 from django.utils import timezone
-from psycopg import OperationalError
 
 from splitter.engine import claims, component, control, halting, progress, rescue, retention
 from splitter.engine.models import Attempt, Run
@@ -61,8 +60,6 @@ def test_a_halt_counts_what_the_source_committed_and_shuts_out_the_rest(shop, se
     control.ACTIONS[action](run.pk)
     assert find_run(run.pk).done == 50
     assert shop.sql("SELECT epoch FROM loadsplitter_runs.marker") == [(None,)]
-    with pytest.raises(OperationalError):
-        commit_on_the_source_only(attempt)
     with pytest.raises(claims.Replaced):
         commit_on_the_source_only(attempt)
     assert shop.values() == {0: 70, 1: 50}
@@ -71,7 +68,10 @@ def test_a_halt_counts_what_the_source_committed_and_shuts_out_the_rest(shop, se
 def test_a_closed_marker_shuts_out_a_session_that_the_halt_could_not_end(shop, server, monkeypatch):
     run = staged(server)
     commit_on_the_source_only(attempt := claims.claim(server.instance))
-    monkeypatch.setattr(session, "end_all", lambda *_: None)
+    monkeypatch.setattr(session.Session, "end_all", lambda _: None)
+    # The chunk had passed its own proof before the halt. Only the next proof fails.
+    prove, proofs = session.Session.prove, iter([lambda _: None])
+    monkeypatch.setattr(session.Session, "prove", lambda own: next(proofs, prove)(own))
     monkeypatch.setattr(session.Session, "evict", lambda _: None)
     control.pause(run.pk)
     with pytest.raises(claims.Replaced):

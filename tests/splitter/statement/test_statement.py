@@ -5,9 +5,11 @@ import pytest
 from console.kit.refusal import Refusal
 from splitter.engine import control
 from splitter.engine.models import Job
-from splitter.engine.start import run_job
+from splitter.engine.request import Request
+from splitter.engine.start import distribute_data, run_job
 from splitter.engine.summary import notes
-from tests.splitter.statement.support import ADD_ONE, add_one, start
+from splitter.statement import rehearsal
+from tests.splitter.statement.support import ADD_ONE, add_one, parameters, start
 from tests.support.cluster import eventually
 from tests.support.work import (
     SHARED,
@@ -88,7 +90,8 @@ def test_an_empty_selection_succeeds(shop):
         ({"select": "WITH d AS (DELETE FROM item RETURNING id) TABLE d"}, "data-modifying"),
         ({"select": "SELECT 1 FROM pg_sleep(9)", "select_timeout": 0.1}, "select_timeout is 0.1 s"),
         ({"statement": ADD_ONE.replace("+ 1", "+ one")}, 'column "one" does not exist'),
-        ({"statement": f"{ADD_ONE} OR value = 0"}, "changed 120 rows for 50 keys"),
+        ({"statement": f"{ADD_ONE} OR value = 0"}, "stray OR"),
+        ({"statement": ADD_ONE.replace("id =", "id / 3 =")}, "changed 118 rows for 50 keys"),
         ({"statement": "SELECT :ids, pg_sleep(9)", "statement_timeout": 0.1}, "a statement 0.1 s"),
     ],
 )
@@ -157,7 +160,7 @@ def test_without_the_right_to_keep_receipts(shop, monkeypatch):
     assert (refused.state, shop.values()) == ("failed", {0: 10})
     assert (work(start(safe_to_repeat=True)).state, shop.values()) == ("succeeded", {1: 10})
     shop.sql(refused.error.partition("owner run: ")[2])
-    control.retry(refused.pk)
+    control.retry(refused.pk, confirmed=True)
     assert (work(refused).state, shop.values()) == ("succeeded", {2: 10})
 
 
@@ -188,3 +191,31 @@ def test_the_example_applies_before_its_source_is_set(shop, monkeypatch):
     run = work(run_job(Job.objects.get()))
     assert [task["done"] for task in command("runs", "show", run.pk)["tasks"]] == [500, 501]
     assert shop.sql("SELECT DISTINCT version FROM item") == [(1,)]
+
+
+def test_a_take_over_is_rehearsed_and_run_again_with_the_right_counts(shop, administrator):
+    shop.add_items(120)
+    shop.sql("UPDATE item SET ceiling = 0 WHERE id = 81")
+    first = work(start({"failure_limit": 1}))
+    shop.sql("UPDATE item SET ceiling = 9")
+    wanted = Request("statement", parameters=parameters(), take_over=first.pk)
+    report = work(distribute_data(rehearsal.request_for(wanted))).steps.get().context
+    assert (report["rows"], report["rows_affected"]) == (40, 40)
+    second = work(distribute_data(wanted))
+    for run in (first, second):
+        page = administrator.get(f"/runs/{run.pk}/again/").text
+        assert f"120 of the 120 rows that runs {first.pk}, {second.pk} did" in page
+
+
+def test_keys_that_were_done_in_one_table_are_not_left_out_of_another(shop):
+    shop.add_items(120)
+    shop.sql("UPDATE item SET ceiling = 0 WHERE id = 81")
+    first = work(start())
+    with pytest.raises(Refusal, match="worked on item, and this request on cart"):
+        start({"take_over": first.pk}, statement="DELETE FROM cart WHERE id = ANY(:ids)")
+
+
+def test_the_same_sql_is_the_same_work_however_it_is_spaced_or_limited(shop):
+    run = start()
+    with pytest.raises(Refusal, match=f"Run {run.pk} "):
+        start(select="select id\nFROM item; -- all", lock_timeout=9, recheck=False)

@@ -11,6 +11,7 @@ from tests.support.counting.models import Item
 
 
 class Parameters(forms.Form):
+    name = forms.CharField(required=False, help_text="Lets two runs overlap, as other work.")
     steps = forms.IntegerField(initial=1)
     below = forms.IntegerField(required=False)
     only_zero = forms.BooleanField(required=False)

@@ -6,6 +6,8 @@ from console.kit import commands
 from console.kit.audit import log_action
 from console.kit.refusal import some
 from console.site import archive
+from splitter.engine.models import ChainRun, Run
+from splitter.engine.states import ProcessState
 from splitter.imports.models import Upload
 
 
@@ -17,7 +19,14 @@ class Command(commands.Command):
         parser.add_argument("--overwrite", action="store_true", help="even if it holds data")
 
     def handle(self, *, file: Path, overwrite: bool, **options: Any) -> None:
-        paused = archive.restore(file, overwrite)
+        archive.restore(file, overwrite)
         log_action(Upload(pk=0, name=ascii(file.name)), "Restore a backup")
-        runs = f" These runs are paused: {some([str(pk) for pk in paused])}." * bool(paused)
-        self.result({"paused": paused}, f"Restored. The logins are now the backup's.{runs}")
+        paused = list(Run.objects.filter(ended_at=None).values_list("pk", flat=True))
+        held = list(ChainRun.objects.filter(state=ProcessState.HELD).values_list("pk", flat=True))
+        said = ["Restored. The logins are now the backup's."]
+        if paused:
+            said.append(f"These runs are paused: {some([str(pk) for pk in paused])}.")
+        if held:
+            said.append(f"These chain runs are held: {some([str(pk) for pk in held])}.")
+            said.append("Let each go on with: run_chain --restart ID")
+        self.result({"paused": paused, "held": held}, " ".join(said))

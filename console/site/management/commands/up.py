@@ -96,6 +96,8 @@ def _worker(name: str, slots: int | None) -> Service:
         command + (["--slots", str(slots)] if slots else []),
         lambda: seen.first() != before,
         options={"cwd": PACKAGES},
+        # It leaves when a newer worker takes its name. Started again, it would take the name back.
+        may_leave=True,
     )
 
 

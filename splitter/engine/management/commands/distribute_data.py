@@ -33,7 +33,7 @@ class Command(RunCommand):
             "chunk_size": "keys in a commit",
             "rate_limit": "rows a second",
             "failure_limit": "failed rows at which the run stops",
-            "take_over": "do only the keys that this earlier run left undone",
+            "take_over": "leave out the keys that this earlier run has done",
         }
         for name, limits in RANGES.items():
             add(
@@ -42,6 +42,7 @@ class Command(RunCommand):
                 metavar="N",
                 help=helps[name],
             )
+        add("--confirm", action="store_true", help="take over despite a warning")
         super().add_arguments(parser)
 
     def handle(self, **options: Any) -> None:
@@ -55,7 +56,8 @@ class Command(RunCommand):
             data["object_types"] = [{"name": name, "where": options["where"]} for name in names]
         request = Request.load(data)
         request.parameters.update(options["param"])
-        self.follow(distribute_data(request).pk, options["no_wait"])
+        run = distribute_data(request, confirmed=options["confirm"])
+        self.follow(run.pk, options["no_wait"])
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -16,16 +16,19 @@ class Command(RunCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         which = parser.add_mutually_exclusive_group(required=True)
         which.add_argument("name", nargs="?")
-        for action in chains.ACTIONS:
+        for action in ("restart", "cancel"):
             which.add_argument(f"--{action}", type=whole_number(1, 2**63 - 1), metavar="ID")
+        parser.add_argument("--confirm", action="store_true", help="restart despite a warning")
         super().add_arguments(parser)
 
     def handle(self, *, name: str | None, no_wait: bool, **options: Any) -> None:
-        if name is None:
-            action = "cancel" if options["cancel"] else "restart"
-            chains.ACTIONS[action](pk := chains.summarise(options[action])["id"])
-        else:
+        if name is not None:
             pk = chains.start(Chain.find(name)).pk
+        elif options["cancel"]:
+            chains.cancel(pk := chains.summarise(options["cancel"])["id"])
+        else:
+            pk = chains.summarise(options["restart"])["id"]
+            chains.restart(pk, confirmed=options["confirm"])
         summary = chains.summarise(pk) if no_wait else self._wait(pk)
         rows = [[*process.values()] for process in summary["processes"]]
         heading = f"Chain run {pk} ({summary['chain']}): {summary['state']}."
@@ -41,6 +44,7 @@ class Command(RunCommand):
             states = {each["name"]: each["state"] for each in summary["processes"]}
             running = ", ".join(name for name in states if states[name] == ProcessState.RUNNING)
             ended = sum(each not in chains.UNFINISHED for each in states.values())
-            return summary, Status(running, ended / len(states))
+            waits = (each["error"] for each in summary["processes"] if each["state"] == "waiting")
+            return summary, Status(running, ended / len(states), " ".join(filter(None, waits)))
 
         return self.poll(look, f"Chain run {pk} goes on. Stop it with: run_chain --cancel {pk}")

@@ -7,7 +7,7 @@ from console.kit.commands import as_table, whole_number
 from splitter.engine import control
 from splitter.engine.following import RunCommand
 from splitter.engine.models import Run
-from splitter.engine.request import PRIORITIES
+from splitter.engine.request import PRIORITIES, RANGES
 from splitter.engine.states import RunState
 from splitter.engine.summary import find_run, summarise
 
@@ -25,12 +25,17 @@ class Command(RunCommand):
         add("--last", type=whole_number(1), default=100, metavar="N", help="list: how many (100)")
         add("--rate-limit", type=whole_number(0, 10**9), metavar="N", help="tune: 0 lifts it")
         add("--priority", choices=PRIORITIES, help="tune: the new priority")
+        limit = whole_number(*RANGES["failure_limit"])
+        add("--failure-limit", type=limit, metavar="N", help="tune: failed rows at which it stops")
         add("--confirm", action="store_true", help="resume, retry: go on despite a warning")
         super().add_arguments(parser)
 
     def handle(self, *, action: str, no_wait: bool, **options: Any) -> None:
         if (action == "list") != (options["id"] is None):
             raise CommandError("Use: runs list, or runs ACTION ID", returncode=2)
+        tuned = (options[name] for name in ("rate_limit", "priority", "failure_limit"))
+        if action != "tune" and any(value is not None for value in tuned):
+            raise CommandError("Limits and priority are set with: runs tune ID", returncode=2)
         if action == "list":
             self._list(options["state"], options["last"])
             return
@@ -38,7 +43,9 @@ class Command(RunCommand):
         if action in control.ACTIONS:
             control.act(action, run.pk, options["confirm"])
         elif action == "tune":
-            control.tune(run.pk, options["rate_limit"], options["priority"])
+            control.tune(
+                run.pk, options["rate_limit"], options["priority"], options["failure_limit"]
+            )
         if action in ("wait", "resume", "retry"):
             self.follow(run.pk, no_wait)
         else:

@@ -38,7 +38,7 @@ def test_starting_and_cancelling_while_redis_is_down(cluster, services, administ
     eventually(lambda: queues.redis().keys("rq:worker:*"))
     services.stop("redis", signal.SIGKILL)
     try:
-        started, cancelled = add_one(), add_one()
+        started, cancelled = add_one(), add_one(below=50)
         control.cancel(cancelled.pk)
         assert find_run(cancelled.pk).state == "cancelled"
         assert "Redis is down" in summarise(find_run(started.pk))["notes"][0]

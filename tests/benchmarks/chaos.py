@@ -1,9 +1,11 @@
 """Seeded random faults, one after another, during runs of 1M rows at the product's own intervals.
 
-A fault counts as recovered once no attempt or task is left with what it harmed, and a further
-chunk has been committed.
+The runs take turns: one on the console's own database, then an SQL job on a source behind
+PgBouncer. A fault counts as recovered once no attempt or task is left with what it harmed, and a
+further chunk has been committed.
 """
 
+import os
 import random
 import signal
 import time
@@ -19,9 +21,10 @@ from splitter.engine import control, queues
 from splitter.engine.models import Attempt, Server, Task
 from splitter.engine.summary import find_run
 from tests.benchmarks.measure import report
+from tests.servers.pgbouncer import pgbouncer
+from tests.splitter.statement import support
 from tests.support.cluster import eventually, send
-from tests.support.counting.models import Item
-from tests.support.work import add_items, add_one, assert_invariants, configure
+from tests.support.work import add_items, add_one, assert_invariants, configure, values
 
 ROWS = 1_000_000
 WEIGHTS = {
@@ -39,14 +42,18 @@ WEIGHTS = {
     "crash_postgres": 1,
     "pause_and_resume": 5,
     "drain_and_enable": 2,
+    "kill_pgbouncer": 3,
+    "crash_source": 1,
+    "fail_over": 2,
 }
+ON_A_SOURCE = ("kill_pgbouncer", "crash_source", "fail_over")
 
 
 class Faults:
     """Each method harms `self.attempt` or its server, and waits for the recovery."""
 
-    def __init__(self, cluster, services):
-        self.cluster, self.services = cluster, services
+    def __init__(self, cluster, services, shop, bouncer):
+        self.cluster, self.services, self.shop, self.bouncer = cluster, services, shop, bouncer
         self.workers = dict(zip("abc", cluster.start(a=1, b=1, c=1), strict=True))
 
     def inject(self, name, run, attempt):
@@ -143,26 +150,60 @@ class Faults:
         self.recover(moved=True)
         control.set_drained(server, False)
 
+    def kill_pgbouncer(self):
+        self.bouncer.services.stop("pgbouncer", signal.SIGKILL)
+        self.bouncer.services.revive()
+        self.recover(replaced=False)
+
+    def crash_source(self):
+        self.shop.services.stop("postgres", signal.SIGQUIT)
+        self.shop.services.revive()
+        self.recover(replaced=False)
+
+    def fail_over(self):
+        """To a standby that lacks the last commits, and is read-only for three seconds."""
+        with self.shop.failing_over(read_only_seconds=3):
+            self.recover(replaced=False)
+            self.began = time.monotonic()
+        self.recover(replaced=False)
+
+
+def fits(fault, run):
+    if fault in ON_A_SOURCE and run.component_name != "statement":
+        return False
+    # A failover cannot be made up for once the run has ended, or if the copy predates the run.
+    return fault != "fail_over" or 0 < run.done < ROWS * 0.7
+
 
 def main(cluster, services, count="200", seed="1"):
+    with support.second_cluster() as shop, pgbouncer(shop) as bouncer:
+        os.environ["LOADSPLITTER_SOURCE_SHOP"] = bouncer.url
+        disturb(Faults(cluster, services, shop, bouncer), count, seed)
+
+
+def disturb(faults, count, seed):
     chance = random.Random(int(seed))
     plan = chance.choices([*WEIGHTS], WEIGHTS.values(), k=int(count))
-    faults, recoveries = Faults(cluster, services), defaultdict(list)
+    recoveries = defaultdict(list)
     configure(a=1, b=1, c=1)
-    add_items(ROWS)
+    add_items(ROWS), faults.shop.add_items(ROWS)
+    kinds = [(add_one, values), (support.add_one, faults.shop.values)]
     runs = missed = repeated = 0
     while plan:
-        run, runs = add_one({"chunk_size": 2000}, sleep=0.4, staging_sleep=0.5), runs + 1
-        while not find_run(run.pk).is_at_rest:
+        (start, read_values), expected = kinds[runs % 2], runs // 2 + 1
+        run, runs = start({"chunk_size": 2000}, sleep=0.4, staging_sleep=0.5), runs + 1
+        while not (run := find_run(run.pk)).is_at_rest:
             time.sleep(chance.uniform(0.05, 0.4))
             live = Attempt.objects.filter(ended_at=None).order_by("server")
-            if plan and live:
+            fault = next((each for each in plan if fits(each, run)), None)
+            if fault and live:
                 with suppress(psutil.NoSuchProcess):
-                    recoveries[plan[-1]].append(faults.inject(plan[-1], run, chance.choice(live)))
-                    plan.pop()
-        assert find_run(run.pk).state == "succeeded", find_run(run.pk).error
-        missed += Item.objects.filter(value__lt=runs).count()
-        repeated += Item.objects.filter(value__gt=runs).count()
+                    recoveries[fault].append(faults.inject(fault, run, chance.choice(live)))
+                    plan.remove(fault)
+        assert run.state == "succeeded", run.error
+        counts = read_values()
+        missed += sum(rows for value, rows in counts.items() if value < expected)
+        repeated += sum(rows for value, rows in counts.items() if value > expected)
         assert_invariants()
     for name, seconds in sorted(recoveries.items()):
         report(

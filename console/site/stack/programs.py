@@ -42,12 +42,12 @@ class Program:
 def postgres(major: int | None) -> Program:
     """The server of that major version or, for a new cluster, the newest."""
     package = f"postgresql-{major}" if major else "postgresql"
-    return _obtain(package, partial(_find_postgres, "postgres", major))
+    return obtain(package, partial(_find_postgres, "postgres", major))
 
 
 def postgres_client(name: str, major: int) -> Program:
     """A host that only talks to a database has no server to look beside."""
-    return _obtain(f"postgresql-client-{major}", partial(_find_postgres, name, major))
+    return obtain(f"postgresql-client-{major}", partial(_find_postgres, name, major))
 
 
 def _find_postgres(name: str, major: int | None, root: Path) -> Program | None:
@@ -56,7 +56,7 @@ def _find_postgres(name: str, major: int | None, root: Path) -> Program | None:
     linked = [path.resolve() for path in _on_path(root, name)]
     # Debian's links lead to a wrapper, which chooses a version by itself.
     paths += [path for path in linked if path.name == name]
-    programs = [_program(root, path) for path in paths]
+    programs = [program_in(root, path) for path in paths]
     versions = {_major(program): program for program in programs}
     return versions.get(major or max([OLDEST_POSTGRES, *versions]))
 
@@ -64,12 +64,13 @@ def _find_postgres(name: str, major: int | None, root: Path) -> Program | None:
 def redis() -> Program:
     def find(root: Path) -> Program | None:
         paths = [*_on_path(root, "redis-server"), *_on_path(root, "valkey-server")]
-        return _program(root, paths[0]) if paths else None
+        return program_in(root, paths[0]) if paths else None
 
-    return _obtain("redis-server", find)
+    return obtain("redis-server", find)
 
 
-def _obtain(package: str, find: Callable[[Path], Program | None]) -> Program:
+def obtain(package: str, find: Callable[[Path], Program | None]) -> Program:
+    """Looks in the system, then in the packages that were unpacked, and then unpacks this one."""
     # As root, PostgreSQL runs under another account, which must be able to read its programs.
     cache = Path("/var/cache") if is_root() else Path.home() / ".cache"
     unpacked = cache / "loadsplitter" / "programs"
@@ -77,7 +78,7 @@ def _obtain(package: str, find: Callable[[Path], Program | None]) -> Program:
         if program := find(root):
             return program
     if shutil.which("apt-get") and shutil.which("dpkg-deb"):
-        _unpack(package, unpacked / package)
+        unpack(package, unpacked / package)
         if program := find(unpacked / package):
             return program
     command = next((text for tool, text in INSTALL_COMMANDS.items() if shutil.which(tool)), None)
@@ -92,7 +93,7 @@ def _on_path(root: Path, name: str) -> Iterator[Path]:
         yield Path(found)
 
 
-def _program(root: Path, path: Path) -> Program:
+def program_in(root: Path, path: Path) -> Program:
     if root == Path("/"):
         return Program(path)
     libraries = [*root.glob("usr/lib/*-linux-*"), *root.glob("lib/*-linux-*")]
@@ -105,8 +106,11 @@ def _major(program: Program) -> int:
     return int(match[0]) if match else 0
 
 
-def _unpack(package: str, target: Path) -> None:
-    """With state folders of its own apt needs no root, and no package script ever runs."""
+def unpack(package: str, target: Path, *apt_options: str) -> None:
+    """Downloads a package and what it needs, and unpacks them into the target.
+
+    With state folders of its own apt needs no root, and no package script ever runs.
+    """
     print(f"Downloading {package} into {target}", file=sys.stderr)
     for folder in (target.parent.parent, target.parent):
         folder.mkdir(parents=True, exist_ok=True)
@@ -120,7 +124,7 @@ def _unpack(package: str, target: Path) -> None:
             f'Dir::State::Lists "{work}/lists"; Dir::Cache "{work}"; Debug::NoLocking "true";\n'
             "#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n"
         )
-        apt = ["apt-get", "-qq", "-c", str(work / "apt.conf")]
+        apt = ["apt-get", "-qq", "-c", str(work / "apt.conf"), *apt_options]
         _require([*apt, "update"], package)
         _require([*apt, "install", "--download-only", "--no-install-recommends", package], package)
         for archive in work.glob("archives/*.deb"):

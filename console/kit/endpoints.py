@@ -89,14 +89,20 @@ def refuse_the_undeclared(operation: Operation) -> None:
         if "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
             # Django takes such a body for an empty one.
             raise Refusal("Send the body with a Content-Length, and not in chunks.", "body")
-        if request.content_type == "multipart/form-data":
+        if declared["form"] or declared["file"]:
             _require_known("field", request.POST, declared["form"])
             _require_known("file", request.FILES, declared["file"])
-        elif not declared["body"] and b"".join(request.body.split()) not in (b"", b"{}"):
+        elif not (declared["body"] or _is_empty(request)):
             raise Refusal("This operation takes no body, so nothing was done.", "body")
         return view(request, **values)
 
     operation.view_func = strict
+
+
+def _is_empty(request: HttpRequest) -> bool:
+    """Clients send an empty object, or a form with no field, where they have nothing to say."""
+    empty_form = f"--{(request.content_params or {}).get('boundary')}--"
+    return b"".join(request.body.split()) in (b"", b"{}", empty_form.encode())
 
 
 def _require_known(what: str, given: MultiValueDict[str, Any], known: Collection[str]) -> None:

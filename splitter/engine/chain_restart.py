@@ -62,6 +62,12 @@ def follow_replaced_jobs(chain_run: ChainRun) -> None:
                 f"The process {quote(process.name)} is no longer in the chain, and no other "
                 "clearly takes its place. Give its replacement that name, or start the chain anew."
             )
+        followed = {new_names.get(name, name) for name, _ in process.links}
+        if skipped := sorted({name for name, _ in now.node.links} - followed):
+            raise Refusal(
+                f"The process {quote(now.name)} now follows {quote(skipped[0])}, which this run of "
+                "the chain would not wait for. Take that link out, or start the chain anew."
+            )
         ProcessRun.objects.filter(pk=process.pk).update(job=now.job_id)
 
 

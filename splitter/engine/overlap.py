@@ -16,7 +16,8 @@ from django.db.models.expressions import RawSQL
 from django.urls import reverse
 
 from console.kit import sql
-from console.kit.refusal import Alternative, Refusal, Unconfirmed
+from console.kit.refusal import Alternative, Refusal, Unconfirmed, some
+from console.kit.wording import counted
 from splitter.engine import takeover
 from splitter.engine.component import Component
 from splitter.engine.models import ChainRun, Chunk, Job, Run, Step
@@ -92,7 +93,7 @@ def half_done(subjects: Collection[str]) -> Run | None:
     if last is None:
         return None
     last = last.last_successor()
-    if last.state == RunState.SUCCEEDED or not last.ended_at or last.dismissed or last.purged:
+    if last.state == RunState.SUCCEEDED or not last.ended_at or last.purged:
         return None
     return None if last.component.is_harmless_to_repeat(last.frozen) else last
 
@@ -104,11 +105,11 @@ def ask_if_half_done(subjects: Collection[str], user: User | None) -> None:
     if last.can_be_retried and user and user.has_perm("engine.control_run"):
         address = reverse("control_run", args=[last.pk])
         alternatives.insert(0, Alternative(f"Retry run {last.pk}", address, "retry"))
+    done = counted(takeover.count_done(last.lineage()), last.component.unit.removesuffix("s"))
     way = "retry it" if last.can_be_retried else "take it over"
     raise Unconfirmed(
-        f"{last} ({last.title}) is {last.state}, with {takeover.count_done(last.lineage()):,} "
-        f"{last.component.unit} done. A new run does those again that its selection still finds. "
-        f"To do only the rest, {way}.",
+        f"{last} ({last.title}) is {last.state}, with {done} done. A new run does those again "
+        f"that its selection still finds. To do only the rest, {way}.",
         alternatives=alternatives,
     )
 
@@ -136,22 +137,22 @@ def ask_if_done_since(run: Run) -> None:
     since, own = accepted_until(run), [each.pk for each in run.lineage()]
     if chain_run := chain_run_of(run):
         own += runs_of(chain_run)
-    compared = 0
+    compared, facts, links = 0, [], []
     for later in related(run.subjects).filter(ended_at__gt=since).exclude(pk__in=own):
         if not (done := _count_done_since(later, since)):
             continue
         compared += later.total + run.total
         twice = None if compared > MOST_KEYS_COMPARED else _count_twice(run, later, since)
-        if twice == 0:
-            continue
-        unit, left_by = later.component.unit, run if run.steps.exists() else run.takes_over or run
-        if twice is None:
-            facts = f"{done:,} {unit} of the same work. Going on may change up to that many"
-        else:
-            facts = f"{twice:,} {unit} that run {left_by.pk} left undone. Going on may change them"
+        if twice != 0:
+            rows = counted(twice or done, later.component.unit.removesuffix("s"))
+            facts.append(f"run {later.pk} has since done {'up to ' if twice is None else ''}{rows}")
+            links.append(link_to(later))
+    if facts:
+        left_by = run if run.steps.exists() else run.takes_over or run
         raise Unconfirmed(
-            f"{later} ({later.title}) has since done {facts} a second time.",
-            alternatives=[link_to(later), link_to(left_by)],
+            f"Of what run {left_by.pk} ({left_by.title}) left undone, {some(facts, 5)}. Going on "
+            "may change them a second time.",
+            alternatives=[links[0], link_to(left_by)],
         )
 
 

@@ -43,6 +43,9 @@ def distribute_data(
     subjects = overlap.subjects_of(work, request, frozen, job.pk if job else None)
     subjects = sorted({*subjects, *(earlier.subjects if earlier else [])})
     active = overlap.lock_and_find_active(subjects)
+    must_ask = not (active or confirmed or work.is_harmless_to_repeat(frozen))
+    if must_ask and attended and not earlier:
+        overlap.ask_if_half_done(subjects, user)
     configuration = request.configuration or work.default_configuration(frozen)
     failure_limit = FAILURE_LIMIT.get() if work.has_failure_limit else None
     run = Run.objects.create(
@@ -65,11 +68,8 @@ def distribute_data(
     work.begin(run)  # First, because it may know better what is in the way.
     if active:
         raise overlap.busy_with(active)
-    if not (confirmed or work.is_harmless_to_repeat(frozen)):
-        if earlier:
-            overlap.ask_if_done_since(run)
-        elif attended:
-            overlap.ask_if_half_done(subjects, user)
+    if must_ask and earlier:
+        overlap.ask_if_done_since(run)
     Task.objects.create(run=run, server=ANY_SERVER)
     run.log(f"Requested by {user}." if user else "Requested.")
     log_action(run, "Start", request=(None, run.title))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from splitter.statement import outline
-from splitter.statement.outline import Parts, Table
+from splitter.statement.outline import Part, Parts, Table
 from splitter.statement.text import Sql
 
 
@@ -17,6 +17,15 @@ class Change:
     parts: Parts
     """All that follows the table's name."""
     is_main: bool
+
+    @property
+    def set_columns(self) -> set[str]:
+        """The columns that an UPDATE writes."""
+        names = set()
+        for assignments in outline.clauses(self.parts, "SET"):
+            for assignment in filter(None, outline.listed(assignments)):
+                names |= {part.name for part in assignment[0].inner or assignment[:1]}
+        return names - {""}
 
     @property
     def key_columns(self) -> list[str]:
@@ -47,27 +56,48 @@ def changes_of(statement: Sql) -> list[Change]:
 
 
 def has_stray_or(statement: Sql) -> bool:
-    """Whether a WHERE reads `:ids … OR …`, and nothing ties that other side to the keys."""
-    derived = outline.named_queries(outline.outline(statement)).keys()
-    for change in changes_of(statement):
-        if any(part.name in derived for part in outline.everything(change.parts)):
-            continue  # The keys may reach it through a WITH query.
-        for where in outline.clauses(change.parts, "WHERE"):
-            while len(where) == 1 and where[0].inner and not where[0].is_query:
-                where = where[0].inner
-            only_here = 0 < _count_ids(where) == _count_ids(change.parts)
-            if only_here and not all(map(_count_ids, outline.split(where, "OR"))):
-                return True
-    return False
+    """Whether a change that uses the keys has an OR with a side that nothing ties to them."""
+    ties = Ties(outline.named_queries(outline.outline(statement)))
+    return any(
+        ties.mention(each.parts) and not ties.hold(each.parts) for each in changes_of(statement)
+    )
 
 
-def _count_ids(parts: Parts) -> int:
-    return sum(part.text == ":ids" for part in outline.everything(parts))
+class Ties:
+    """Finds whether a query's rows depend on `:ids`. Where that is unclear, they are taken to."""
+
+    def __init__(self, named_queries: dict[str, Parts]) -> None:
+        self.mentioning: set[str] = set()
+        self.holding: set[str] = set()
+        for name, query in named_queries.items():
+            if self.mention(query):
+                self.mentioning.add(name)
+            if self.hold(query):
+                self.holding.add(name)
+
+    def mention(self, parts: Parts) -> bool:
+        return any(
+            each.text == ":ids" or each.name in self.mentioning
+            for each in outline.everything(parts)
+        )
+
+    def hold(self, query: Parts) -> bool:
+        conditions = list(outline.clauses(query, "WHERE"))
+        within = {part.start for condition in conditions for part in condition}
+        elsewhere = [part for part in query if part.start not in within]
+        return any(map(self._in_part, elsewhere)) or any(map(self._in_condition, conditions))
+
+    def _in_condition(self, condition: Parts) -> bool:
+        return all(any(map(self._in_part, side)) for side in outline.split(condition, "OR"))
+
+    def _in_part(self, part: Part) -> bool:
+        if part.inner is None:
+            return part.text == ":ids" or part.name in self.holding
+        return self.hold(part.inner) if part.is_query else self._in_condition(part.inner)
 
 
 def _change(parts: Parts, is_main: bool) -> Iterator[Change]:
-    verbs = [word for word in outline.QUERIES if word != "WITH"]
-    parts = parts[len(outline.until(parts, verbs)) :]
+    parts = outline.body(parts)
     if parts and parts[0].word in outline.CHANGES:
         verb = parts[0].word
         table, rest = outline.table_at(parts[1 if verb == "UPDATE" else 2 :])

@@ -10,7 +10,7 @@ from splitter.engine.component import Result, Selection, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
-from splitter.statement import rehearsal, sources, text, trial
+from splitter.statement import outline, rehearsal, sources, text, trial
 from splitter.statement.changes import Change, changes_of
 from splitter.statement.component import SourceComponent, bound, guard
 from splitter.statement.forms import RehearsalParameters, StatementParameters
@@ -56,15 +56,19 @@ class Statement(SourceComponent):
         return sources.known()
 
     def begin(self, run: Run) -> None:
-        """Keys that were done in one table must not be left out of another."""
+        """Keys that were done in one table, or by other work, must not be left out of this."""
         for earlier in run.lineage()[1:]:
             if not takeover.count_done([earlier]):
                 continue
-            for names in (_tables, _key_columns):
-                before, now = names(self.changes(earlier)), names(self.changes(run))
+            # Whoever names the run to take over vouches for it. A chain's new job may be anything.
+            is_replaced = run.job_id and run.job_id != earlier.job_id
+            for names in (_tables, _key_columns, _work) if is_replaced else (_tables, _key_columns):
+                before, now = (
+                    names(text.statement(each.frozen["statement"])) for each in (earlier, run)
+                )
                 if before and now and before.isdisjoint(now):
                     raise takeover.Impossible(
-                        f"{earlier} worked on {some(sorted(before))}, and this request on "
+                        f"{earlier} was about {some(sorted(before))}, and this request is about "
                         f"{some(sorted(now))}, so their keys do not mean the same rows."
                     )
 
@@ -93,13 +97,17 @@ class Statement(SourceComponent):
 
     def finish(self, run: Run) -> None:
         counters = run.counters()
-        keys = takeover.count_done([run]) - counters.get("no_longer_matched", 0)
-        rows = counters.get("rows_affected", 0)
+        keys, unmatched = takeover.count_done([run]), counters.get("no_longer_matched", 0)
         # The count of a SELECT or a CALL says nothing about what it has changed.
-        if rows < keys / 2 and any(change.is_main for change in self.changes(run)):
+        is_counted = any(change.is_main for change in self.changes(run))
+        rows = counters.get("rows_affected", 0) if is_counted else keys - unmatched
+        if rows < keys / 2:
+            cause = "Do the keys fit the statement, and is its own condition right?"
+            if unmatched:
+                cause = f"Of those keys, {unmatched:,} no longer matched the selection."
             run.note(
-                f"The statement affected far fewer rows than it was given keys: {rows:,} for "
-                f"{keys:,}. Do the keys fit the statement, and is its own condition right?"
+                "The statement affected far fewer rows than keys were done: "
+                f"{rows:,} for {keys:,}. {cause}"
             )
 
 
@@ -135,9 +143,20 @@ class Rehearsal(Statement):
         return 0
 
 
-def _tables(changes: list[Change]) -> set[str]:
-    return {change.table.name for change in changes}
+def _tables(statement: Sql) -> set[str]:
+    return {change.table.name for change in changes_of(statement)}
 
 
-def _key_columns(changes: list[Change]) -> set[str]:
+def _key_columns(statement: Sql) -> set[str]:
+    changes = changes_of(statement)
     return {f"{change.table.name}.{name}" for change in changes for name in change.key_columns}
+
+
+def _work(statement: Sql) -> set[str]:
+    """What it does to which table and column or, where it does not say, the routines it calls."""
+    found = set()
+    for change in changes_of(statement):
+        schema = "" if change.table.schema in ("", "public") else f"{change.table.schema}."
+        for column in change.set_columns or {""}:
+            found.add(f"{change.verb} {schema}{change.table.name} {column}".strip())
+    return found or set(outline.calls(outline.outline(statement)))

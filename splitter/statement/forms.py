@@ -50,13 +50,6 @@ class Limits(forms.Form):
     max_replica_lag = _seconds(
         "Replica lag limit", 30, "The run holds while a replica is further behind. 0: never.", 0
     )
-    ignore_replicas = ListField(
-        label="Replicas to leave out",
-        required=False,
-        initial=[],
-        help_text="Such as one that is delayed on purpose: its slot, application name or address, "
-        "one to a line. Default: none.",
-    )
     max_active_connections = forms.IntegerField(
         label="Active connections limit",
         required=False,
@@ -64,6 +57,13 @@ class Limits(forms.Form):
         max_value=10**6,
         help_text="The run holds while more than this are active, not counting its own. "
         "Default: no limit.",
+    )
+    ignore_replicas = ListField(
+        label="Replicas to leave out",
+        required=False,
+        initial=[],
+        help_text="Such as one that is delayed on purpose: its slot, application name or address, "
+        "one to a line. Default: none.",
     )
 
     def clean(self) -> dict[str, Any]:

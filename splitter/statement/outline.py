@@ -16,7 +16,7 @@ QUERIES = ("SELECT", "WITH", "VALUES", "TABLE", *CHANGES)
 SET_OPERATIONS = ("UNION", "INTERSECT", "EXCEPT")
 LAST_CLAUSES = ("ORDER", "LIMIT", "OFFSET", "FETCH")
 # The words that end a FROM list or a WHERE condition.
-CLAUSES = ("WHERE", "GROUP", "HAVING", "WINDOW", "RETURNING", *SET_OPERATIONS, *LAST_CLAUSES)
+CLAUSES = ("WHERE", "GROUP", "HAVING", "WINDOW", "DO", "RETURNING", *SET_OPERATIONS, *LAST_CLAUSES)
 
 
 @dataclass
@@ -48,8 +48,7 @@ Parts = list[Part]
 @dataclass(frozen=True)
 class Table:
     name: str
-    """Without its schema."""
-    written: str
+    schema: str = ""
 
 
 def outline(sql: Sql) -> Parts:
@@ -128,6 +127,25 @@ def until(parts: Parts, words: Collection[str]) -> Parts:
     return parts[:end]
 
 
+def listed(parts: Parts) -> list[Parts]:
+    """Cuts at the commas."""
+    commas = [place for place, part in enumerate(parts) if part.text == ","]
+    return [parts[start + 1 : end] for start, end in pairwise([-1, *commas, len(parts)])]
+
+
+def body(query: Parts) -> Parts:
+    """Without its WITH queries."""
+    verbs = [word for word in QUERIES if word != "WITH"]
+    return query[len(until(query, verbs)) :] if query and query[0].word == "WITH" else query
+
+
+def column_of(expression: Parts) -> str:
+    """The name of the column that an expression is, perhaps cast or renamed. Else blank."""
+    name, rest = table_at(expression)
+    is_plain = not rest or rest[0].text == "::" or rest[0].word == "AS"
+    return name.name if name and is_plain else ""
+
+
 def clauses(parts: Parts, word: str) -> Iterator[Parts]:
     """What follows each such keyword at this level, up to the next clause."""
     for place, part in enumerate(parts):
@@ -161,16 +179,16 @@ def table_at(parts: Parts) -> tuple[Table | None, Parts]:
     end = 1
     while end + 1 < len(parts) and parts[end].text == "." and parts[end + 1].name:
         end += 2
-    return Table(parts[end - 1].name, "".join(part.text for part in parts[:end])), parts[end:]
+    return Table(parts[end - 1].name, parts[end - 3].name if end > 1 else ""), parts[end:]
 
 
 def from_items(parts: Parts) -> Iterator[Table | Parts]:
     """The tables and subqueries that a query selects from, in their order."""
-    for listed in (*clauses(parts, "FROM"), *clauses(parts, "TABLE")):
-        yield from _listed(listed)
+    for items in (*clauses(parts, "FROM"), *clauses(parts, "TABLE")):
+        yield from _joined(items)
 
 
-def _listed(parts: Parts) -> Iterator[Table | Parts]:
+def _joined(parts: Parts) -> Iterator[Table | Parts]:
     starts = [
         place + 1 for place, part in enumerate(parts) if part.word == "JOIN" or part.text == ","
     ]
@@ -180,4 +198,4 @@ def _listed(parts: Parts) -> Iterator[Table | Parts]:
         if table and inner is None:  # With parentheses it is a function.
             yield table
         elif inner and not table:
-            yield from [inner] if rest[0].is_query else _listed(inner)
+            yield from [inner] if rest[0].is_query else _joined(inner)

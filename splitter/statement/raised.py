@@ -6,13 +6,13 @@ from contextlib import suppress
 import psycopg
 
 from splitter.engine import errors
+from splitter.statement import routines
 from splitter.statement.sources import Connection
 
 FUNCTION = re.compile(r'(?:"([^"]+)"|([\w$]+))\(')
 WORD = re.compile(r"\w+")
 # From the first letter or digit to the last, between two spaces.
 TERM = re.compile(r"\w(?:\S*\w)?")
-CODE = "SELECT prosrc FROM pg_proc WHERE proname = ANY(%s)"
 
 
 def explain(connection: Connection, error: Exception, key: object = "") -> str:
@@ -24,7 +24,7 @@ def explain(connection: Connection, error: Exception, key: object = "") -> str:
     known = set(WORD.findall(str(key)))
     # The savepoint keeps a failure here from spoiling the caller's transaction.
     with suppress(psycopg.errors.InsufficientPrivilege), connection.transaction():
-        for (code,) in connection.execute(CODE, [names]):
+        for code in routines.code_of(connection, names).values():
             # A placeholder of format() may stand against a word.
             known.update(WORD.findall(code), WORD.findall(re.sub("%[sIL]", " ", code)))
     return TERM.sub(

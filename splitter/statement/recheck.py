@@ -2,6 +2,8 @@
 
 The keys' rows are locked first, and asked about in a second statement. That one sees every edit
 that committed before the locks were granted, and no later edit can commit before the chunk does.
+A condition on the row's own columns needs only one statement, because PostgreSQL tests it again on
+a row that it has had to wait for.
 """
 
 from collections.abc import Mapping
@@ -9,10 +11,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import psycopg
-from psycopg import sql
 
+from console.kit.refusal import Refusal
 from splitter.engine.keys import Keys
+from splitter.statement import routines
 from splitter.statement.changes import Change
+from splitter.statement.key_rows import Finder, KeyRows, oid_of
 from splitter.statement.outline import Table
 from splitter.statement.question import Question
 from splitter.statement.session import Session
@@ -22,38 +26,16 @@ from splitter.statement.text import Sql
 # EXCEPT hashes or sorts, whereas an anti-join on a poor estimate compares each key with each.
 UNMATCHED = """
     SELECT key::text FROM (
-        SELECT unnest(:ids) EXCEPT SELECT key FROM ({question}\n) AS selected (key)
-        WHERE key = ANY(:ids)) AS unmatched (key)
+        SELECT unnest(:ids) EXCEPT SELECT key FROM (
+            SELECT key FROM ({question}\n) AS selected (key) WHERE key = ANY(:ids) {lock}
+        ) AS matching) AS unmatched (key)
     ORDER BY unmatched.key
 """
-LOCK = "SELECT count(*) FROM (SELECT FROM {table} WHERE {column} = ANY(:ids) {mode}) AS locked"
-VIEW = "SELECT pg_get_viewdef(oid) FROM pg_class WHERE oid = to_regclass(%s) AND relkind = 'v'"
+VIEW = "SELECT pg_get_viewdef(oid) FROM pg_class WHERE oid = %s AND relkind = 'v'"
 # A partition's bounds and a row-level security policy are conditions that the text does not show.
 HIDDEN_CONDITION = """
-    SELECT FROM pg_class WHERE oid IN (SELECT to_regclass(unnest(%s::text[])))
-      AND (relispartition OR row_security_active(oid))
+    SELECT FROM pg_class WHERE oid = ANY(%s::oid[]) AND (relispartition OR row_security_active(oid))
 """
-# Locking needs the right to update, and passes over the rows that a policy keeps from updates.
-LOCKABLE = """
-    SELECT nspname, relname, attname, EXISTS (
-        SELECT FROM pg_index WHERE indrelid = attrelid AND indisunique AND indpred IS NULL
-          AND indnkeyatts = 1 AND indkey[0] = attnum)
-    FROM pg_attribute JOIN pg_class class ON class.oid = attrelid
-         JOIN pg_namespace namespace ON namespace.oid = relnamespace
-    WHERE attrelid = coalesce(%(oid)s::oid, to_regclass(%(table)s))
-      AND (attnum = %(number)s OR attname = %(column)s) AND relkind IN ('r', 'p')
-      AND has_schema_privilege(relnamespace, 'USAGE')
-      AND has_any_column_privilege(attrelid, 'UPDATE')
-      AND (%(only_updates)s OR NOT row_security_active(attrelid))
-"""
-
-
-@dataclass(frozen=True)
-class KeyColumn:
-    schema: str
-    table: str
-    name: str
-    is_unique: bool
 
 
 @dataclass(frozen=True)
@@ -70,7 +52,14 @@ class Recheck:
         cursor, values = psycopg.RawCursor(connection), {**self.values, "ids": keys.literal}
         for lock in self.locks:
             cursor.execute(*lock.bind(values, self.key_type))
-        return [key for (key,) in cursor.execute(*self.question.bind(values, self.key_type))]
+        try:
+            return [key for (key,) in cursor.execute(*self.question.bind(values, self.key_type))]
+        except psycopg.errors.QueryCanceled as error:
+            raise Refusal(
+                f"Asking the selection again for a chunk's keys was stopped: "
+                f"{error.diag.message_primary}. Write it so that an index finds its rows by key, "
+                "or take the run over with a longer statement_timeout, or with recheck off."
+            ) from error
 
 
 def prepare(
@@ -84,62 +73,44 @@ def prepare(
     connection = session.connection
 
     def view_of(table: Table) -> Sql | None:
-        found = connection.execute(VIEW, [table.written]).fetchone()
+        found = connection.execute(VIEW, [oid_of(connection, table)]).fetchone()
         return Sql.read(found[0]) if found else None
 
     with session.transaction():
         question = Question(selection, changes, view_of)
-        question.require_askable()
-        names = [table.written for table in question.tables]
-        if not (question.has_condition or connection.execute(HIDDEN_CONDITION, [names]).rowcount):
+        code = routines.code_of(connection, question.functions)
+        question.require_askable(code)
+        oids = [oid_of(connection, table) for table in question.tables]
+        if not (question.has_condition or connection.execute(HIDDEN_CONDITION, [oids]).rowcount):
             return None
         # The stronger lock also keeps new children from a row that may be deleted.
         only_updates = bool(changes) and all(each.verb in ("UPDATE", "INSERT") for each in changes)
-        origin = _origin(connection, question.sql, values, only_updates)
-        compared = [
-            _lockable(connection, only_updates, table=change.table.written, column=name)
-            for change in changes
-            for name in change.key_columns
-        ]
-    columns = list(dict.fromkeys(column for column in (origin, *compared) if column))
+        finder = Finder(connection, only_updates)
+        own_rows = finder.behind(question.sql, values, key_type)
+        rows = list(own_rows)
+        for change in changes:
+            for name in change.key_columns:
+                rows += finder.by_column(change.table, name)
+    rows = list(dict.fromkeys(rows))
     mode = "FOR NO KEY UPDATE" if only_updates else "FOR UPDATE"
+    in_one_statement = len(own_rows) == 1 and question.is_about_one_row and not code
     return Recheck(
-        [_lock(column, mode) for column in columns],
-        Sql.read(UNMATCHED.format(question=question.sql.text)),
+        [each.lock(mode) for each in rows if not (in_one_statement and each in own_rows)],
+        Sql.read(
+            UNMATCHED.format(question=question.sql.text, lock=mode if in_one_statement else "")
+        ),
         values,
         key_type,
-        needs_snapshot=not _locks_suffice(columns, question),
+        needs_snapshot=not _locks_suffice(rows, question),
     )
 
 
-def _origin(
-    connection: Connection, question: Sql, values: Mapping[str, Any], only_updates: bool
-) -> KeyColumn | None:
-    """The column that the keys come from. PostgreSQL names it in the description of a result."""
-    query, bound = question.bind(values)
-    probe = f"SELECT * FROM ({query}\n) AS selected LIMIT ${len(bound) + 1}"
-    result = psycopg.RawCursor(connection).execute(probe, [*bound, 0]).pgresult
-    assert result
-    return _lockable(connection, only_updates, oid=result.ftable(0), number=result.ftablecol(0))
-
-
-def _lockable(connection: Connection, only_updates: bool, **which: object) -> KeyColumn | None:
-    values = {**dict.fromkeys(["oid", "number", "table", "column"]), **which}
-    found = connection.execute(LOCKABLE, {**values, "only_updates": only_updates}).fetchone()
-    return KeyColumn(*found) if found else None
-
-
-def _lock(column: KeyColumn, mode: str) -> Sql:
-    table, name = sql.Identifier(column.schema, column.table), sql.Identifier(column.name)
-    return Sql.read(sql.SQL(LOCK).format(table=table, column=name, mode=sql.SQL(mode)).as_string())
-
-
-def _locks_suffice(columns: list[KeyColumn], question: Question) -> bool:
+def _locks_suffice(rows: list[KeyRows], question: Question) -> bool:
     """Whether they cover each row that is both asked about and changed."""
-    if not columns:
+    if not rows:
         return False
-    locked, read = {each.table for each in columns}, {each.name for each in question.tables}
+    locked, read = {each.table for each in rows}, {each.name for each in question.tables}
     if not question.changes:
-        return columns[0].is_unique or read <= locked
+        return all(each.is_unique for each in rows) or read <= locked
     changed = {each.table.name for each in question.changes if each.verb != "INSERT"}
     return changed & read <= locked

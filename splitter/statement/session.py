@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
-import psycopg
 from psycopg import errors
+from psycopg.pq import TransactionStatus
 
 from console.kit.refusal import Refusal
 from splitter.engine import claims, progress
@@ -92,10 +92,8 @@ class Session:
                 self.connection.execute(self._opening(seconds, mode))
                 try:
                     yield
-                except psycopg.Rollback:
+                finally:
                     self._pass_the_gate()
-                    raise
-                self._pass_the_gate()
         except errors.ReadOnlySqlTransaction as error:
             if mode == "READ ONLY":
                 raise
@@ -199,7 +197,8 @@ class Session:
         return NO_TRANSACTION_TIMEOUT + text if has_transaction_timeout else text
 
     def _pass_the_gate(self) -> None:
-        if self._attempt():
+        # A transaction that has failed has lost its marks already.
+        if self._attempt() and self.connection.info.transaction_status == TransactionStatus.INTRANS:
             self.connection.execute(PASS_THE_GATE.format_map(self.lock_keys))
 
 

@@ -7,7 +7,13 @@ from splitter.engine.errors import HIDDEN
 # PostgreSQL's details that hold a row or a part of one. Python and PostgreSQL both read this.
 ROW_DETAIL = r"\s(DETAIL:|Failing row contains|Key \(|Partition key of the failing row).*"
 QUOTED_VALUE = re.compile(r'(?<=: )".*"|(?<=value )".*"(?= is out of range)|(?<=Token )".*"', re.S)
-PYTHON_ERROR = re.compile(r"\w+: ")
+PYTHON_ERROR = re.compile(r"\w+(Error|Exception|Exist): |Its chunk killed")
+POSTGRESQLS_OWN = re.compile(
+    r"(new row|null value|duplicate key|conflicting key|insert or update|update or delete) "
+    r"|(invalid input|malformed|value|division by|numeric field|more than one row|no partition) "
+    r"|(date/time field value|\w+) out of range"
+)
+WITHHELD = "Its message is removed, because it may have quoted the row. A retry gives a new one."
 
 
 def clean_message(text: str) -> str:
@@ -18,5 +24,8 @@ def clean_message(text: str) -> str:
 def clean_failure(error: str) -> str:
     """A failed key's error was PostgreSQL's message, a full stop, and any detail at all."""
     error = clean_message(error)
+    if PYTHON_ERROR.match(error):
+        return error
+    # In a trigger's own message, nothing tells a value from a word.
     message, stop, _ = error.partition(". ")
-    return error if PYTHON_ERROR.match(error) else message + stop.strip()
+    return message + stop.strip() if POSTGRESQLS_OWN.match(message) else WITHHELD

@@ -32,7 +32,7 @@ class Sql:
     @classmethod
     def read(cls, text: str) -> "Sql":
         tokens, depth, ended = [], 0, False
-        for kind, token in _tokens(text):
+        for kind, token in tokens_of(text):
             if token == ";":
                 ended = True
             elif not ended:
@@ -100,7 +100,7 @@ def statement(text: str) -> Sql:
     return read
 
 
-def _tokens(text: str) -> Iterator[tuple[str, str]]:
+def tokens_of(text: str) -> Iterator[tuple[str, str]]:
     start = 0
     while match := TOKEN.match(text, start):
         kind, end = str(match.lastgroup), match.end()

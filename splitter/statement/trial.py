@@ -1,6 +1,7 @@
 """Tries a statement with no keys, and rolls it back. Whatever it then changes was not selected."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import psycopg
@@ -8,21 +9,26 @@ import psycopg
 from console.kit.refusal import Refusal
 from console.kit.wording import counted
 from splitter.engine.errors import may_come_from_a_row, was_raised
-from splitter.statement import raised
+from splitter.statement import raised, routines
 from splitter.statement.changes import changes_of, has_stray_or
+from splitter.statement.key_rows import nodes
 from splitter.statement.sources import Connection
 from splitter.statement.text import Sql
 
 ADVICE = "Look for a stray OR: with no keys in :ids, a statement must change nothing."
 INTEGRITY = ("23", "44")
-# The rows that this session has changed in each table, and whether a statement-level trigger fires
-# on that table. Only a table that the transaction has locked for writing is of interest.
+# The rows that this session has changed in each table. A partition goes by its parent's name.
 WRITTEN = """
-    SELECT relid, relname, n_tup_ins + n_tup_upd + n_tup_del,
-           relid IN (SELECT relation FROM pg_locks WHERE pid = pg_backend_pid()
-                     AND mode = 'RowExclusiveLock')
-           AND EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relid AND tgtype & 1 = 0)
-    FROM pg_stat_xact_user_tables
+    SELECT root.relname, sum(n_tup_ins + n_tup_upd + n_tup_del)::bigint
+    FROM pg_stat_xact_user_tables JOIN pg_class root
+         ON root.oid = coalesce(pg_partition_root(relid), relid)
+    WHERE n_tup_ins + n_tup_upd + n_tup_del > 0 GROUP BY 1
+"""
+# The tables that this transaction writes to, and on which a statement-level trigger fires.
+TRIGGERED = """
+    SELECT relname FROM pg_trigger JOIN pg_class ON pg_class.oid = tgrelid
+    WHERE tgtype & 1 = 0 AND tgrelid IN (
+        SELECT relation FROM pg_locks WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock')
 """
 
 
@@ -31,7 +37,7 @@ def refuse_stray_or(statement: Sql) -> None:
     if has_stray_or(statement):
         raise Refusal(
             "The statement has a stray OR: one side of it does not use :ids, so every chunk would "
-            "change the rows on that side. Put the OR in parentheses."
+            "change the rows on that side. Write it as: id = ANY(:ids) AND (… OR …)."
         )
 
 
@@ -70,17 +76,11 @@ def _changed_directly(connection: Connection, query: str, values: list[Any]) -> 
     ((plans,),) = psycopg.RawCursor(connection).execute(explain, values)
     changed: dict[str, int] = {}
     for plan in plans:
-        for node in _nodes(plan["Plan"]) if isinstance(plan, dict) else []:
+        for node in nodes(plan["Plan"]) if isinstance(plan, dict) else []:
             if node["Node Type"] == "ModifyTable":
                 table = node["Relation Name"]
                 changed[table] = changed.get(table, 0) + round(_rows_changed(node))
     return changed
-
-
-def _nodes(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    yield node
-    for child in node.get("Plans", []):
-        yield from _nodes(child)
 
 
 def _rows_changed(node: dict[str, Any]) -> float:
@@ -95,9 +95,14 @@ def _rows_changed(node: dict[str, Any]) -> float:
 
 def _changed_by_a_routine(connection: Connection, query: str, values: list[Any]) -> dict[str, int]:
     """A routine has no plan to read, so PostgreSQL's statistics of the transaction must tell."""
-    before = {table: rows for table, _, rows, _ in connection.execute(WRITTEN)}
+    before: dict[str, int] = dict(connection.execute(WRITTEN).fetchall())
     psycopg.RawCursor(connection).execute(query, values)
-    after = connection.execute(WRITTEN).fetchall()
-    # They do not say who wrote. If a trigger has fired, only the tables that it is on can count.
-    counted_tables = [each for each in after if each[3]] or after
-    return {name: rows - before.get(table, 0) for table, name, rows, _ in counted_tables}
+    changed = {name: rows - before.get(name, 0) for name, rows in connection.execute(WRITTEN)}
+    if not (triggered := {name for (name,) in connection.execute(TRIGGERED)}):
+        return changed
+    # They do not say who wrote. So a table counts only if the routine itself has to do with it.
+    code = routines.code_of(connection, re.findall(r"\w+", f"{query} {query.lower()}"))
+    named = set(re.findall(r"\w+", " ".join(code.values()).lower()))
+    return {
+        name: rows for name, rows in changed.items() if name in triggered or name.lower() in named
+    }

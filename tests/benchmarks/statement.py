@@ -25,6 +25,7 @@ from tests.support.cluster import eventually, wait_for
 
 JOBS = "tests.splitter.statement.by_hand"
 KEYS = {"bigint": "n", "uuid": "md5(n::text)::uuid"}
+ASKED_AGAIN = "statement with a condition"
 IDS_A_JOB = (1000, 10_000)
 
 
@@ -32,7 +33,11 @@ def main(cluster, services, rows="1000000", rounds="3", large="10000000"):
     rows, rounds, large = int(rows), int(rounds), int(large)
     with second_cluster() as shop, other_workers() as queues:
         worker = cluster.start({"LOADSPLITTER_SOURCE_SHOP": shop.url}, local=2)
-        contenders = {"one plain UPDATE": plain, "statement": product} | {
+        contenders = {
+            "one plain UPDATE": plain,
+            "statement": product,
+            ASKED_AGAIN: with_a_condition,
+        } | {
             f"{name}, {size:,} ids a job": partial(by_hand, send, size)
             for name, send in queues.items()
             for size in IDS_A_JOB
@@ -67,6 +72,7 @@ def compare(times):
     for name, each in times.items():
         report(name, f"{median(each):.2f} s ({min(each):.2f} to {max(each):.2f})")
     ours = median(times.pop("statement"))
+    report(f"{ASKED_AGAIN}, against none", f"{median(times.pop(ASKED_AGAIN)) / ours:.2f}×")
     for name, each in times.items():
         ratio, most = ours / median(each), 1.25 if "plain" in name else 1
         report(f"statement against {name}", f"{ratio:.2f}×", f"under {most}×", ratio < most)
@@ -96,8 +102,15 @@ def plain(shop, key_type):
     return clock.seconds
 
 
-def product(shop, key_type):
-    run = wait_for(distribute_data(Request("statement", parameters=parameters())), 3600, every=0.5)
+def with_a_condition(shop, key_type):
+    """Each chunk then locks its rows, and asks the selection again."""
+    return product(shop, key_type, select="SELECT id FROM item WHERE value = 0")
+
+
+def product(shop, key_type, **given):
+    run = wait_for(
+        distribute_data(Request("statement", parameters=parameters(**given))), 3600, every=0.5
+    )
     assert run.state == "succeeded", run.error
     return run.seconds
 

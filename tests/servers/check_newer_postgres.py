@@ -12,6 +12,7 @@ from tests.support.work import work
 # What reads PostgreSQL's plans, catalogues or errors, which differ from version to version.
 server, items = test_recheck.server, test_row_errors.items
 BORROWED = [
+    test_recheck.test_a_cart_being_paid_keeps_its_lines,
     test_recheck.test_carts_paid_before_their_chunk_or_during_it_are_kept,
     test_row_errors.test_a_triggers_own_code,
     test_row_errors.test_a_row_level_security_check,

@@ -132,8 +132,13 @@ def test_the_reference_page_needs_nothing_from_outside(page, live_server):
     [
         ("", {"data": {"parameters": {"customer": 77}}, **JSON}, "body"),
         ("", {"data": "customer=77", "content_type": "application/x-www-form-urlencoded"}, "body"),
-        ("", {"data": {"customer": 77}}, "customer"),
+        ("", {"data": {"customer": 77}}, "body"),
         ("", {"data": "", "headers": {"Transfer-Encoding": "chunked"}, **JSON}, "body"),
+        (
+            "",
+            {"data": '{"customer": 77}', "content_type": "multipart/form-data; boundary=x"},
+            "body",
+        ),
         ("?customer=77", {}, "customer"),
     ],
 )

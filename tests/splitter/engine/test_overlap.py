@@ -126,12 +126,12 @@ def test_the_console_offers_a_chains_restart_in_place_of_a_new_run(job, administ
     assert "had done 120 rows (Add)" in page and "Restart from what failed" in page
 
 
-def test_a_dismissed_run_is_not_asked_about(job, administrator):
+def test_a_dismissed_run_cannot_be_retried_and_is_still_asked_about(job, administrator):
     run = half_done(lambda: run_job(job))
     command("runs", "dismiss", run.pk)
     with pytest.raises(Refusal, match="it is dismissed"):
         control.retry(run.pk)
-    assert administrator.post(f"/jobs/{job.pk}/act/").status_code == 302
+    assert "To do only the rest, take it over" in administrator.post(f"/jobs/{job.pk}/act/").text
 
 
 @pytest.mark.parametrize("how", ["retry", "take over", "restart"])
@@ -146,7 +146,7 @@ def test_going_on_after_a_later_run_needs_confirming(job, user_in, how):
         "take over": ["distribute_data", "--component", "add_one", "--take-over", old.pk],
         "restart": ["run_chain", "--restart", ChainRun.objects.get().pk],
     }[how]
-    facts = f"Run {later.pk} .* has since done 80 rows that run {old.pk} left undone.*--confirm"
+    facts = f"run {old.pk} .* left undone, run {later.pk} has since done 80 rows.*--confirm"
     with pytest.raises(CommandError, match=facts):
         command(*arguments, "--no-wait")
     assert (work(old).state, values()) == ("partial", {2: 120, 1: 80})
@@ -167,6 +167,29 @@ def test_the_api_and_the_page_ask_too(job, client_in):
     page = operator.post(f"/chain-runs/{number}/control/", {"action": "restart"}).text
     assert "Restart all the same" in page
     assert api.post(f"/api/chain-runs/{number}/restart?confirm=true").json()["state"] == "running"
+
+
+def test_the_question_names_every_later_run(job):
+    old = half_done(lambda: run_job(job))
+    for below in (1000, 122):
+        Job.objects.update(parameters={"below": below})
+        work(run_job(Job.objects.get()))
+    with pytest.raises(Unconfirmed, match=r"has since done 1 row, run \d+ has since done 80 rows"):
+        control.retry(old.pk)
+
+
+def test_a_restart_does_not_skip_a_process_that_was_put_before_another(job):
+    def define(*processes):
+        config_file.apply({"chains": [{"name": "C", "processes": [{"job": "Add"}, *processes]}]})
+
+    define({"job": "Add", "name": "Purge", "on_success": ["Add"]})
+    half_done(lambda: chains.start(Chain.objects.get()))
+    define(
+        {"job": "Add", "name": "Archive", "on_success": ["Add"]},
+        {"job": "Add", "name": "Purge", "on_success": ["Archive"]},
+    )
+    with pytest.raises(Refusal, match="“Purge” now follows “Archive”"):
+        chains.restart(ChainRun.objects.get().pk)
 
 
 def test_a_later_run_of_other_rows_is_no_reason_to_ask(job):

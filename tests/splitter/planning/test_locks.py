@@ -123,5 +123,5 @@ def test_the_console_asks_before_a_sequence_repeats_its_saved_packages(holder, a
     chunk_by_chunk(add_server("local"), 2)
     control.cancel(holder.pk)
     address = reverse("start_sequence", args=[Sequence.objects.get().pk])
-    assert "is cancelled, with 1 packages done" in administrator.post(address).text
+    assert "is cancelled, with 1 package done" in administrator.post(address).text
     assert administrator.post(address, {"confirmed": ""}).status_code == 302

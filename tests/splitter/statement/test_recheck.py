@@ -1,6 +1,7 @@
 """A row that has stopped matching by the time of its chunk is left alone."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import psycopg
 import pytest
@@ -29,6 +30,15 @@ CARTS = """
 """
 ABANDONED = "SELECT id FROM cart WHERE status = 'abandoned'"
 PURGE = "DELETE FROM cart WHERE id = ANY(:ids)"
+SUBTREE = """
+    WITH RECURSIVE sub AS (
+        SELECT id FROM item WHERE value = 1
+        UNION ALL SELECT item.id FROM item JOIN sub ON parent = sub.id)
+    SELECT id FROM sub
+"""
+DUPLICATES = (
+    "SELECT a.id FROM item a WHERE EXISTS (SELECT FROM item b WHERE b.v = a.v AND b.id {} a.id)"
+)
 SHAPES = [
     (ABANDONED, PURGE),
     (ABANDONED, "CALL purge(:ids)"),
@@ -128,7 +138,7 @@ def test_a_selection_without_a_condition_is_not_asked_again(shop, server):
     shop.sql("DELETE FROM cart WHERE id <= 60")
     run = work(run)
     assert run.counters() == {"rows_affected": 40}
-    assert "far fewer rows than it was given keys: 40 for 100" in notes(run)[0]
+    assert "far fewer rows than keys were done: 40 for 100" in notes(run)[0]
 
 
 def test_a_chunk_in_which_nothing_matches_and_bad_rows_beside_unmatched_ones(shop):
@@ -169,6 +179,12 @@ def test_a_chunk_in_which_nothing_matches_and_bad_rows_beside_unmatched_ones(sho
         ("SELECT min(id) FROM item GROUP BY price", "min()"),
         ("SELECT id FROM item WHERE id IN (SELECT id FROM item WHERE value = 0 LIMIT 9)", "LIMIT"),
         ("SELECT id FROM (SELECT id FROM item TABLESAMPLE system (5)) AS few", "TABLESAMPLE"),
+        ("SELECT id FROM item WHERE value = (SELECT value FROM item WHERE id = 1)", "other rows"),
+        ("SELECT c.id FROM item c JOIN item p ON p.id = c.parent WHERE p.value = 0", "other rows"),
+        (SUBTREE, "other rows"),
+        ("SELECT id FROM item WHERE id NOT IN (SELECT id FROM item WHERE value = 0)", ""),
+        ("WITH item AS (SELECT * FROM item WHERE value = 0) SELECT id FROM item", ""),
+        ("SELECT id FROM (SELECT id, count(*) FROM item, other GROUP BY 1) x WHERE count < 5", ""),
         ("SELECT id FROM item WHERE price > (SELECT avg(price) FROM other)", ""),
         ("SELECT id FROM item JOIN (SELECT DISTINCT ON (id) id FROM other) AS last USING (id)", ""),
         ("SELECT id FROM item WHERE (SELECT at FROM other WHERE id = item.id LIMIT 1) < now()", ""),
@@ -188,13 +204,68 @@ def test_which_selections_can_be_asked_again(select, reason, statement):
     assert reason in str(refusal.value)
 
 
-def test_what_cannot_be_asked_again_is_refused_also_behind_a_view(shop):
+@pytest.mark.parametrize(
+    ("select", "statement", "is_refused"),
+    [
+        (SUBTREE, "DELETE FROM item WHERE id = ANY(:ids)", True),
+        (SUBTREE, "UPDATE item SET (a, b) = (1, 2), c = 3 WHERE id = ANY(:ids)", False),
+        (SUBTREE, "UPDATE item SET a = 1, (b, parent) = (1, 2) WHERE id = ANY(:ids)", True),
+        ("SELECT parent FROM item WHERE value = 0", ADD_ONE, True),
+        (DUPLICATES.format("<"), "DELETE FROM item WHERE id = ANY(:ids)", False),
+        (DUPLICATES.format("<>"), "DELETE FROM item WHERE id = ANY(:ids)", True),
+    ],
+)
+def test_other_rows_matter_only_if_the_job_can_change_the_answer(select, statement, is_refused):
+    question = Question(text.selection(select), changes_of(text.statement(statement)))
+    with pytest.raises(Refusal, match="other rows") if is_refused else nullcontext():
+        question.require_askable()
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        ABANDONED,
+        "TABLE abandoned",
+        "SELECT id::bigint FROM cart WHERE status = 'abandoned' AND id > (SELECT 0)",
+        f"{ABANDONED} AND id < 60 UNION {ABANDONED} AND id >= 60",
+        "SELECT id FROM parted WHERE status = 'abandoned' UNION SELECT 0",
+    ],
+)
+def test_a_cart_being_paid_keeps_its_lines(shop, server, select):
+    shop.sql(
+        """CREATE TABLE parted (LIKE cart) PARTITION BY RANGE (id);
+           CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (55);
+           CREATE TABLE high PARTITION OF parted DEFAULT; INSERT INTO parted TABLE cart"""
+    )
+    run = staged(server, select=select, statement="DELETE FROM line WHERE cart_id = ANY(:ids)")
+    with shop.connect() as application, ThreadPoolExecutor() as pool:
+        for table in ("cart", "parted"):
+            application.execute(f"UPDATE {table} SET status = 'paid' WHERE id = 60")
+        pool.submit(commit_once_waited_for, shop, application)
+        assert work(run).state == "succeeded"
+    assert shop.sql("SELECT cart_id FROM line") == [(60,)]
+
+
+def test_a_view_over_a_schema_that_the_login_may_not_use(shop):
+    shop.as_superuser(
+        """DROP SCHEMA IF EXISTS private CASCADE; CREATE SCHEMA private;
+           CREATE TABLE private.item AS SELECT generate_series(1, 60) AS id, 0 AS value;
+           CREATE VIEW item AS TABLE private.item; GRANT ALL ON item TO shop"""
+    )
+    assert (work(start()).error, shop.values()) == ("", {1: 60})
+
+
+def test_what_cannot_be_asked_again_is_refused_also_behind_a_view_or_a_function(shop):
     shop.add_items(10)
     dear = "SELECT id FROM item WHERE price >= (SELECT avg(price) FROM item)"
     shop.sql(f"CREATE VIEW dear AS {dear}")
     with pytest.raises(Refusal, match=r"avg\(\) depends on other rows of item"):
         start(select=dear)
     assert "avg() depends on" in work(start(select="SELECT id FROM dear")).error
+    shop.sql("CREATE FUNCTION mean() RETURNS numeric RETURN (SELECT avg(price) FROM item)")
+    assert (
+        "mean() depends on" in work(start(select="SELECT id FROM item WHERE price >= mean()")).error
+    )
     assert shop.values() == {0: 10}
     assert (work(start(select=dear, recheck=False)).state, shop.values()) == ("succeeded", {1: 10})
 

@@ -12,6 +12,7 @@ from splitter.engine import component
 from splitter.engine.authoring import OnKeys
 from splitter.engine.models import Event, Failure, Job, Run, Step
 from splitter.engine.testing import run_component
+from splitter.statement.stored_errors import WITHHELD
 from tests.splitter.statement.support import ADD_ONE, parameters, start
 from tests.support.work import add_server, exported, work
 
@@ -48,7 +49,9 @@ def the_error_of_row_7(shop, **given):
     return failure["error"]
 
 
-@pytest.mark.parametrize("code", ["P0001", "45000", "U0001", "42501", "40100", "57014"])
+@pytest.mark.parametrize(
+    "code", ["P0001", "45000", "U0001", "42501", "40001", "55P03", "25006", "57014"]
+)
 def test_a_triggers_own_code(shop, items, code):
     shop.sql(TRIGGER.format(code=code))
     assert the_error_of_row_7(shop) == "Item 7 with the hash $… is frozen."
@@ -68,6 +71,8 @@ def test_a_row_level_security_check(shop, items):
         ("ALTER TABLE item ADD CHECK (value = 0 OR id <> 7)", "", "violates check constraint"),
         ("CREATE UNIQUE INDEX ON item (hash)", "", "violates unique constraint"),
         ("SELECT 1", ", price = hash::numeric", "invalid input syntax for type numeric: …."),
+        ("SELECT 1", ", price = length(to_tsquery(hash || ' &')::text)", "tsquery: …."),
+        ("SELECT 1", ", price = length(hash::regclass::text)", "relation … does not exist."),
         ("SELECT 1", ", price = length(hash::json::text)", "invalid input syntax for type json."),
     ],
 )
@@ -150,7 +155,7 @@ def test_the_upgrade_cleans_stored_errors_and_exempts_what_cannot_be_asked_again
         f'invalid input syntax for type integer: "{SECRET}. 1".': (
             "invalid input syntax for type integer: …."
         ),
-        f"It is frozen. Its hash is {SECRET}": "It is frozen.",
+        f"Item 7 with the hash {SECRET} is frozen.": WITHHELD,
         "ValueError: Too dear. Ask sales.": "ValueError: Too dear. Ask sales.",
     }
     for error in cleaned:

@@ -1,5 +1,7 @@
 """What an SQL job does with good, bad and dangerous SQL."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from console.kit.refusal import Refusal
@@ -211,8 +213,29 @@ def test_keys_that_were_done_in_one_table_are_not_left_out_of_another(shop):
     shop.add_items(120)
     shop.sql("UPDATE item SET ceiling = 0 WHERE id = 81")
     first = work(start())
-    with pytest.raises(Refusal, match="worked on item, and this request on cart"):
+    with pytest.raises(Refusal, match="was about item, and this request is about cart"):
         start({"take_over": first.pk}, statement="DELETE FROM cart WHERE id = ANY(:ids)")
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_other_work"),
+    [
+        (ADD_ONE.replace("+ 1", "+ 2"), False),
+        (ADD_ONE.replace("item", "eu.item"), True),
+        (ADD_ONE.replace("value", "price"), True),
+        ("DELETE FROM item WHERE id = ANY(:ids)", True),
+        ("CALL anything(:ids)", True),
+    ],
+)
+def test_another_job_takes_over_only_the_same_kind_of_work(shop, statement, is_other_work):
+    shop.add_items(120)
+    shop.sql("UPDATE item SET ceiling = 0 WHERE id = 81")
+    wanted = Request(
+        "statement", parameters=parameters(statement=statement), take_over=work(start()).pk
+    )
+    job = Job.objects.create(name="Replacement", component="statement")
+    with pytest.raises(Refusal, match="do not mean the same") if is_other_work else nullcontext():
+        distribute_data(wanted, job=job)
 
 
 def test_the_same_sql_is_the_same_work_however_it_is_spaced_or_limited(shop):

@@ -13,6 +13,9 @@ SETUP = """
     CREATE TABLE log (id bigint PRIMARY KEY);
     CREATE PROCEDURE loose(ids bigint[]) LANGUAGE sql
         AS 'UPDATE item SET value = value + 1 WHERE id = ANY(ids) OR id = 120';
+    CREATE PROCEDURE loose_elsewhere(ids bigint[]) LANGUAGE sql AS $$
+        UPDATE item SET value = value + 1 WHERE id = ANY(ids);
+        INSERT INTO log SELECT id FROM item WHERE id = ANY(ids) OR id = 120 $$;
     CREATE PROCEDURE strict_loop(ids bigint[]) LANGUAGE plpgsql AS $$ BEGIN
         FOR n IN 1..array_length(ids, 1) LOOP UPDATE item SET value = value + 1 WHERE id = ids[n];
         END LOOP; END $$;
@@ -34,7 +37,16 @@ STRAY = [
     "INSERT INTO log SELECT id FROM item WHERE true AND (id = ANY(:ids) OR id = 120)",
     """MERGE INTO item USING (VALUES (1)) AS one ON id = ANY(:ids) OR id = 120
            WHEN MATCHED THEN UPDATE SET value = value + 1""",
+    f"{UPDATE} id > 5 AND (id = ANY(:ids) OR price < 0)",
+    f"WITH k AS (SELECT id FROM item WHERE id = ANY(:ids) OR price < 0) {UPDATE} id IN (TABLE k)",
+    f"{UPDATE} id IN (SELECT unnest(:ids) UNION SELECT 120)",
+    f"WITH u AS ({UPDATE} id = ANY(:ids || 120::bigint)) SELECT 1",
+    "UPDATE item SET value = 9999 WHERE id = ANY(:ids || 120::bigint)",
+    """MERGE INTO item USING (SELECT unnest(:ids || 120::bigint)) AS k (id) ON item.id = k.id
+       WHEN MATCHED THEN DELETE""",
+    "INSERT INTO log SELECT unnest(:ids || 120::bigint) ON CONFLICT DO NOTHING",
     "CALL loose(:ids)",
+    "CALL loose_elsewhere(:ids)",
 ]
 
 
@@ -61,6 +73,10 @@ def test_a_stray_or_is_refused_and_changes_nothing(shop, statement, allow_more_r
         f"WITH k AS (SELECT unnest(:ids)) {ADD_ONE} OR id IN (TABLE k)",
         """MERGE INTO item USING (VALUES (1)) AS one ON id = ANY(:ids)
            WHEN MATCHED THEN UPDATE SET value = value + 1""",
+        """INSERT INTO item SELECT * FROM item WHERE id = ANY(:ids) ON CONFLICT (id)
+           DO UPDATE SET value = item.value + (item.price > 0 OR excluded.price > 0)::int""",
+        f"""WITH l AS (SELECT id FROM item WHERE id = ANY(:ids) OR id = 120)
+            {ADD_ONE} AND id IN (TABLE l)""",
         "CALL tight(:ids)",
         "CALL strict_loop(:ids)",
     ],
@@ -72,7 +88,7 @@ def test_a_sound_statement_passes_whatever_a_statement_level_trigger_writes(shop
 
 
 def test_a_rehearsal_and_a_python_component_are_refused_too(shop, monkeypatch):
-    loose = f"{UPDATE} true AND (id = ANY(:ids) AND id > 5 OR id = 120)"
+    loose = f"{UPDATE} id = ANY(:ids || 120::bigint)"
 
     class Loose(OnSource):
         name, source = "loose", "shop"

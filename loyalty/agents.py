@@ -2,11 +2,11 @@ from datetime import timedelta
 
 from django.db.models.functions import Now
 
-from loyalty import blocks
 from loyalty.components import Engine
+from loyalty.ledger import blocks
 from loyalty.models import SystemRecord, Transaction
 from loyalty.preferences import CONTINUOUS, PASSES
-from splitter.engine.agent import agent, any_of
+from splitter.engine.agent_registry import agent, any_of
 from splitter.engine.models import Run
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data

@@ -9,7 +9,7 @@ from pydantic import StringConstraints
 
 from console.kit.endpoints import Bearer, Input, Moment
 from console.kit.files.text import tidy
-from loyalty import realtime
+from loyalty.ledger import realtime
 from loyalty.models import Member, PointBlock, Transaction
 
 router = Router(tags=["Loyalty"])

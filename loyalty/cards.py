@@ -3,9 +3,9 @@ from collections import Counter
 from django.contrib.auth.models import User
 from django.urls import reverse
 
-from console.kit.card import Card
+from console.kit.ui.dashboard_card import Card
 from loyalty.models import Partner, PointBlock, Program, Transaction
-from loyalty.outlook import BlockState, state
+from loyalty.views.outlook import BlockState, state
 
 USABLE = (BlockState.IN_USE, BlockState.LOW)
 

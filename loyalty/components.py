@@ -9,14 +9,16 @@ from django.db.models import Avg, Count
 
 from console.kit import sql
 from console.kit.refusal import quote
-from loyalty import blocks, preferences, rejections
-from loyalty.expiry import Expiry, member_ids
+from loyalty import preferences
+from loyalty.ledger import blocks, rejections
+from loyalty.ledger.expiry import Expiry, member_ids
+from loyalty.ledger.posting import Poster
 from loyalty.models import Transaction
-from loyalty.posting import Poster
 from loyalty.rules.batching import Batching
-from splitter.engine import claims, progress
+from splitter.engine import context
+from splitter.engine.chunks import claims
+from splitter.engine.chunks.bad_rows import isolate
 from splitter.engine.component import Component, Result, Selection, register
-from splitter.engine.isolation import isolate
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Run, Step
 from splitter.engine.request import Request
@@ -81,7 +83,7 @@ class Engine(Component):
         return Selection(f"Pass {number}", pending.values("member"), chunk_size=size)
 
     def process(self, step: Step, keys: Keys) -> Result:
-        poster = Poster(progress.current_attempt(), Batching(**step.run.frozen["batching"]))
+        poster = Poster(context.current_attempt(), Batching(**step.run.frozen["batching"]))
         if keys.round:
             _reopen(step, keys)
         broken = isolate(keys, partial(_post, poster), nullcontext, lambda: None).failed
@@ -109,7 +111,7 @@ class Engine(Component):
 
 @transaction.atomic
 def _reopen(step: Step, keys: Keys) -> None:
-    task = claims.prove(progress.current_attempt())
+    task = claims.prove(context.current_attempt())
     reopened = rejections.reopen(Transaction.objects.filter(step=step, member__in=list(keys)))
     blocks.count(task, rejected=-reopened)
 

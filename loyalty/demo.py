@@ -6,14 +6,14 @@ from typing import Any
 
 from django.utils import timezone
 
-from console.kit import config_file
-from console.kit.card import Story
+from console.kit.config import config_file
 from console.kit.sql import csv_line
+from console.kit.ui.dashboard_card import Story
+from loyalty.ledger.posting import Poster
 from loyalty.models import Member
-from loyalty.posting import Poster
-from splitter.imports import kind
-from splitter.imports.importing import import_file
+from splitter.imports import kind_registry
 from splitter.imports.options import Options
+from splitter.imports.reading.pipeline import import_file
 
 STORY = Story(
     "A hotel's block has run dry, so its guests' points are rejected.",
@@ -46,7 +46,9 @@ def load(servers: list[str]) -> None:
                 moment = (now - timedelta(days=back, minutes=n)).isoformat(timespec="seconds")
                 lines.append(csv_line([*head, moment, *_content(chance, back, n)]))
         data = "\n".join(lines).encode()
-        import_file(kind.find("loyalty-transactions"), data, Options(set={"program": PROGRAM}))
+        import_file(
+            kind_registry.find("loyalty-transactions"), data, Options(set={"program": PROGRAM})
+        )
         if back:
             Poster().post(list(members.all()))
 

@@ -1,5 +1,5 @@
-from loyalty.reconciliation import BLOCKS, WRONG_BALANCES
-from splitter.engine.invariant import holds
+from loyalty.ledger.reconciliation import BLOCKS, WRONG_BALANCES
+from splitter.engine.invariant_registry import holds
 
 holds(
     "A point block has used its net awards, and no more than its points",

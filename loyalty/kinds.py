@@ -7,13 +7,13 @@ from console.kit.files.export import Export
 from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
 from console.kit.refusal import Refusal
-from loyalty import intake
+from loyalty.ledger import intake
+from loyalty.ledger.realtime import require_program
 from loyalty.models import Member, Partner, PointBlock, Program, Transaction
-from loyalty.realtime import require_program
 from splitter.engine.models import Run
 from splitter.imports.exporting import columns_of
-from splitter.imports.kind import Field, Kind, Only, register
-from splitter.imports.rows import Rows, analyze
+from splitter.imports.kind_registry import Field, Kind, Only, register
+from splitter.imports.reading.file_rows import Rows, analyze
 
 PROGRAM = Field("program", "The program of a new member. Default: the only one.", names=Program)
 

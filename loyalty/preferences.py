@@ -2,7 +2,7 @@ from typing import Any
 
 from django import forms
 
-from console.kit.preference import Preference
+from console.kit.config.system_preference import Preference
 from loyalty.rules.batching import Batching
 
 CONTINUOUS = -1

@@ -1,6 +1,6 @@
 from django.forms import modelform_factory
 
-from console.kit.section import Section
+from console.kit.config.section import Section
 from loyalty.models import Partner, PointBlock, Program
 
 Section("loyalty_programs", modelform_factory(Program, exclude=["id"]), order=60)

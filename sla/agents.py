@@ -3,10 +3,10 @@ from datetime import timedelta
 from django.db.models.functions import Now
 
 from console.kit import sql
-from sla.interval import Settings, run_interval
+from sla.escalation.interval import Settings, run_interval
 from sla.models import Interval
 from sla.preferences import EVENT_RETENTION, INTERVAL
-from splitter.engine.agent import agent
+from splitter.engine.agent_registry import agent
 
 KEPT = timedelta(days=2)
 PURGED_AT_ONCE = 5000

@@ -3,11 +3,11 @@ from datetime import timedelta
 from django.contrib.auth.models import User
 from django.urls import reverse
 
-from console.kit.card import Card
-from sla import figures
+from console.kit.ui.dashboard_card import Card
 from sla.models import Assignment, ServiceLevel
 from sla.models.assignment import OPEN, OVERDUE, PARKED
 from sla.preferences import INTERVAL
+from sla.views import figures
 
 PATIENCE = timedelta(minutes=5)
 

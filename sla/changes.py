@@ -11,8 +11,8 @@ from console.kit.audit import log_action
 from console.kit.files.text import tidy
 from console.kit.refusal import Refusal, quote
 from sla import store
-from sla.case import Case, Rule
 from sla.models import Assignment, Note, ServiceLevel
+from sla.rules.case import Case, Rule
 
 
 def lock_id(key: str) -> None:

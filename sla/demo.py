@@ -3,11 +3,11 @@
 import random
 from datetime import timedelta
 
-from console.kit import config_file
-from console.kit.card import Story
+from console.kit.config import config_file
+from console.kit.ui.dashboard_card import Story
 from sla import store
-from sla.case import Case
 from sla.models import ServiceLevel
+from sla.rules.case import Case
 
 STORY = Story(
     "A help desk's open tickets escalate as they pass their goals and deadlines.",

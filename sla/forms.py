@@ -9,9 +9,9 @@ from django.conf import settings
 
 from console.kit.forms import ListField, PairsField
 from console.kit.refusal import quote, unknown
-from sla.case import TYPES, YEARS
 from sla.models import Calendar, ServiceLevel
-from sla.notation import DAYS, parse_days, tidy_span
+from sla.rules.case import TYPES, YEARS
+from sla.rules.notation import DAYS, parse_days, tidy_span
 
 
 class HoursField(PairsField):

@@ -1,5 +1,5 @@
-from sla.case import ATTEMPTS
-from splitter.engine.invariant import holds
+from sla.rules.case import ATTEMPTS
+from splitter.engine.invariant_registry import holds
 
 holds(
     "An SLA assignment has one event for each that it counts as fired",

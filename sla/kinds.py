@@ -10,11 +10,11 @@ from console.kit.files.table import BadRow
 from console.kit.refusal import some
 from console.kit.wording import counted
 from sla import changes, loading
-from sla.case import YEARS, outcome
 from sla.models import Assignment, Event, ServiceLevel
+from sla.rules.case import YEARS, outcome
 from splitter.imports.exporting import FETCHED, columns_of
-from splitter.imports.kind import Field, Kind, Only, register
-from splitter.imports.rows import Rows
+from splitter.imports.kind_registry import Field, Kind, Only, register
+from splitter.imports.reading.file_rows import Rows
 
 
 class OverdueForm(forms.Form):

@@ -9,8 +9,8 @@ from console.kit import sql
 from console.kit.batches import batched
 from console.kit.refusal import Refusal
 from sla import store
-from sla.case import Case, Fired
-from splitter.imports.rows import Rows
+from sla.rules.case import Case, Fired
+from splitter.imports.reading.file_rows import Rows
 
 BATCH = 5000
 MOST_RECORDED = 5_000_000

@@ -2,8 +2,8 @@ import re
 
 from django import forms
 
-from console.kit.preference import Preference
-from sla.advice import MOST_UNITS
+from console.kit.config.system_preference import Preference
+from sla.rules.advice import MOST_UNITS
 
 AREA = "Service levels"
 

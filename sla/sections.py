@@ -1,6 +1,6 @@
-from console.kit.section import Section
-from sla.case import TYPES
+from console.kit.config.section import Section
 from sla.forms import CalendarForm, ServiceLevelForm
+from sla.rules.case import TYPES
 
 Section("calendars", CalendarForm, order=60)
 Section("service_levels", ServiceLevelForm, order=61, tables=TYPES)

@@ -9,8 +9,8 @@ from operator import attrgetter
 from typing import Any
 
 from console.kit import sql
-from sla.case import Case, Fired, Rule
 from sla.models import Calendar, ServiceLevel
+from sla.rules.case import Case, Fired, Rule
 
 NAMES = [each.name for each in fields(Case)]
 COLUMNS = ", ".join(f"a.{name}" for name in NAMES)

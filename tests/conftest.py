@@ -12,9 +12,11 @@ from hypothesis import settings as hypothesis
 
 from console.site.stack import postgres
 from console.site.stack.embedded import embedded_servers
-from splitter.engine import queues
+from splitter.engine.runs import wakeups
 from tests.support.cluster import Cluster
 from tests.support.snapshot import Snapshot
+
+pytest_plugins = ["tests.splitter.sources.fixtures"]
 
 hypothesis.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -50,7 +52,7 @@ def cluster(transactional_db, services):
     started.close()
     if services.revive():
         pytest.fail("The test left PostgreSQL or Redis down.")
-    queues.redis().flushall()
+    wakeups.redis().flushall()
 
 
 @pytest.fixture

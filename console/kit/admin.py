@@ -5,9 +5,9 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 
-from console.kit.columns import link, number, row_button, status
 from console.kit.models import Channel, Notification, Token
-from console.kit.screens import ReadOnlyScreen
+from console.kit.ui.columns import link, number, row_button, status
+from console.kit.ui.screens import ReadOnlyScreen
 
 
 @admin.register(Notification)

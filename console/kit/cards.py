@@ -5,8 +5,8 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.urls import reverse
 
-from console.kit.card import Card
 from console.kit.models import Channel, Delivery, Notification
+from console.kit.ui.dashboard_card import Card
 
 
 def cards(user: User) -> list[Card]:

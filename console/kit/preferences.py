@@ -1,6 +1,6 @@
 from django import forms
 
-from console.kit.preference import Preference
+from console.kit.config.system_preference import Preference
 
 NOTIFICATION_INTERVAL = Preference(
     "NotificationInterval",

@@ -7,13 +7,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
-from console.kit import outbox, preference
+from console.kit import outbox
 from console.kit.audit import log_action
+from console.kit.config import system_preference
 from console.kit.forms import style
 from console.kit.models import Channel, PreferenceValue, Token
-from console.kit.pages import page, render, user_of
 from console.kit.refusal import Refusal
-from console.kit.status import badge
+from console.kit.ui.pages import page, render, user_of
+from console.kit.ui.status import badge
 
 ORIGINS = {
     "default": badge("Shipped default", "idle"),
@@ -25,7 +26,7 @@ ORIGINS = {
 @page("kit.view_preferencevalue")
 def preferences(request: HttpRequest) -> HttpResponse:
     stored = {each.name: each for each in PreferenceValue.objects.all()}
-    ordered = sorted(preference.registry.values(), key=lambda each: (each.area, each.name))
+    ordered = sorted(system_preference.registry.values(), key=lambda each: (each.area, each.name))
     areas = [
         (area, [_row(each, stored.get(each.name)) for each in group])
         for area, group in groupby(ordered, key=lambda each: each.area)
@@ -36,7 +37,7 @@ def preferences(request: HttpRequest) -> HttpResponse:
 @page("kit.change_preferencevalue")
 @require_POST
 def change_preference(request: HttpRequest) -> HttpResponse:
-    chosen = preference.find(request.POST.get("name", ""))
+    chosen = system_preference.find(request.POST.get("name", ""))
     value = request.POST.get("value", "")
     actions = {
         "set": lambda: chosen.set(chosen.clean(value)),
@@ -54,7 +55,7 @@ def change_preference(request: HttpRequest) -> HttpResponse:
     return redirect("preferences")
 
 
-def _row(each: preference.Preference[Any], stored: PreferenceValue | None) -> dict[str, Any]:
+def _row(each: system_preference.Preference[Any], stored: PreferenceValue | None) -> dict[str, Any]:
     value, origin = each.resolve(stored)
     attributes = {"class": "ls-input", "aria-label": each.name}
     widget = each.field.widget

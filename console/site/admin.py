@@ -16,7 +16,7 @@ from unfold import forms
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from console.kit.files.export import Export
-from console.kit.screens import ReadOnlyScreen, Screen
+from console.kit.ui.screens import ReadOnlyScreen, Screen
 
 # The last is how auditlog writes a reverse relation.
 NOTHING = re.compile(r"|None|null|\[\]|\{\}|\w+\.\w+\.None")

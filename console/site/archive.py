@@ -16,8 +16,8 @@ from psycopg.conninfo import make_conninfo
 
 from console.kit.refusal import Refusal
 from console.site.stack import programs
-from splitter.engine import halting
 from splitter.engine.models import Chain, Configuration, Job, Run
+from splitter.engine.runs import halting
 
 # What an installation holds before anyone has used it.
 UNUSED = {"engine.Server", "engine.Turn", "kit.Channel", "kit.Notification", "kit.Delivery"}

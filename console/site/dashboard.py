@@ -5,16 +5,16 @@ from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
-from console.kit.card import Card
 from console.kit.discovery import app_modules
-from console.kit.pages import render, user_of
-from console.kit.status import badge
+from console.kit.ui.dashboard_card import Card
+from console.kit.ui.pages import render, user_of
+from console.kit.ui.status import badge
 from console.site import demo
 from splitter.assignment.models import Person, Rule
-from splitter.engine import queues
 from splitter.engine.models import Run, Server
+from splitter.engine.runs import wakeups
 from splitter.engine.states import ENDED, ServerState
-from splitter.engine.tables import RunTable, ServerTable
+from splitter.engine.views.tables import RunTable, ServerTable
 from splitter.records.models import Record
 
 RECENT = 8
@@ -37,7 +37,7 @@ def _state(user: User) -> dict[str, Any]:
     online = [server for server in servers if server.state == ServerState.ONLINE]
     runs = Run.objects.with_progress()
     active = list(runs.exclude(state__in=ENDED)[:50])
-    redis_up = queues.is_up()
+    redis_up = wakeups.is_up()
     steps = [
         (
             "Import your records",

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from django.conf import settings
 from django.db import transaction
 
-from console.kit import config_file
-from console.kit.card import Story
+from console.kit.config import config_file
 from console.kit.discovery import app_modules
 from console.kit.refusal import Refusal
+from console.kit.ui.dashboard_card import Story
 from console.site.models import LoadedDemo
 from console.site.stack import postgres
-from splitter.statement import sources
+from splitter.sources import connections
 from splitter.statement.demo import CHANGES, SOURCE
 
 SERVERS = ["local", "b"]
@@ -25,7 +25,7 @@ STORY = Story(
 
 def offer_source() -> None:
     """Gives the processes started from here on a source whose login can enter nothing else."""
-    variable = sources.variable(SOURCE)
+    variable = connections.variable(SOURCE)
     if os.environ.get(variable):
         raise Refusal(f"The demo would write to the source that {variable} names. Unset it.")
     if settings.EMBEDDED_DATABASE:

@@ -3,7 +3,7 @@ from django.http import HttpRequest, JsonResponse
 from django.views.decorators.cache import never_cache
 
 from console.kit import sql
-from splitter.engine import queues
+from splitter.engine.runs import wakeups
 
 
 @never_cache
@@ -13,6 +13,6 @@ def healthz(request: HttpRequest) -> JsonResponse:
         database = bool(sql.fetch("SELECT 1"))
     except Error:
         database = False
-    parts = {"database": database, "redis": queues.is_up()}
+    parts = {"database": database, "redis": wakeups.is_up()}
     states = {name: "up" if up else "down" for name, up in parts.items()}
     return JsonResponse(states, status=200 if all(parts.values()) else 503)

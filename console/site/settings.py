@@ -29,6 +29,7 @@ INSTALLED_APPS = [
     "console.site.apps.SiteConfig",
     "console.kit",
     "splitter.engine",
+    "splitter.sources",
     "splitter.imports",
     "splitter.records",
     "splitter.assignment",

@@ -8,14 +8,14 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from console.kit.audit import log_action
-from console.kit.columns import link, number, row_button
 from console.kit.files.export import Export
-from console.kit.pages import user_of
-from console.kit.screens import ReadOnlyScreen, confirm_deletion
+from console.kit.ui.columns import link, number, row_button
+from console.kit.ui.pages import user_of
+from console.kit.ui.screens import ReadOnlyScreen, confirm_deletion
 from console.kit.wording import counted
-from loyalty import rejections
 from loyalty.components import Engine
 from loyalty.kinds import export_members, export_transactions
+from loyalty.ledger import rejections
 from loyalty.models import Entry, Member, Transaction
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data

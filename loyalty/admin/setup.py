@@ -4,12 +4,12 @@ from django.contrib import admin
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from console.kit.columns import gauge, number
 from console.kit.files.export import Export
-from console.kit.screens import Screen
-from loyalty import outlook
+from console.kit.ui.columns import gauge, number
+from console.kit.ui.screens import Screen
 from loyalty.kinds import export_blocks
 from loyalty.models import Partner, PointBlock, Program
+from loyalty.views import outlook
 
 
 class SetupScreen(Screen):

@@ -5,7 +5,7 @@ from django.db.models import F, Q
 from django.db.models.functions import Coalesce, Now
 from django.urls import reverse
 
-from console.kit.status import Status
+from console.kit.ui.status import Status
 from loyalty.models.block import PointBlock
 from loyalty.models.program import Partner, Program
 from splitter.engine.models import Step

@@ -6,15 +6,16 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from console.kit.columns import number
 from console.kit.files.export import Export
 from console.kit.refusal import Refusal
-from console.kit.screens import LargeScreen, ReadOnlyScreen
-from console.kit.status import badge
-from sla import changes, timeline
+from console.kit.ui.columns import number
+from console.kit.ui.screens import LargeScreen, ReadOnlyScreen
+from console.kit.ui.status import badge
+from sla import changes
 from sla.kinds import export_assignments, export_events
 from sla.models import Assignment, Event, EventType, Interval
 from sla.models.assignment import AT_RISK, FAILING, MISSED, OPEN, OVERDUE
+from sla.views import timeline
 
 SELECTIONS = {
     "": ("Open", OPEN),

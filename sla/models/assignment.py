@@ -5,9 +5,9 @@ from django.db.models.functions import Now
 from django.urls import reverse
 from django.utils import timezone
 
-from console.kit.status import Status
-from sla import case
+from console.kit.ui.status import Status
 from sla.models.service_level import ServiceLevel
+from sla.rules import case
 
 OPEN = Q(resolved=None)
 RUNNING = OPEN & Q(paused=None)

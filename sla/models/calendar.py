@@ -9,8 +9,8 @@ from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
 from console.kit.refusal import unknown
-from sla.notation import DAYS, parse_span
-from sla.working_time import Hours
+from sla.rules.notation import DAYS, parse_span
+from sla.rules.working_time import Hours
 
 
 def local_zone() -> str:

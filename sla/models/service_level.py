@@ -12,9 +12,9 @@ from django.db import models, transaction
 from console.kit.refusal import unknown
 from console.kit.wording import counted
 from sla import actions
-from sla.case import DEADLINE, GOAL, LATE, TOP_URGENCY, Rule, Step
 from sla.models.calendar import Calendar
-from sla.notation import parse_length
+from sla.rules.case import DEADLINE, GOAL, LATE, TOP_URGENCY, Rule, Step
+from sla.rules.notation import parse_length
 
 logger = logging.getLogger(__name__)
 

@@ -7,17 +7,18 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.views.decorators.http import require_POST
 
+from console.kit.config.system_preference import Preference
 from console.kit.forms import bind, style
-from console.kit.pages import page, render
-from console.kit.preference import Preference
-from sla import figures, preferences
-from sla.advice import Advice, advise
-from sla.case import TYPES
+from console.kit.ui.pages import page, render
+from sla import preferences
+from sla.escalation.interval import Settings
 from sla.forms import LoadForm
-from sla.interval import Settings
 from sla.models import Assignment, ServiceLevel
 from sla.models.assignment import FAILING
-from sla.tables import FailingTable, IntervalTable, TypeTable
+from sla.rules.advice import Advice, advise
+from sla.rules.case import TYPES
+from sla.views import figures
+from sla.views.tables import FailingTable, IntervalTable, TypeTable
 
 SHOWN = 10
 

@@ -4,13 +4,14 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from console.kit.forms import bind, style
-from console.kit.pages import page, render
 from console.kit.refusal import Refusal
-from sla import changes, timeline
-from sla.case import ATTEMPTS
+from console.kit.ui.pages import page, render
+from sla import changes
 from sla.forms import AssignmentForm, ReassignForm
 from sla.models import Assignment, ServiceLevel
-from sla.tables import TimelineTable
+from sla.rules.case import ATTEMPTS
+from sla.views import timeline
+from sla.views.tables import TimelineTable
 
 BUTTONS = {
     "pause": changes.pause,

@@ -3,10 +3,10 @@ from django.http import HttpRequest, HttpResponseBase
 
 from console.kit.files.export import Export
 from console.kit.forms import style
-from console.kit.pages import download, page, render
-from sla import figures
+from console.kit.ui.pages import download, page, render
 from sla.forms import PeriodForm
-from sla.tables import AttainmentTable
+from sla.views import figures
+from sla.views.tables import AttainmentTable
 
 COLUMNS = ["period", "resolved", "on_time", "late", "percent"]
 

@@ -2,7 +2,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 from console.kit.audit import log_action
-from console.kit.pages import page, posted_key, render, user_of
+from console.kit.ui.pages import page, posted_key, render, user_of
 from sla.components import Recompute
 from sla.models import ServiceLevel
 from splitter.engine.request import Request

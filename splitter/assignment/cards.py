@@ -1,7 +1,7 @@
 from django.contrib.auth.models import User
 from django.urls import reverse
 
-from console.kit.card import Card
+from console.kit.ui.dashboard_card import Card
 from splitter.assignment import store
 from splitter.assignment.models import Person, Rule
 

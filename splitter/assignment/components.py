@@ -5,16 +5,16 @@ from django import forms
 from django.contrib.auth.models import User
 
 from console.kit.refusal import Refusal
-from splitter.assignment import freezing
-from splitter.assignment.assigner import Assigner
 from splitter.assignment.models import Change
-from splitter.assignment.room import make_room
-from splitter.assignment.undo import Revert
-from splitter.engine import overlap
+from splitter.assignment.runs import freezing
+from splitter.assignment.runs.assigner import Assigner
+from splitter.assignment.runs.room import make_room
+from splitter.assignment.runs.undo import Revert
 from splitter.engine.component import Result, Selection, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
+from splitter.engine.runs import overlap
 from splitter.records.component import RecordComponent
 from splitter.records.models import ObjectType
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from console.kit import config_file, sql
-from console.kit.card import Story
+from console.kit import sql
+from console.kit.config import config_file
+from console.kit.ui.dashboard_card import Story
 from splitter.engine.request import Request, Target
 from splitter.engine.start import distribute_data
 from splitter.records.models import ObjectType

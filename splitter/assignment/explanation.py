@@ -6,10 +6,11 @@ from django.utils import timezone
 
 from console.kit import sql
 from console.kit.refusal import Refusal
-from splitter.assignment import freezing, store
-from splitter.assignment.decision import Decision, Filter, Loads
+from splitter.assignment import store
 from splitter.assignment.models import Change
-from splitter.assignment.scoring import Offer, Rule, Rulebook, Values
+from splitter.assignment.rules.decision import Decision, Filter, Loads
+from splitter.assignment.rules.scoring import Offer, Rule, Rulebook, Values
+from splitter.assignment.runs import freezing
 from splitter.engine.models import Run
 from splitter.records.models import Record
 

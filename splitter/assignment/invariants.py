@@ -1,4 +1,4 @@
-from splitter.engine.invariant import holds
+from splitter.engine.invariant_registry import holds
 
 holds(
     "A person's load is the number of their assignments",

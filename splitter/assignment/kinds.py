@@ -9,12 +9,12 @@ from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
 from console.kit.files.text import fold
 from splitter.assignment import store
-from splitter.assignment.decision import Seat
 from splitter.assignment.models import Assignment, Change, Person
+from splitter.assignment.rules.decision import Seat
 from splitter.engine.models import Run
 from splitter.imports.exporting import FETCHED, columns_of, with_details
-from splitter.imports.kind import Field, Kind, Only, register
-from splitter.imports.rows import Rows, upsert
+from splitter.imports.kind_registry import Field, Kind, Only, register
+from splitter.imports.reading.file_rows import Rows, upsert
 from splitter.records.kinds import OBJECT_TYPE, RECORD_ID
 
 HEADINGS = ["object_type", "id", "person", "primary", "manual", "score", "rule"]

@@ -1,6 +1,6 @@
 from django.forms import modelform_factory
 
-from console.kit.section import Rows, Section
+from console.kit.config.section import Rows, Section
 from splitter.assignment.forms import CriterionForm, ObjectTypeForm, PersonForm
 from splitter.assignment.models import Candidate, Rule
 from splitter.records.models import Attribute

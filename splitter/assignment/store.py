@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from console.kit import sql
-from splitter.assignment.decision import Seat, Seats
+from splitter.assignment.rules.decision import Seat, Seats
 
 COLUMNS = {"id": "key", "name": "name", "locked": "locked::text"}
 

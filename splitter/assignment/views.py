@@ -7,12 +7,13 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from console.kit.files.export import Export
-from console.kit.pages import download, page, posted_key, render, user_of
 from console.kit.refusal import Refusal
-from console.kit.tables import NumberColumn, Table
-from splitter.assignment import manual, undo
+from console.kit.ui.pages import download, page, posted_key, render, user_of
+from console.kit.ui.tables import NumberColumn, Table
+from splitter.assignment import manual
 from splitter.assignment.forms import ManualForm
 from splitter.assignment.models import Change, Tally
+from splitter.assignment.runs import undo
 from splitter.engine.models import Run
 from splitter.engine.start import distribute_data
 from splitter.records.models import Record

@@ -2,11 +2,13 @@
 
 from console.kit import environment, outbox
 from console.kit.models import Channel, Delivery
-from splitter.engine import chains, claims, halting, queues, rescue, retention, schedules
-from splitter.engine.agent import agent, any_of, for_each
-from splitter.engine.database import end_connections
-from splitter.engine.errors import explain
+from splitter.engine.agent_registry import agent, any_of, for_each
+from splitter.engine.chunks import claims
+from splitter.engine.db.errors import explain
+from splitter.engine.db.sessions import end_connections
 from splitter.engine.models import Run, Server, Task
+from splitter.engine.routines import chains, schedules
+from splitter.engine.runs import halting, rescue, retention, wakeups
 from splitter.engine.states import HALTING, WORKING, TaskState
 from splitter.engine.timing import TICK
 
@@ -16,7 +18,7 @@ def dispatch(name: str) -> None:
     """Makes up for lost messages, and wakes slots for tasks whose back-off has ended."""
     server = Server.objects.accepting().with_status().filter(name=name).first()
     if server and (tasks := claims.waiting(server).count()):
-        queues.wake(name, min(tasks, max(server.slots - server.busy, 1)))
+        wakeups.wake(name, min(tasks, max(server.slots - server.busy, 1)))
 
 
 @agent(every=TICK, cue=lambda _: any_of(Run.objects.halting()))

@@ -10,7 +10,7 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 
 from console.kit.forms import bind
-from splitter.engine import progress
+from splitter.engine import context
 from splitter.engine.component import Component, Result, Selection
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
@@ -47,7 +47,7 @@ class Rows:
         self.skipped[str(id)] = reason
 
     def log(self, message: str) -> None:
-        self.step.run.log(message, server=progress.current_attempt().server)
+        self.step.run.log(message, server=context.current_attempt().server)
 
 
 def as_given(form: type[forms.Form], given: Mapping[str, Any]) -> dict[str, Any]:

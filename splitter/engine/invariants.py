@@ -1,4 +1,4 @@
-from splitter.engine.invariant import holds
+from splitter.engine.invariant_registry import holds
 
 holds(
     "Each staged key is done, failed or pending, once",

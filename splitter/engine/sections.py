@@ -1,10 +1,10 @@
 from django.forms import modelform_factory
 
-from console.kit.section import Rows, Section
-from splitter.engine import graph
-from splitter.engine.forms import ROUTINE_FIELDS, ChainForm, JobForm, ProcessForm
+from console.kit.config.section import Rows, Section
 from splitter.engine.models import Configuration, Job, ServerConfiguration
 from splitter.engine.models.job import REQUEST_FIELDS
+from splitter.engine.rules import chain_graph
+from splitter.engine.views.forms import ROUTINE_FIELDS, ChainForm, JobForm, ProcessForm
 
 Section(
     "configurations",
@@ -28,7 +28,7 @@ Section(
     order=95,
     lists={
         "processes": Rows(
-            ProcessForm, "chain", check=lambda rows: graph.ordered([row.node for row in rows])
+            ProcessForm, "chain", check=lambda rows: chain_graph.ordered([row.node for row in rows])
         )
     },
 )

@@ -6,11 +6,13 @@ from django.db.models.functions import Now
 
 from console.kit import sql
 from console.kit.audit import log_action
-from splitter.engine import component, overlap, queues, takeover
+from splitter.engine import component
+from splitter.engine.chunks import takeover
 from splitter.engine.models import Configuration, Job, Run, Task
 from splitter.engine.preferences import FAILURE_LIMIT
 from splitter.engine.request import PRIORITIES, Request
-from splitter.engine.split import ANY_SERVER
+from splitter.engine.rules.split import ANY_SERVER
+from splitter.engine.runs import overlap, wakeups
 
 
 @transaction.atomic
@@ -73,7 +75,7 @@ def distribute_data(
     Task.objects.create(run=run, server=ANY_SERVER)
     run.log(f"Requested by {user}." if user else "Requested.")
     log_action(run, "Start", request=(None, run.title))
-    queues.wake_on_commit([ANY_SERVER])
+    wakeups.wake_on_commit([ANY_SERVER])
     return run
 
 

@@ -1,6 +1,6 @@
 from django.db import models
 
-from console.kit.status import Status
+from console.kit.ui.status import Status
 
 
 class RunState(Status):

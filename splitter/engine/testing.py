@@ -7,12 +7,12 @@ from uuid import uuid4
 
 from django.utils import timezone
 
-from splitter.engine import claims
+from splitter.engine.chunks import claims
 from splitter.engine.component import offered_here
 from splitter.engine.models import Run, Server
 from splitter.engine.request import Request
+from splitter.engine.runs.summary import find_run, why_waiting
 from splitter.engine.start import distribute_data
-from splitter.engine.summary import find_run, why_waiting
 from splitter.engine.worker.shift import Shift, perform
 
 

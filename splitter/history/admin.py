@@ -6,15 +6,16 @@ from django.db.models.fields.json import KT
 from django.http import HttpRequest
 from django.urls import reverse
 
-from console.kit.columns import link, row_button, status
 from console.kit.files.export import Export
-from console.kit.screens import ReadOnlyScreen, Screen
+from console.kit.ui.columns import link, row_button, status
+from console.kit.ui.screens import ReadOnlyScreen, Screen
 from splitter.engine.models import Run
 from splitter.engine.states import RunState
-from splitter.history import months, waivers
+from splitter.history import waivers
 from splitter.history.kinds import export_orders
 from splitter.history.models import Enterprise, IndexException, Order, SyncCriteria
-from splitter.history.sync import Sync
+from splitter.history.rules import months
+from splitter.history.runs.sync import Sync
 
 
 @admin.register(SyncCriteria)

@@ -7,14 +7,15 @@ from ninja import Query, Router, Schema, Status
 
 from console.kit.endpoints import Bearer, IdempotencyKey, scoped
 from console.kit.forms import bind
-from console.kit.pages import user_of
-from splitter.engine.schemas import RunOut
+from console.kit.ui.pages import user_of
+from splitter.engine.api.schemas import RunOut
+from splitter.engine.runs.summary import find_run, summarise
 from splitter.engine.start import distribute_data
-from splitter.engine.summary import find_run, summarise
-from splitter.history import archive, coverage, search, sync
+from splitter.history import coverage, search
 from splitter.history.index import choice
 from splitter.history.index.base import MAX_RESULTS
 from splitter.history.models import Enterprise, SyncCriteria
+from splitter.history.runs import archive, sync
 
 router = Router(tags=["History"])
 

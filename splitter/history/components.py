@@ -1,7 +1,7 @@
 from splitter.engine.component import register
-from splitter.history.archive import Archive
-from splitter.history.rebuild import Rebuild
-from splitter.history.sync import Sync
+from splitter.history.runs.archive import Archive
+from splitter.history.runs.rebuild import Rebuild
+from splitter.history.runs.sync import Sync
 
 register(Sync)
 register(Archive)

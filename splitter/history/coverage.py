@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from django.conf import settings
 
 from console.kit import sql
-from console.kit.status import Status
-from splitter.history import months
+from console.kit.ui.status import Status
 from splitter.history.models import SyncCriteria
+from splitter.history.rules import months
 
 COUNTS = ["orders", "drafts", "staged", "archived", "failed", "waived"]
 # Counts an enterprise's orders by month and colony, in the order of COUNTS.

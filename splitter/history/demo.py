@@ -2,13 +2,13 @@
 
 from django.utils import timezone
 
-from console.kit import config_file
-from console.kit.card import Story
+from console.kit.config import config_file
+from console.kit.ui.dashboard_card import Story
 from splitter.engine.start import distribute_data
-from splitter.history import sync
-from splitter.imports import kind
-from splitter.imports.importing import import_file
+from splitter.history.runs import sync
+from splitter.imports import kind_registry
 from splitter.imports.options import Options
+from splitter.imports.reading.pipeline import import_file
 
 STORY = Story(
     "Of three years of orders, the first is indexed, and no criteria take half of the second.",
@@ -42,5 +42,5 @@ def load(servers: list[str]) -> None:
             f"{COLONIES[n % 3]},{n % 47 == 0},{CUSTOMERS[n % 5]},{PRODUCTS[n % 7]},"
             f"{n * 37 % 900 + 5}.{n % 100:02}"
         )
-    import_file(kind.find("history-orders"), "\n".join(lines).encode(), Options())
+    import_file(kind_registry.find("history-orders"), "\n".join(lines).encode(), Options())
     distribute_data(sync.request_for(f"Sample orders {first}"))

@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from itertools import combinations, islice
 
 from console.kit.refusal import Refusal
-from splitter.engine.invariant import holds
+from splitter.engine.invariant_registry import holds
 from splitter.history import store
 from splitter.history.index import choice
 from splitter.history.models import SyncCriteria

@@ -14,8 +14,8 @@ from splitter.history import store
 from splitter.history.models import Heading, Order
 from splitter.history.models.orders import MAX_CODE
 from splitter.imports.exporting import FETCHED
-from splitter.imports.kind import Field, Kind, Only, register
-from splitter.imports.rows import Rows, analyze
+from splitter.imports.kind_registry import Field, Kind, Only, register
+from splitter.imports.reading.file_rows import Rows, analyze
 
 MAX_CODES = 1000
 FIELDS = ["id", "enterprise", "order_date", "colony", "draft"]

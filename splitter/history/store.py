@@ -11,10 +11,10 @@ from console.kit import sql
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run
 from splitter.engine.models.log import storable
-from splitter.history import months
 from splitter.history.index.base import Receipt
 from splitter.history.models import IndexException, LiveOrder, Order, Staged
-from splitter.history.scope import Scope
+from splitter.history.rules import months
+from splitter.history.rules.scope import Scope
 
 ORDERS_LOCK = "history orders"
 IS_STAGED = Exists(Staged.objects.filter(order=OuterRef("pk"), version=OuterRef("version")))

@@ -5,9 +5,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 
-from console.kit.columns import number
-from console.kit.screens import Screen
-from console.kit.status import badge
+from console.kit.ui.columns import number
+from console.kit.ui.screens import Screen
+from console.kit.ui.status import badge
 from splitter.imports.models import Upload
 
 

@@ -3,10 +3,10 @@ from datetime import timedelta
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from splitter.engine import control
-from splitter.engine.agent import agent, for_each
+from splitter.engine.agent_registry import agent, for_each
 from splitter.engine.models import Run
 from splitter.engine.preferences import RETENTION_DAYS
+from splitter.engine.runs import control
 from splitter.engine.states import RunState
 from splitter.imports.components import Import
 from splitter.imports.models import UploadPart

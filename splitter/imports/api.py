@@ -9,12 +9,12 @@ from console.kit import sql
 from console.kit.endpoints import Bearer, IdempotencyKey, scoped, takes_filters
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import require_size
-from console.kit.pages import user_of
 from console.kit.refusal import Refusal
+from console.kit.ui.pages import user_of
+from splitter.engine.api.schemas import RunOut
 from splitter.engine.models import Run
-from splitter.engine.schemas import RunOut
-from splitter.engine.summary import find_run, summarise
-from splitter.imports import kind as kinds
+from splitter.engine.runs.summary import find_run, summarise
+from splitter.imports import kind_registry as kinds
 from splitter.imports.forms import read_options
 from splitter.imports.models import Upload
 from splitter.imports.views import download_kind

@@ -6,18 +6,18 @@ from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 
 from console.kit.refusal import Refusal
-from splitter.engine import progress
+from splitter.engine import context
 from splitter.engine.component import Component, Result, Selection, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
 from splitter.engine.states import RunState
-from splitter.imports import kind
+from splitter.imports import kind_registry
 from splitter.imports.folder import ImportFolder
 from splitter.imports.forms import read_options
-from splitter.imports.importing import import_file
 from splitter.imports.models import Upload, UploadPart
 from splitter.imports.options import Options
+from splitter.imports.reading.pipeline import import_file
 
 
 class ImportParameters(forms.Form):
@@ -41,7 +41,7 @@ class Import(Component):
     def authorize(self, request: Request, user: User, saved: bool) -> None:
         super().authorize(request, user, saved)
         upload = Upload.objects.filter(pk=self.parameters(request.parameters)["upload"]).first()
-        if upload and not user.has_perm(kind.find(upload.kind).import_permission):
+        if upload and not user.has_perm(kind_registry.find(upload.kind).import_permission):
             raise PermissionDenied
 
     def freeze(self, request: Request) -> dict[str, Any]:
@@ -50,7 +50,7 @@ class Import(Component):
             raise Refusal(f"There is no upload {frozen['upload']}.", "upload")
         if upload.size and not upload.parts.exists():
             raise Refusal(f"{upload} is no longer stored. Upload it again.", "upload")
-        kind.find(upload.kind).for_import(_options(frozen))
+        kind_registry.find(upload.kind).for_import(_options(frozen))
         return {**frozen, "file": upload.name, "kind": upload.kind}
 
     def title(self, request: Request, frozen: dict[str, Any]) -> str:
@@ -68,8 +68,8 @@ class Import(Component):
         upload = Upload.objects.get(pk=keys[0])
         options, user = _options(step.run.frozen), step.run.user
         with set_actor(user):
-            chosen = kind.find(upload.kind)
-            outcome = import_file(chosen, upload.read(), options, progress.report, user)
+            chosen = kind_registry.find(upload.kind)
+            outcome = import_file(chosen, upload.read(), options, context.report, user)
         for note in outcome.notes:
             step.run.note(note)
         skipped = {f"Line {row.line}": str(row) for row in outcome.skipped}

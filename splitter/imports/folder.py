@@ -18,16 +18,16 @@ from console.kit import environment, sql
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import read_file
 from console.kit.refusal import Refusal, quote, some, unknown
-from splitter.engine import progress
+from splitter.engine import context
 from splitter.engine.component import Component, Result, Selection
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Server, Step
 from splitter.engine.request import Request
-from splitter.imports import kind
+from splitter.imports import kind_registry
 from splitter.imports.forms import OptionsForm
-from splitter.imports.importing import import_file
 from splitter.imports.models import SeenFile
 from splitter.imports.options import Options
+from splitter.imports.reading.pipeline import import_file
 
 UNFINISHED = [".*", "~*", "*.part", "*.partial", "*.tmp", "*.crdownload", "*.filepart"]
 OWN = ["folder", "kind", "pattern", "quiet_seconds"]
@@ -36,7 +36,7 @@ OWN = ["folder", "kind", "pattern", "quiet_seconds"]
 class FolderParameters(OptionsForm):
     folder = forms.CharField(help_text="NAME, as in LOADSPLITTER_FOLDER_<NAME> on the servers.")
     kind = forms.ChoiceField(
-        choices=lambda: [(name, each.label) for name, each in kind.importable().items()],
+        choices=lambda: [(name, each.label) for name, each in kind_registry.importable().items()],
         help_text="What the files hold.",
     )
     pattern = forms.CharField(initial="*", help_text="Such as *.csv. Default: every file.")
@@ -58,13 +58,13 @@ class ImportFolder(Component):
 
     def authorize(self, request: Request, user: User, saved: bool) -> None:
         super().authorize(request, user, saved)
-        chosen = kind.find(self.parameters(request.parameters)["kind"])
+        chosen = kind_registry.find(self.parameters(request.parameters)["kind"])
         if not (saved or user.has_perm(chosen.import_permission)):
             raise PermissionDenied
 
     def parameters(self, given: Any) -> dict[str, Any]:
         parameters = super().parameters(given)
-        kind.find(parameters["kind"]).choose(_options(parameters).own)
+        kind_registry.find(parameters["kind"]).choose(_options(parameters).own)
         return {**parameters, "folder": parameters["folder"].lower()}
 
     def freeze(self, request: Request) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class ImportFolder(Component):
         newest = max((status.st_ctime for status in first.values()), default=0)
         quiet = run.frozen["quiet_seconds"]
         if (wait := min(newest + quiet - time.time(), quiet)) > 0:
-            progress.report("Waiting for the newest file to settle")
+            context.report("Waiting for the newest file to settle")
             time.sleep(wait)
         second, written = _new_files(run.frozen), _open_for_writing() if first else set()
         whole = [
@@ -139,7 +139,7 @@ class ImportFolder(Component):
                 # A saved job's options are those of whoever saved it, not of who starts it.
                 user = None if step.run.job_id else step.run.user
                 outcome = import_file(
-                    kind.find(frozen["kind"]), data, _options(frozen), progress.report, user
+                    kind_registry.find(frozen["kind"]), data, _options(frozen), context.report, user
                 )
         except Refusal as refusal:
             return Result(failed={name: str(refusal)})

@@ -9,7 +9,7 @@ from console.kit.files.table import MAX_FILE
 from console.kit.files.text import MEGABYTE, fold, require_size
 from console.kit.forms import PairsField, bind
 from console.kit.refusal import Refusal
-from splitter.imports.kind import Field, Kind, own_options
+from splitter.imports.kind_registry import Field, Kind, own_options
 from splitter.imports.options import Options
 
 MOST_SUGGESTED = 200

@@ -1,7 +1,7 @@
 from console.kit.files.export import Export
 from splitter.engine.models import Run
 from splitter.imports.exporting import columns_of, with_details
-from splitter.imports.kind import Kind, Only, register
+from splitter.imports.kind_registry import Kind, Only, register
 
 
 @register

@@ -4,12 +4,12 @@ from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 
 from console.kit.forms import style
-from console.kit.pages import download, page, posted_key, render, user_of
+from console.kit.ui.pages import download, page, posted_key, render, user_of
 from splitter.engine.models import Run
-from splitter.imports import kind as kinds
+from splitter.imports import kind_registry as kinds
 from splitter.imports.forms import UploadForm
 from splitter.imports.models import Upload
-from splitter.imports.preview import preview
+from splitter.imports.reading.preview import preview
 
 
 @page("imports.add_upload")

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from console.kit.refusal import Refusal
 from console.kit.wording import counted
-from splitter.planning import filters, notation, packaging
 from splitter.planning.models import SequenceStep
-from splitter.planning.packages import values_of
+from splitter.planning.rules import filters, notation, packaging
+from splitter.planning.runs.cutting import values_of
 
 
 @dataclass

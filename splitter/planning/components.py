@@ -6,22 +6,22 @@ from django import forms
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 
+from console.kit.config.section import within
 from console.kit.forms import PairsField
 from console.kit.refusal import Refusal, some
-from console.kit.section import within
-from splitter.engine import progress
+from splitter.engine import context
 from splitter.engine.component import Component, Result, Selection, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
-from splitter.planning import freezing, locking, packages, succession
-from splitter.planning.execution import execute
 from splitter.planning.fields import NameField, TermsField
-from splitter.planning.filters import exactly
+from splitter.planning.functions.execution import execute
 from splitter.planning.models import Release, Sequence, Variant
 from splitter.planning.models.locks import operations
-from splitter.planning.packaging import AUTOMATIC, Packaging
 from splitter.planning.preferences import CONFIGURATION
+from splitter.planning.rules.filters import exactly
+from splitter.planning.rules.packaging import AUTOMATIC, Packaging
+from splitter.planning.runs import cutting, freezing, master_lock, succession
 
 
 class SequenceParameters(forms.Form):
@@ -88,7 +88,7 @@ class ExecuteSequence(Component):
 
     def begin(self, run: Run) -> None:
         _require_owner(run, run.user)
-        locking.take(run)
+        master_lock.take(run)
         for doubt in freezing.doubts(run.frozen):
             run.note(doubt)
         if run.takes_over:
@@ -97,7 +97,7 @@ class ExecuteSequence(Component):
 
     def reopen(self, run: Run, confirmed: bool, user: User | None) -> None:
         _require_owner(run, user)
-        locking.take_again(run, confirmed)
+        master_lock.take_again(run, confirmed)
 
     def next_step(self, run: Run) -> Selection | None:
         place, labels = run.steps.count(), freezing.labels(run.frozen)
@@ -125,10 +125,10 @@ class ExecuteSequence(Component):
         counters: Counter[str] = Counter()
         for place, operation in enumerate(operations(run.frozen)):
             if run.frozen["whole"]:
-                progress.report(run.frozen["steps"][place]["label"])
+                context.report(run.frozen["steps"][place]["label"])
             if run.frozen["whole"] or place == step.number - 1:
                 counters.update(execute(operation, package))
-        locking.prove(run)
+        master_lock.prove(run)
         return Result(counters)
 
     def describe(self, step: Step, keys: list[Any]) -> Mapping[Any, str]:
@@ -141,14 +141,14 @@ class ExecuteSequence(Component):
         }
 
     def finish(self, run: Run) -> None:
-        locking.release(run)
+        master_lock.release(run)
 
     def purge(self, run: Run) -> None:
         Release.objects.filter(run=run).delete()
 
     def _cut(self, run: Run, place: int) -> dict[str, Any]:
         how = Packaging(**run.frozen["steps"][place]["packaging"])
-        context = packages.cut(operations(run.frozen)[place], how)
+        context = cutting.cut(operations(run.frozen)[place], how)
         if how.type == AUTOMATIC and not context["characteristic"]:
             label = freezing.labels(run.frozen)[place]
             run.note(f"{label} is one subjob: no characteristic is permitted.")

@@ -4,11 +4,11 @@ import random
 from itertools import product
 from typing import Any
 
-from console.kit import config_file
-from console.kit.card import Story
-from splitter.imports import kind
-from splitter.imports.importing import import_file
+from console.kit.config import config_file
+from console.kit.ui.dashboard_card import Story
+from splitter.imports import kind_registry
 from splitter.imports.options import Options
+from splitter.imports.reading.pipeline import import_file
 
 STORY = Story(
     "The sequence Sales plan copies a year of sales and grows it, in parallel packages.",
@@ -30,7 +30,7 @@ def load(servers: list[str]) -> None:
             f"Actual,{quarter},{region},{item},{units * chance.uniform(9, 14):.2f},{units}"
         )
     options = Options(set={"cube": "Sample sales"})
-    import_file(kind.find("plan-facts"), "\n".join(lines).encode(), options)
+    import_file(kind_registry.find("plan-facts"), "\n".join(lines).encode(), options)
 
 
 def _model() -> dict[str, Any]:

@@ -9,8 +9,8 @@ from console.kit.files.export import plain
 from console.kit.forms import ListField, PairsField
 from console.kit.refusal import quote, unknown
 from splitter.engine.models.routine import as_validation_error
-from splitter.planning import notation
 from splitter.planning.models.providers import MAX_DECIMALS
+from splitter.planning.rules import notation
 
 
 class NameField(forms.ChoiceField):

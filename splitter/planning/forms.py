@@ -11,7 +11,6 @@ from console.kit.forms import ListField, PairsField
 from console.kit.refusal import some
 from splitter.engine.models.routine import as_validation_error
 from splitter.planning import storage
-from splitter.planning.definition import PARAMETERS
 from splitter.planning.fields import KeyFiguresField, KeysField, NameField, TermsField
 from splitter.planning.models import (
     AggregationLevel,
@@ -25,8 +24,9 @@ from splitter.planning.models import (
 )
 from splitter.planning.models.characteristics import require_name
 from splitter.planning.models.providers import figure_names, find_provider, provider_names, united
-from splitter.planning.notation import MAX_VALUE, in_order
-from splitter.planning.packaging import MAX_VALUES
+from splitter.planning.rules.definition import PARAMETERS
+from splitter.planning.rules.notation import MAX_VALUE, in_order
+from splitter.planning.rules.packaging import MAX_VALUES
 
 LONG_LISTS = {"values", "characteristics", "lock_relevant", "keys"}
 FUNCTION_PARAMETERS = [

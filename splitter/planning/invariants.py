@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from splitter.engine.invariant import holds
+from splitter.engine.invariant_registry import holds
 from splitter.planning import storage
 from splitter.planning.models import Cube, Value
 

@@ -7,22 +7,23 @@ from django import forms
 from django.contrib.auth.models import User
 
 from console.kit import sql
+from console.kit.config.section import within
 from console.kit.files.advice import option
 from console.kit.files.export import Export
 from console.kit.files.survey import Type
 from console.kit.files.table import TOTALS, BadRow
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal
-from console.kit.section import within
-from splitter.imports.kind import Field, Kind, Only, register
+from splitter.imports.kind_registry import Field, Kind, Only, register
 from splitter.imports.options import Options
-from splitter.imports.rows import Rows
-from splitter.planning import filters, loading, notation
-from splitter.planning.fact_layout import Layout
+from splitter.imports.reading.file_rows import Rows
+from splitter.planning.facts import loading
+from splitter.planning.facts.file_layout import Layout
+from splitter.planning.facts.reports import export_facts
 from splitter.planning.models import Cube, Value
-from splitter.planning.notation import MAX_VALUE, UNASSIGNED
-from splitter.planning.reports import export_facts
-from splitter.planning.shapes import CUBE, Level, Shape
+from splitter.planning.rules import filters, notation
+from splitter.planning.rules.notation import MAX_VALUE, UNASSIGNED
+from splitter.planning.rules.shapes import CUBE, Level, Shape
 from splitter.planning.storage import literal, table
 
 MONTHS = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:]])

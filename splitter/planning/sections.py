@@ -1,6 +1,6 @@
 from django.forms import modelform_factory
 
-from console.kit.section import Rows, Section
+from console.kit.config.section import Rows, Section
 from splitter.planning import forms
 from splitter.planning.models import Sequence
 

@@ -9,8 +9,8 @@ from hashlib import sha256
 from psycopg.sql import Literal
 
 from console.kit import sql
-from splitter.planning.notation import NUMBER, UNASSIGNED
-from splitter.planning.shapes import Shape
+from splitter.planning.rules.notation import NUMBER, UNASSIGNED
+from splitter.planning.rules.shapes import Shape
 
 WHOLE_DIGITS = 20
 

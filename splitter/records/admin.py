@@ -13,7 +13,7 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 
 from console.kit.audit import log_action
 from console.kit.files.export import Export, plain
-from console.kit.screens import Inline, LargeScreen
+from console.kit.ui.screens import Inline, LargeScreen
 from splitter.records.kinds import export_records
 from splitter.records.models import Attribute, Record, StagedRow
 

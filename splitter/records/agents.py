@@ -3,7 +3,7 @@ from datetime import timedelta
 from django.db.models import Max
 from django.db.models.functions import Now
 
-from splitter.engine.agent import agent
+from splitter.engine.agent_registry import agent
 from splitter.engine.models import Run
 from splitter.engine.preferences import RETENTION_DAYS
 from splitter.engine.states import RunState

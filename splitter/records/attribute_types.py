@@ -13,7 +13,7 @@ from console.kit.files.table import BadRow
 from console.kit.files.text import fold
 from console.kit.files.typed import typed
 from console.kit.refusal import Refusal, quote
-from splitter.imports.rows import Rows
+from splitter.imports.reading.file_rows import Rows
 from splitter.records.models import RETYPING, Attribute, ObjectType
 
 

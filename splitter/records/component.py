@@ -8,10 +8,10 @@ from django.db.models.expressions import RawSQL
 
 from console.kit import sql
 from console.kit.batches import batched
+from console.kit.config.section import within
 from console.kit.refusal import Refusal, quote, some
-from console.kit.section import within
 from console.kit.wording import counted
-from splitter.engine import ledger, takeover
+from splitter.engine.chunks import results, takeover
 from splitter.engine.component import Component, Selection
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
@@ -201,7 +201,7 @@ def _report_unknown(run: Run) -> None:
         keys = unknown.values_list("key", flat=True).distinct().iterator(5000)
         count, examples = 0, list[str]()
         for batch in batched(keys, 5000):
-            ledger.list_skipped(run, dict.fromkeys(batch, f"Unknown id: no {name} has it."))
+            results.list_skipped(run, dict.fromkeys(batch, f"Unknown id: no {name} has it."))
             count, examples = count + len(batch), examples or batch[:10]
         if count:
             listed = ", ".join(map(quote, examples)) + ", …" * (count > len(examples))

@@ -10,9 +10,9 @@ from django.http import QueryDict
 from console.kit.forms import as_initial, style
 from console.kit.refusal import Refusal
 from splitter.engine.component import Component
-from splitter.engine.forms import PaceForm, bounded
 from splitter.engine.models import Configuration
 from splitter.engine.request import MAX_NAME, Request, Target
+from splitter.engine.views.forms import PaceForm, bounded
 from splitter.records.models import ObjectType
 
 BASIC = ["configuration"]

@@ -12,9 +12,9 @@ from console.kit.files.table import BadRow
 from console.kit.refusal import Refusal
 from splitter.engine.request import MAX_NAME
 from splitter.imports.exporting import FETCHED, columns_of
-from splitter.imports.kind import Field, Kind, Only, register
+from splitter.imports.kind_registry import Field, Kind, Only, register
 from splitter.imports.options import Options
-from splitter.imports.rows import Rows, analyze, upsert
+from splitter.imports.reading.file_rows import Rows, analyze, upsert
 from splitter.records.attribute_types import AttributeTypes
 from splitter.records.models import Attribute, ObjectType, Record, StagedRow
 

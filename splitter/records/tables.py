@@ -3,7 +3,7 @@ from collections.abc import Iterable
 import django_tables2 as tables
 
 from console.kit.files.export import plain
-from console.kit.tables import Table
+from console.kit.ui.tables import Table
 from splitter.records.models import ObjectType, Record
 
 MOST_ATTRIBUTES = 6

@@ -6,13 +6,13 @@ from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 
 from console.kit.forms import style
-from console.kit.pages import page, render, user_of
 from console.kit.refusal import Refusal, Unconfirmed
+from console.kit.ui.pages import page, render, user_of
 from splitter.engine import component
-from splitter.engine.forms import JobForm
 from splitter.engine.models import Job, Run
 from splitter.engine.request import Request
-from splitter.engine.views import start_from_page
+from splitter.engine.views.forms import JobForm
+from splitter.engine.views.runs import start_from_page
 from splitter.records import where
 from splitter.records.forms import RequestEditor
 from splitter.records.models import ObjectType

@@ -1,8 +1,8 @@
 from django.contrib import admin
 from django.urls import reverse
 
-from console.kit.columns import row_button, status
-from console.kit.screens import ReadOnlyScreen
+from console.kit.ui.columns import row_button, status
+from console.kit.ui.screens import ReadOnlyScreen
 from splitter.statement.models import Contact
 
 COLUMNS = ["source", "server", "status", "finding", "tested_at"]

@@ -1,4 +1,4 @@
-from splitter.engine.agent import agent, any_of
+from splitter.engine.agent_registry import agent, any_of
 from splitter.engine.models import Server
 from splitter.engine.timing import HEARTBEAT
 from splitter.statement import contacts

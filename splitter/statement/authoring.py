@@ -11,13 +11,13 @@ from splitter.engine.component import Result
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
-from splitter.statement import trial
-from splitter.statement.changes import changes_of
-from splitter.statement.component import SourceComponent, bound, guard
-from splitter.statement.forms import Limits
-from splitter.statement.session import Session
-from splitter.statement.sources import Connection
-from splitter.statement.text import Sql
+from splitter.sources.component import SourceComponent, bound, guard
+from splitter.sources.connections import Connection
+from splitter.sources.forms import Limits
+from splitter.sources.session import Session
+from splitter.sources.sql.changes import changes_of
+from splitter.sources.sql.text import Sql
+from splitter.sources.statements import trial
 
 
 @dataclass

@@ -5,18 +5,21 @@ from typing import Any
 import psycopg
 
 from console.kit.refusal import some
-from splitter.engine import takeover
+from splitter.engine.chunks import takeover
 from splitter.engine.component import Result, Selection, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
-from splitter.statement import outline, rehearsal, sources, text, trial
-from splitter.statement.changes import Change, changes_of
-from splitter.statement.component import SourceComponent, bound, guard
+from splitter.sources import connections
+from splitter.sources.component import SourceComponent, bound, guard
+from splitter.sources.session import Session
+from splitter.sources.sql import outline, text
+from splitter.sources.sql.changes import Change, changes_of
+from splitter.sources.sql.question import Question
+from splitter.sources.sql.text import Sql
+from splitter.sources.statements import trial
+from splitter.statement import rehearsal
 from splitter.statement.forms import RehearsalParameters, StatementParameters
-from splitter.statement.question import Question
-from splitter.statement.session import Session
-from splitter.statement.text import Sql
 
 
 @lru_cache(maxsize=8)
@@ -53,7 +56,7 @@ class Statement(SourceComponent):
         return f"SQL on {frozen['source']}: {words[:60]}{'…' * (len(words) > 60)}"
 
     def known_sources(self) -> list[str]:
-        return sources.known()
+        return connections.known()
 
     def begin(self, run: Run) -> None:
         """Keys that were done in one table, or by other work, must not be left out of this."""

@@ -5,12 +5,12 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from console.kit.refusal import Refusal
-from splitter.engine.errors import explain
+from splitter.engine.db.errors import explain
 from splitter.engine.models import Server
 from splitter.engine.models.log import storable
 from splitter.engine.models.server import LIVE
 from splitter.engine.timing import DEAD_AFTER
-from splitter.statement import sources
+from splitter.sources import connections
 from splitter.statement.models import Contact
 
 State = Contact.State
@@ -32,7 +32,7 @@ def news(server: str) -> tuple[QuerySet[Contact], QuerySet[Contact], QuerySet[Se
 
 
 def answer(server: Server) -> None:
-    known = sources.known()
+    known = connections.known()
     Contact.objects.exclude(source__in=known, server__in=Server.objects.values("name")).delete()
     found = {each.source: each for each in Contact.objects.filter(server=server.name)}
     for name in known:
@@ -46,15 +46,15 @@ def answer(server: Server) -> None:
 
 
 def _test(name: str) -> tuple[State, str]:
-    if name not in sources.here():
-        return State.NOT_SET, f"It lacks {sources.variable(name)}, and gets none of its tasks."
+    if name not in connections.here():
+        return State.NOT_SET, f"It lacks {connections.variable(name)}, and gets none of its tasks."
     try:
-        with sources.connect(name) as connection:
+        with connections.connect(name) as connection:
             ((read_only,),) = connection.execute("SHOW transaction_read_only")
             info = connection.info
             return State.REACHED, (
                 f"Database {info.dbname} on {info.host}:{info.port}, as {info.user}. "
                 f"PostgreSQL {info.server_version // 10000}{', read-only' * (read_only == 'on')}."
             )
-    except (Refusal, sources.Unreachable, psycopg.Error) as error:
+    except (Refusal, connections.Unreachable, psycopg.Error) as error:
         return State.FAILED, explain(error)

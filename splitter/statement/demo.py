@@ -1,9 +1,9 @@
 """A shop's table in the source `sample`, and two jobs to rehearse and run on it."""
 
-from console.kit import config_file
-from console.kit.card import Story
+from console.kit.config import config_file
 from console.kit.refusal import Refusal
-from splitter.statement import sources
+from console.kit.ui.dashboard_card import Story
+from splitter.sources import connections
 
 STORY = Story(
     "Two jobs update 100,000 shop items. In one, five items break a constraint.",
@@ -29,9 +29,9 @@ CHANGES = {
 
 
 def load(servers: list[str]) -> None:
-    if SOURCE not in sources.here():
+    if SOURCE not in connections.here():
         raise Refusal("The sample data source needs the embedded PostgreSQL.")
-    with sources.connect(SOURCE) as connection:
+    with connections.connect(SOURCE) as connection:
         connection.execute(ITEMS)
     jobs = [
         {

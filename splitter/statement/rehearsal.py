@@ -10,16 +10,19 @@ from typing import Any
 import psycopg
 
 from console.kit.refusal import Refusal, some
-from splitter.engine import progress, takeover
+from splitter.engine import context
+from splitter.engine.chunks import takeover
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Server, Step
 from splitter.engine.request import RANGES, Request
-from splitter.engine.split import place, split
-from splitter.statement import comparison, own_tables, text
-from splitter.statement.component import LABEL, SourceComponent, bound, first_contact
-from splitter.statement.selection import Selected
-from splitter.statement.session import Session
-from splitter.statement.sources import Connection
+from splitter.engine.rules.split import place, split
+from splitter.sources.component import LABEL, SourceComponent, bound, first_contact
+from splitter.sources.connections import Connection
+from splitter.sources.receipts import own_tables
+from splitter.sources.selections import comparison
+from splitter.sources.selections.selected import Selected
+from splitter.sources.session import Session
+from splitter.sources.sql import text
 
 GOOD_CHUNK_SECONDS = 0.5
 # Roughly what a chunk's receipt, mark and commits cost. It matters where chunks are small.
@@ -39,9 +42,9 @@ def request_for(request: Request) -> Request:
 
 def rehearse(component: SourceComponent, run: Run) -> dict[str, Any]:
     with first_contact(run) as session:
-        selected, context = component.examine(session)
+        selected, details = component.examine(session)
         warnings = _check_receipts(session)
-    progress.report("Counting the keys")
+    context.report("Counting the keys")
     began = time.monotonic()
     count, first = _count(run, selected)
     report: dict[str, Any] = {
@@ -52,8 +55,8 @@ def rehearse(component: SourceComponent, run: Run) -> dict[str, Any]:
         "warnings": [*selected.notes(), *warnings],
     }
     if first:
-        progress.report("Trying a chunk")
-        _try_chunk(component, session, Step(run=run, context=context), first, report)
+        context.report("Trying a chunk")
+        _try_chunk(component, session, Step(run=run, context=details), first, report)
         _forecast(run, report)
     return report
 

@@ -6,13 +6,13 @@ from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.views.decorators.http import require_POST
 
-from console.kit.pages import page, user_of
 from console.kit.refusal import Refusal
+from console.kit.ui.pages import page, user_of
 from splitter.engine import component
 from splitter.engine.models import Run
 from splitter.engine.request import Request
+from splitter.engine.runs.summary import why_waiting
 from splitter.engine.start import distribute_data
-from splitter.engine.summary import why_waiting
 from splitter.records.forms import RequestEditor
 from splitter.statement import contacts, rehearsal
 from splitter.statement.models import Contact

@@ -9,7 +9,8 @@ import psutil
 from django.conf import settings
 from django.db import connection, transaction
 
-from console.kit import config_file, sql
+from console.kit import sql
+from console.kit.config import config_file
 from splitter.assignment.models import Assignment, Rule
 from splitter.engine.request import Request, Target
 from splitter.engine.start import distribute_data

@@ -17,12 +17,12 @@ from django.db import connection
 
 from console.kit import sql
 from console.kit.refusal import Refusal
-from splitter.engine import control, queues
 from splitter.engine.models import Attempt, Server, Task
-from splitter.engine.summary import find_run
+from splitter.engine.runs import control, wakeups
+from splitter.engine.runs.summary import find_run
 from tests.benchmarks.measure import report
 from tests.servers.pgbouncer import pgbouncer
-from tests.splitter.statement import support
+from tests.splitter.sources import support
 from tests.support.cluster import eventually, send
 from tests.support.work import add_items, add_one, assert_invariants, configure, values
 
@@ -122,8 +122,8 @@ class Faults:
         self.recover(replaced=False)
 
     def flush_redis(self):
-        eventually(queues.is_up)
-        queues.redis().flushall()
+        eventually(wakeups.is_up)
+        wakeups.redis().flushall()
         self.recover(replaced=False)
 
     def restart_redis(self):

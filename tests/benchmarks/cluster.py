@@ -14,7 +14,7 @@ from django.db import connection
 
 from console.site.stack import postgres, redis
 from splitter.engine.models import Attempt, Task
-from splitter.engine.summary import find_run
+from splitter.engine.runs.summary import find_run
 from tests.benchmarks.measure import report, timed
 from tests.support.cluster import caught_in, eventually, wait_for
 from tests.support.counting.models import Item

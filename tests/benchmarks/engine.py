@@ -9,7 +9,7 @@ import psutil
 
 from console.kit import sql
 from tests.benchmarks.measure import report, settle, timed
-from tests.splitter.statement import support as statement
+from tests.splitter.sources import support as statement
 from tests.support.cluster import wait_for
 from tests.support.installation import installation
 from tests.support.work import add_items, add_one, values

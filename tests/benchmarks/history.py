@@ -9,12 +9,13 @@ from itertools import pairwise
 
 from django.db import connection
 
-from console.kit import config_file, sql
+from console.kit import sql
+from console.kit.config import config_file
+from splitter.engine.runs.summary import find_run
 from splitter.engine.start import distribute_data
-from splitter.engine.summary import find_run
-from splitter.history import sync
 from splitter.history.index.builtin import WORDS
 from splitter.history.models import Entry, Staged
+from splitter.history.runs import sync
 from tests.benchmarks.measure import peak_memory, report, settle, timed
 
 SLOTS = 2

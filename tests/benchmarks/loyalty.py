@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection, transaction
 
-from console.kit import config_file, sql
+from console.kit import sql
+from console.kit.config import config_file
 from loyalty.models import Entry, Member, PointBlock
 from loyalty.preferences import BATCH_PERCENT, BATCH_SIZE
 from loyalty.rules.batching import Batching, Workload

@@ -17,9 +17,9 @@ from django.urls import reverse
 from console.kit import sql
 from console.site import demo
 from splitter.assignment import demo as sales
-from splitter.engine import control
 from splitter.engine.models import Run
 from splitter.engine.request import Request, Target
+from splitter.engine.runs import control
 from splitter.engine.start import distribute_data
 from splitter.records.models import ObjectType
 from tests.benchmarks.measure import report, settle, timed

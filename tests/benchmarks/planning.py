@@ -4,7 +4,8 @@ from statistics import median
 
 from django.db import transaction
 
-from console.kit import config_file, sql
+from console.kit import sql
+from console.kit.config import config_file
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 from splitter.planning.models import Characteristic, Cube

@@ -11,12 +11,14 @@ from statistics import median
 from django.db import connection, transaction
 from django.urls import reverse
 
-from console.kit import config_file, sql
+from console.kit import sql
+from console.kit.config import config_file
 from console.kit.models import Notification
-from sla import firing, store
-from sla.case import TYPES
-from sla.interval import Settings, run_interval
+from sla import store
+from sla.escalation import firing
+from sla.escalation.interval import Settings, run_interval
 from sla.models import Event, ServiceLevel
+from sla.rules.case import TYPES
 from tests.benchmarks.measure import report, settle, timed
 
 RULE = {

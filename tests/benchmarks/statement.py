@@ -20,7 +20,7 @@ from console.site.stack import redis
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 from tests.benchmarks.measure import peak_memory, report, timed
-from tests.splitter.statement.support import parameters, second_cluster
+from tests.splitter.sources.support import parameters, second_cluster
 from tests.support.cluster import eventually, wait_for
 
 JOBS = "tests.splitter.statement.by_hand"

@@ -1,5 +1,5 @@
-from console.kit import config_file
-from loyalty import realtime
+from console.kit.config import config_file
+from loyalty.ledger import realtime
 from loyalty.models import Member, PointBlock, Transaction
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data

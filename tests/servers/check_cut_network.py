@@ -31,8 +31,8 @@ def send_into_a_cut_network():
     django.setup()
     from django.db import connection
 
-    from splitter.statement import sources
-    from tests.splitter.statement.support import second_cluster
+    from splitter.sources import connections
+    from tests.splitter.sources.support import second_cluster
 
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     postgres.SETTINGS["listen_addresses"] = "127.0.0.1"
@@ -40,7 +40,7 @@ def send_into_a_cut_network():
         os.environ["LOADSPLITTER_SOURCE_SHOP"] = "postgresql://shop@127.0.0.1/shop"
         connection.settings_dict |= {"HOST": "127.0.0.1", "NAME": "shop", "USER": "shop"}
         connection.ensure_connection()
-        clients = [sources.connect("shop"), connection.connection]
+        clients = [connections.connect("shop"), connection.connection]
         subprocess.run(["ip", "link", "set", "lo", "down"], check=True)
         pool = ThreadPoolExecutor()
         for sent in [pool.submit(client.execute, "SELECT 1") for client in clients]:

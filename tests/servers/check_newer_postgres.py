@@ -5,8 +5,9 @@ import pytest
 from console.site.stack import programs
 from splitter.engine.testing import run_component
 from tests.servers.newer_postgres import postgres_17
-from tests.splitter.statement import test_recheck, test_row_errors, test_trial
-from tests.splitter.statement.support import add_one, parameters, second_cluster
+from tests.splitter.sources.selections import test_recheck
+from tests.splitter.sources.statements import test_row_errors, test_trial
+from tests.splitter.sources.support import add_one, parameters, second_cluster
 from tests.support.work import work
 
 # What reads PostgreSQL's plans, catalogues or errors, which differ from version to version.

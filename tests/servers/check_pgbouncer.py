@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from splitter.engine import control
 from splitter.engine.models import Attempt
-from splitter.engine.summary import find_run
+from splitter.engine.runs import control
+from splitter.engine.runs.summary import find_run
 from splitter.engine.testing import run_component
 from tests.servers.pgbouncer import pgbouncer
-from tests.splitter.statement.support import add_one, parameters
+from tests.splitter.sources.support import add_one, parameters
 from tests.support.cluster import eventually, wait_for
 from tests.support.work import assert_invariants, configure
 

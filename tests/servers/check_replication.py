@@ -1,10 +1,10 @@
 """A real subscriber, and a real failover. Part of `./run check-servers`."""
 
 from console.site.stack import postgres
-from splitter.engine import control
 from splitter.engine.models import Event
-from splitter.engine.summary import find_run, notes
-from tests.splitter.statement.support import add_one, second_cluster, start
+from splitter.engine.runs import control
+from splitter.engine.runs.summary import find_run, notes
+from tests.splitter.sources.support import add_one, second_cluster, start
 from tests.support.cluster import eventually, wait_for
 from tests.support.work import assert_invariants, configure, work
 

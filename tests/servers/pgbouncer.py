@@ -6,7 +6,7 @@ import psycopg
 
 from console.site.stack import programs
 from console.site.stack.services import Service, Services
-from tests.splitter.statement.support import scratch_home
+from tests.splitter.sources.support import scratch_home
 
 SETTINGS = """
 [databases]

@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
-from console.kit import config_file, preference
-from sla.interval import Settings, run_interval
+from console.kit.config import config_file, system_preference
+from sla.escalation.interval import Settings, run_interval
 from sla.models import Assignment
 from tests.support.work import exported, load
 
@@ -35,7 +35,7 @@ def calendar(hours=WEEKDAYS, **more):
 
 def prefer(**values):
     for name, value in values.items():
-        preference.find(name).set(value)
+        system_preference.find(name).set(value)
 
 
 def add(count=1, hours=3, level="Support", prefix="T", **options):

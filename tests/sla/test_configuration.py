@@ -1,13 +1,13 @@
 import pytest
 import tomli_w
 
-from console.kit import config_file
+from console.kit.config import config_file
 from console.kit.refusal import Refusal
 from sla import changes
 from sla.models import Calendar, ServiceLevel
 from splitter.engine.models import Run
+from tests.sla.rules.test_working_time import HOUR
 from tests.sla.support import add, calendar, drain, fired, get, level
-from tests.sla.test_working_time import HOUR
 from tests.support.work import SHARED, apply, assert_invariants, load, needs_shared, work
 
 pytestmark = pytest.mark.django_db

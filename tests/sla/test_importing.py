@@ -12,7 +12,8 @@ from sla.models import Assignment
 from splitter.engine.models import Run
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
-from splitter.imports import kind, preview
+from splitter.imports import kind_registry
+from splitter.imports.reading import preview
 from tests.sla.support import add, ago, calendar, drain, fired, get, level, utc
 from tests.support.work import (
     SHARED,
@@ -96,7 +97,7 @@ def test_an_export_imports_as_unchanged():
     add(3, hours=9)
     drain()
     changes.resolve(get().pk, "test")
-    assert load(KIND, b"".join(write_csv(kind.find(KIND).export(None, {})))).unchanged == 3
+    assert load(KIND, b"".join(write_csv(kind_registry.find(KIND).export(None, {})))).unchanged == 3
     assert get("T2").own_deadline is None
 
 
@@ -152,7 +153,7 @@ def test_the_preview_of_a_long_file_says_where_it_stops(monkeypatch):
     monkeypatch.setattr("console.kit.files.table.BATCH_CELLS", 4)
     monkeypatch.setattr(preview, "FORESEEN", 3)
     text = OLD + "".join(f"U{n},Support,2020-01-01 09:00,desk\n" for n in range(5))
-    counted, remark = preview.preview(kind.find(KIND), text.encode(), {}).notes
+    counted, remark = preview.preview(kind_registry.find(KIND), text.encode(), {}).notes
     assert counted.startswith("10 events") and "before line 4" in remark
 
 

@@ -13,7 +13,7 @@ from django.db import Error, connection
 
 from console.kit import sql
 from splitter.engine.models import Attempt, Server
-from splitter.engine.summary import find_run
+from splitter.engine.runs.summary import find_run
 from tests.support.forking import Forked
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -11,18 +11,19 @@ from django.core.management import call_command
 from django.db.models import Count
 from django.utils import timezone
 
-from console.kit import config_file, sql
+from console.kit import sql
+from console.kit.config import config_file
 from console.kit.files.export import write_json
-from splitter.engine import claims
+from splitter.engine.chunks import claims
 from splitter.engine.component import offered_here
 from splitter.engine.models import Configuration, Server, Task
 from splitter.engine.request import Request
+from splitter.engine.runs.summary import find_run
 from splitter.engine.start import distribute_data
-from splitter.engine.summary import find_run
 from splitter.engine.worker.shift import Shift, perform
-from splitter.imports import kind
-from splitter.imports.importing import import_file
+from splitter.imports import kind_registry
 from splitter.imports.options import Options
+from splitter.imports.reading.pipeline import import_file
 from tests.support.counting.models import Item
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
@@ -78,11 +79,11 @@ def apply(toml):
 
 def load(name, text, **options):
     data = text.encode() if isinstance(text, str) else text
-    return import_file(kind.find(name), data, Options(**options))
+    return import_file(kind_registry.find(name), data, Options(**options))
 
 
 def exported(name, run=None, **only):
-    return json.loads(b"".join(write_json(kind.find(name).export(run, only))))
+    return json.loads(b"".join(write_json(kind_registry.find(name).export(run, only))))
 
 
 def command(*arguments):

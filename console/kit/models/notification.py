@@ -3,7 +3,7 @@ import uuid
 from django.db import models
 from django.db.models.functions import Now
 
-from console.kit.status import Status, badge
+from console.kit.ui.status import Status, badge
 
 
 class Notification(models.Model):

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from loyalty.components import Engine
-from splitter.engine.following import RunCommand
+from splitter.engine.management.base import RunCommand
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 

@@ -10,12 +10,12 @@ from django.urls import reverse
 
 from console.kit import commands
 from console.kit.refusal import Refusal
-from sla.interval import Settings, run_interval
+from sla.escalation.interval import Settings, run_interval
 from sla.preferences import INTERVAL
-from splitter.engine.errors import explain
+from splitter.engine.db.errors import explain
 from splitter.engine.request import MAX_NAME
 from splitter.engine.timing import HEARTBEAT
-from splitter.engine.worker.keeper import rest
+from splitter.engine.worker.agent_runner import rest
 
 logger = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from django.utils.safestring import SafeString
 
 from console.kit.files.export import Export
 from console.kit.forms import style
-from console.kit.screens import ReadOnlyScreen
+from console.kit.ui.screens import ReadOnlyScreen
 from splitter.assignment import store
-from splitter.assignment.decision import Seat
 from splitter.assignment.explanation import explain
 from splitter.assignment.forms import ManualForm
 from splitter.assignment.kinds import export_assignments, export_changes
 from splitter.assignment.models import Assignment, Change, Person
+from splitter.assignment.rules.decision import Seat
 from splitter.records.admin import panels
 from splitter.records.models import ObjectType, Record
 

@@ -5,9 +5,9 @@ from django.db import transaction
 from django.db.models import Func, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 
-from console.kit.columns import number
 from console.kit.refusal import some
-from console.kit.screens import Screen, delete_in_batches
+from console.kit.ui.columns import number
+from console.kit.ui.screens import Screen, delete_in_batches
 from splitter.assignment.forms import ObjectTypeForm
 from splitter.records.admin import AttributeInline
 from splitter.records.models import ObjectType, Record

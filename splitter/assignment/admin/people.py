@@ -5,9 +5,9 @@ from django.db.models import OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest
 
-from console.kit.columns import number
 from console.kit.files.export import Export
-from console.kit.screens import Screen
+from console.kit.ui.columns import number
+from console.kit.ui.screens import Screen
 from splitter.assignment.forms import PersonForm
 from splitter.assignment.kinds import export_people
 from splitter.assignment.models import Load, Person

@@ -5,7 +5,7 @@ from django.utils.text import Truncator
 from unfold.admin import StackedInline, TabularInline
 
 from console.kit.refusal import some
-from console.kit.screens import Inline, Screen
+from console.kit.ui.screens import Inline, Screen
 from splitter.assignment.forms import CriterionForm
 from splitter.assignment.models import Candidate, Criterion, Rule
 from splitter.records.models import BUILT_IN, Attribute

@@ -10,9 +10,9 @@ from django.utils import timezone
 
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal
-from splitter.assignment.criteria import Comparison
-from splitter.assignment.decision import Filter
 from splitter.assignment.models.people import Person
+from splitter.assignment.rules.criteria import Comparison
+from splitter.assignment.rules.decision import Filter
 from splitter.records.models import Attribute, ObjectType
 
 

@@ -8,10 +8,10 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from unfold.admin import TabularInline
 
-from console.kit.pages import page
-from console.kit.screens import Inline, Screen
+from console.kit.ui.pages import page
+from console.kit.ui.screens import Inline, Screen
 from splitter.engine.models import Configuration, Server, ServerConfiguration
-from splitter.engine.split import Layout, Place, preview
+from splitter.engine.rules.split import Layout, Place, preview
 
 PreviewForm = forms.modelform_factory(
     Configuration, fields=["threshold", "minimum_batch_size", "every_server"]

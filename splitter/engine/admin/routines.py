@@ -8,16 +8,16 @@ from django.template.loader import render_to_string
 from unfold.admin import StackedInline
 from unfold.forms import PaginationInlineFormSet
 
-from console.kit.columns import status
-from console.kit.pages import user_of
-from console.kit.screens import Inline, ReadOnlyScreen, RunnableScreen
-from console.kit.status import badge
 from console.kit.templatetags.kit import duration
-from splitter.engine import graph
-from splitter.engine.forms import ChainForm, ProcessForm
+from console.kit.ui.columns import status
+from console.kit.ui.pages import user_of
+from console.kit.ui.screens import Inline, ReadOnlyScreen, RunnableScreen
+from console.kit.ui.status import badge
 from splitter.engine.models import Chain, ChainRun, Job, Process, Run
 from splitter.engine.models.routine import as_validation_error
+from splitter.engine.rules import chain_graph
 from splitter.engine.states import RunState
+from splitter.engine.views.forms import ChainForm, ProcessForm
 
 
 class RoutineScreen(RunnableScreen):
@@ -63,7 +63,7 @@ class ProcessFormSet(PaginationInlineFormSet):
                 each for each in self.forms if each.cleaned_data and each not in self.deleted_forms
             ]
             with as_validation_error():
-                graph.ordered([each.instance.node for each in kept])
+                chain_graph.ordered([each.instance.node for each in kept])
 
 
 class ProcessInline(Inline, StackedInline):

@@ -3,11 +3,11 @@ from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce, Now
 from django.http import HttpRequest
 
-from console.kit.columns import number, status
-from console.kit.screens import ReadOnlyScreen
 from console.kit.templatetags.kit import duration
+from console.kit.ui.columns import number, status
+from console.kit.ui.screens import ReadOnlyScreen
 from splitter.engine.models import Event, Failure, Run
-from splitter.engine.tables import progress_bar, size_of
+from splitter.engine.views.tables import progress_bar, size_of
 
 
 @admin.register(Run)

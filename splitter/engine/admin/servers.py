@@ -5,8 +5,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 
-from console.kit.columns import row_button
-from console.kit.screens import Screen
+from console.kit.ui.columns import row_button
+from console.kit.ui.screens import Screen
 from splitter.engine.models import Server
 
 COLUMNS = ["name", "status", "busy", "slots", "host", "heartbeat_at"]

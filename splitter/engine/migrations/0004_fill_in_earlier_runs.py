@@ -14,8 +14,9 @@ FILL_IN = """
 
 def fill_in_subjects(apps: Any, _: Any) -> None:
     # Today's code on purpose: a stored run must get the subjects that a new run of it would.
-    from splitter.engine import component, overlap
+    from splitter.engine import component
     from splitter.engine.request import Request
+    from splitter.engine.runs import overlap
 
     runs = apps.get_model("engine", "Run").objects
     for run in runs.order_by("pk").iterator(100):

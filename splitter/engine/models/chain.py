@@ -7,9 +7,9 @@ from django.db.models.functions import Now
 from django.urls import reverse
 from django.utils import timezone
 
-from splitter.engine.graph import Node
 from splitter.engine.models.job import Job
 from splitter.engine.models.routine import NOT_CONFIGURATION, Routine
+from splitter.engine.rules.chain_graph import Node
 from splitter.engine.states import ProcessState
 
 

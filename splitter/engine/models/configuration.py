@@ -7,7 +7,7 @@ from django.db import models, transaction
 from django.db.models import Q
 
 from console.kit.refusal import quote, suggest
-from splitter.engine.split import Layout, Place
+from splitter.engine.rules.split import Layout, Place
 
 
 class ConfigurationManager(models.Manager["Configuration"]):

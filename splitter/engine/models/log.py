@@ -1,7 +1,7 @@
 from django.db import models
 from django.db.models.functions import Now
 
-from console.kit.status import Status
+from console.kit.ui.status import Status
 
 MAX_MESSAGE = 4000
 

@@ -12,7 +12,7 @@ from django.db import models
 
 from console.kit import sql
 from console.kit.refusal import Refusal, unknown
-from splitter.engine import cron
+from splitter.engine.rules import cron
 
 NOT_CONFIGURATION = ["next_at", "schedule_error"]
 

@@ -17,7 +17,7 @@ from splitter.engine import component
 from splitter.engine.models.log import Event, storable
 from splitter.engine.models.work import Step, Task
 from splitter.engine.request import Request
-from splitter.engine.split import Layout
+from splitter.engine.rules.split import Layout
 from splitter.engine.states import (
     ENDED,
     HALTING,

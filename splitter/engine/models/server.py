@@ -6,7 +6,7 @@ from django.db.models import Func, OuterRef, Q, Subquery
 from django.db.models.functions import Now
 
 from splitter.engine.models.work import Attempt
-from splitter.engine.split import Candidate
+from splitter.engine.rules.split import Candidate
 from splitter.engine.states import ServerState
 from splitter.engine.timing import DEAD_AFTER
 

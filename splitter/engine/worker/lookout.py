@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.models import BooleanField, ExpressionWrapper
 
 from console.kit import sql
-from splitter.engine.agent import Agent
+from splitter.engine.agent_registry import Agent
 from splitter.engine.models import Server
 from splitter.engine.timing import HEARTBEAT, LONGEST_SLEEP
 

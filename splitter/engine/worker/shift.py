@@ -11,14 +11,18 @@ from uuid import UUID
 from django.db import connection
 
 from console.kit.refusal import Refusal, Unconfirmed
-from splitter.engine import claims, draining, halting, planning, prepared, progress, sharing
+from splitter.engine import context
+from splitter.engine.chunks import claims
 from splitter.engine.component import Hold, Retry
-from splitter.engine.database import brief_transaction, tagged
-from splitter.engine.errors import explain, is_transient
+from splitter.engine.db import prepared
+from splitter.engine.db.errors import explain, is_transient
+from splitter.engine.db.sessions import brief_transaction, tagged
 from splitter.engine.models import Attempt, Event, Run, Step
 from splitter.engine.models.log import storable
+from splitter.engine.runs import halting, lifecycle
 from splitter.engine.states import RunState
 from splitter.engine.timing import HEARTBEAT, TICK, back_off
+from splitter.engine.worker import fairness, task_loop
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +59,7 @@ def work(server: str) -> None:
 
 
 def perform(attempt: Attempt, shift: Shift) -> None:
-    with tagged(attempt.tag), progress.reporting(attempt):
+    with tagged(attempt.tag), context.reporting(attempt):
         Performance(attempt, shift).run()
 
 
@@ -112,13 +116,13 @@ class Performance:
 
     def _advance(self) -> bool:
         if self.attempt.task.step_id is None:
-            planning.plan(self.attempt)
+            lifecycle.plan(self.attempt)
             return True
         step, throttled = self.step, self._is_throttled()
         if throttled:
             time.sleep(TICK / 10)
-        elif not draining.process_chunk(self.attempt, step):
-            return draining.finish(self.attempt)
+        elif not task_loop.process_chunk(self.attempt, step):
+            return task_loop.finish(self.attempt)
         if self.shift.is_over or self._should_give_way(throttled):
             claims.hand_back(self.attempt, seconds=TICK if throttled else 0)
             return True
@@ -134,15 +138,15 @@ class Performance:
             return False
         with brief_transaction():
             claims.prove(self.attempt)
-            rows = sharing.next_portion(task, self.step, limit)
-        return bool(rows) and not sharing.book_rate(task.run_id, limit, rows)
+            rows = fairness.next_portion(task, self.step, limit)
+        return bool(rows) and not fairness.book_rate(task.run_id, limit, rows)
 
     def _should_give_way(self, idle: bool) -> bool:
         now = time.monotonic()
         if now - self.looked_around < TICK / 4:
             return False
         self.looked_around = now
-        return sharing.should_give_way(self.attempt, now - self.began, idle)
+        return fairness.should_give_way(self.attempt, now - self.began, idle)
 
     def _postpone(self, error: Exception) -> bool:
         holding = isinstance(error, Hold)

@@ -12,7 +12,7 @@ from redis import RedisError
 from rq import Worker
 from rq.serializers import JSONSerializer
 
-from splitter.engine import queues
+from splitter.engine.runs import wakeups
 from splitter.engine.timing import HEARTBEAT, TICK
 from splitter.engine.worker import shift
 
@@ -25,7 +25,7 @@ class Slot(Worker):
     def __init__(self, server: str, instance: UUID, supervisor: int) -> None:
         client = django_rq.get_connection()
         super().__init__(
-            [queues.queue(server, client)],
+            [wakeups.queue(server, client)],
             connection=client,
             serializer=JSONSerializer,
             worker_ttl=15 + round(max(HEARTBEAT, 1)),  # RQ listens for this less 15 seconds.

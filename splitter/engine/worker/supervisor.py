@@ -27,11 +27,11 @@ from django.utils.module_loading import autodiscover_modules
 from console.kit import sql
 from console.kit.refusal import Refusal
 from splitter.engine.component import offered_here
-from splitter.engine.errors import explain
+from splitter.engine.db.errors import explain
 from splitter.engine.models import Attempt, Server
 from splitter.engine.states import Outcome
 from splitter.engine.timing import HEARTBEAT, MISSED_BEATS, TICK
-from splitter.engine.worker import keeper, schema, slot
+from splitter.engine.worker import agent_runner, migration_check, slot
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Supervisor:
     def __init__(self, name: str, slots: int) -> None:
         self.name, self.slots, self.instance = name, slots, uuid4()
         self.roles: list[Callable[[], None]] = [
-            partial(keeper.keep, name, os.getpid()),
+            partial(agent_runner.keep, name, os.getpid()),
             *[partial(slot.serve, name, self.instance, os.getpid())] * slots,
         ]
         self.children: dict[int, BaseProcess] = {}
@@ -59,7 +59,7 @@ class Supervisor:
         self.problem = ""
 
     def run(self) -> None:
-        if problem := schema.mismatch():
+        if problem := migration_check.mismatch():
             raise Refusal(problem)
         autodiscover_modules("agents")
         reverse("admin:index")  # Loads the URLs once, and not again in each task that links to one.
@@ -110,7 +110,7 @@ class Supervisor:
 
     def _beat(self) -> None:
         try:
-            if not self.stopping and (problem := schema.mismatch()):
+            if not self.stopping and (problem := migration_check.mismatch()):
                 self.problem, self.stopping = problem, True
             own = Server.objects.filter(instance=self.instance)
             if not own.update(heartbeat_at=Now(), stopped=self.stopping):

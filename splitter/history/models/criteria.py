@@ -9,9 +9,9 @@ from django.urls import reverse
 from console.kit import sql
 from console.kit.refusal import Refusal, quote, unknown
 from splitter.engine.models import Configuration
-from splitter.history import batching, months
 from splitter.history.models.orders import MAX_CODE
-from splitter.history.scope import Scope
+from splitter.history.rules import batching, months
+from splitter.history.rules.scope import Scope
 
 
 def validate_month(text: str) -> None:

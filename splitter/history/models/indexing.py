@@ -3,7 +3,7 @@ from django.contrib.postgres.search import SearchVectorField
 from django.db import models
 from django.db.models.functions import Now
 
-from console.kit.status import badge
+from console.kit.ui.status import badge
 from splitter.engine.models import Run
 from splitter.history.models.orders import LiveOrder
 

@@ -3,7 +3,7 @@ from django.db.models import Q
 from django.urls import reverse
 
 from console.kit.refusal import unknown
-from console.kit.status import Status
+from console.kit.ui.status import Status
 
 MAX_CODE = 100
 

@@ -6,8 +6,8 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from console.kit.columns import link, number
-from console.kit.screens import Screen
+from console.kit.ui.columns import link, number
+from console.kit.ui.screens import Screen
 from splitter.planning import forms, storage
 from splitter.planning.models import AggregationLevel, Characteristic, Cube, Lock, Multiprovider
 

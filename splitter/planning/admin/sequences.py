@@ -8,12 +8,13 @@ from django.urls import reverse
 from django.utils.html import format_html_join
 from unfold.admin import StackedInline
 
-from console.kit.columns import link, row_button
 from console.kit.refusal import some
-from console.kit.screens import Inline, ReadOnlyScreen, RunnableScreen, Screen
-from splitter.planning import forms, notation
-from splitter.planning.definition import PARAMETERS
+from console.kit.ui.columns import link, row_button
+from console.kit.ui.screens import Inline, ReadOnlyScreen, RunnableScreen, Screen
+from splitter.planning import forms
 from splitter.planning.models import Function, Lock, Sequence, SequenceStep, Variant
+from splitter.planning.rules import notation
+from splitter.planning.rules.definition import PARAMETERS
 
 
 @admin.register(Function)

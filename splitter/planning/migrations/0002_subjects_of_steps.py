@@ -5,7 +5,7 @@ from django.db import migrations
 
 def fill_in_subjects(apps: Any, _: Any) -> None:
     # Today's code on purpose: a stored step must get the subject that its successor would.
-    from splitter.planning.succession import subject
+    from splitter.planning.runs.succession import subject
 
     steps = apps.get_model("engine", "Step").objects
     for step in steps.filter(run__component_name="planning", run__purged=False).iterator(100):

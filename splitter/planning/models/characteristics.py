@@ -8,9 +8,9 @@ from console.kit import sql
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal, quote
 from splitter.planning.models.named import Named
-from splitter.planning.notation import MAX_VALUE, in_order
-from splitter.planning.packaging import MAX_VALUES
-from splitter.planning.shapes import CUBE
+from splitter.planning.rules.notation import MAX_VALUE, in_order
+from splitter.planning.rules.packaging import MAX_VALUES
+from splitter.planning.rules.shapes import CUBE
 
 # An import keeps a file's line numbers and other columns under the last two.
 RESERVED = re.compile(rf"{CUBE}|line|other[0-9]+")

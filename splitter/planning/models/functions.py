@@ -5,9 +5,9 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from splitter.engine.models.routine import as_validation_error
-from splitter.planning.definition import PARAMETERS, Definition
 from splitter.planning.models.named import Named
 from splitter.planning.models.providers import AggregationLevel
+from splitter.planning.rules.definition import PARAMETERS, Definition
 
 
 def table(help_text: str) -> models.JSONField:

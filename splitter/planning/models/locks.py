@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models.functions import Now
 
 from splitter.engine.models import Run
-from splitter.planning.operation import Claim, Operation
+from splitter.planning.rules.operation import Claim, Operation
 
 
 def operations(frozen: dict[str, Any]) -> list[Operation]:

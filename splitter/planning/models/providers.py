@@ -14,8 +14,8 @@ from splitter.planning import storage
 from splitter.planning.models.characteristics import Characteristic, require_name
 from splitter.planning.models.locks import Lock
 from splitter.planning.models.named import Named
-from splitter.planning.notation import UNASSIGNED
-from splitter.planning.shapes import CUBE, Level, Shape
+from splitter.planning.rules.notation import UNASSIGNED
+from splitter.planning.rules.shapes import CUBE, Level, Shape
 
 MAX_CHARACTERISTICS = 16
 MAX_FIGURES = 30

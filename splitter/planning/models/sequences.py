@@ -7,14 +7,14 @@ from django.urls import reverse
 
 from console.kit.refusal import Refusal, quote
 from splitter.engine.models.routine import as_validation_error
-from splitter.planning import notation
-from splitter.planning import packaging as packing
-from splitter.planning.definition import Definition
 from splitter.planning.models.functions import Function, table
 from splitter.planning.models.named import Named
-from splitter.planning.operation import Operation
-from splitter.planning.packaging import Packaging
-from splitter.planning.shapes import Level
+from splitter.planning.rules import notation
+from splitter.planning.rules import packaging as packing
+from splitter.planning.rules.definition import Definition
+from splitter.planning.rules.operation import Operation
+from splitter.planning.rules.packaging import Packaging
+from splitter.planning.rules.shapes import Level
 
 
 class Sequence(Named):

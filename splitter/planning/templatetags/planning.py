@@ -2,7 +2,7 @@ from decimal import Decimal
 
 from django import template
 
-from splitter.planning import notation
+from splitter.planning.rules import notation
 
 register = template.Library()
 

@@ -12,16 +12,18 @@ from django.urls import reverse
 from console.kit import sql
 from console.kit.files.text import tidy
 from console.kit.forms import style
-from console.kit.pages import download, page, render
 from console.kit.refusal import Refusal
+from console.kit.ui.pages import download, page, render
 from splitter.engine.models.routine import as_validation_error
-from splitter.planning import filters, loading, notation, reports, storage
+from splitter.planning import storage
+from splitter.planning.facts import loading, reports
 from splitter.planning.fields import TermsField
+from splitter.planning.functions.fact_sql import condition
 from splitter.planning.models import Cube
 from splitter.planning.models.providers import find_provider, provider_names
-from splitter.planning.notation import MAX_VALUE, UNASSIGNED, Term
-from splitter.planning.shapes import Level, Shape
-from splitter.planning.sheet import condition
+from splitter.planning.rules import filters, notation
+from splitter.planning.rules.notation import MAX_VALUE, UNASSIGNED, Term
+from splitter.planning.rules.shapes import Level, Shape
 
 PAGE = 50
 

@@ -10,17 +10,18 @@ from django.template.response import TemplateResponse
 from django.views.decorators.http import require_POST
 
 from console.kit.forms import style
-from console.kit.pages import page, render, user_of
 from console.kit.refusal import Refusal, Unconfirmed
+from console.kit.ui.pages import page, render, user_of
 from splitter.engine.models import Run
 from splitter.engine.request import Request
-from splitter.engine.tables import OutcomeTable
-from splitter.engine.views import start_from_page
-from splitter.planning import locking, notation
+from splitter.engine.views.runs import start_from_page
+from splitter.engine.views.tables import OutcomeTable
 from splitter.planning.advice import advise
 from splitter.planning.components import ExecuteSequence, SequenceParameters
 from splitter.planning.forms import StepForm
 from splitter.planning.models import Lock, Sequence, SequenceStep, Variant
+from splitter.planning.rules import notation
+from splitter.planning.runs import master_lock
 
 RECENT = 10
 
@@ -101,10 +102,10 @@ def delete_lock(request: HttpRequest, pk: int) -> HttpResponse:
     if lock is None:
         messages.info(request, "The lock has been released already.")
     elif "confirmed" in request.POST:
-        locking.delete(lock, user_of(request))
+        master_lock.delete(lock, user_of(request))
         messages.success(request, f"The lock of {lock} is deleted.")
     else:
-        allowed = locking.may_delete(lock, user_of(request))
+        allowed = master_lock.may_delete(lock, user_of(request))
         title = "Delete the master lock?"
         return render(request, "planning/delete_lock.html", title, lock=lock, allowed=allowed)
     return redirect("admin:planning_lock_changelist")

@@ -8,9 +8,9 @@ from django.utils import timezone
 from console.kit import outbox
 from console.kit.models import Channel, Delivery, Notification
 from console.kit.preferences import CONSOLE_ADDRESS, NOTIFICATION_CHANNELS, NOTIFICATION_INTERVAL
-from splitter.engine import control
 from splitter.engine.preferences import NOTIFY
-from splitter.engine.retention import purge_notifications
+from splitter.engine.runs import control
+from splitter.engine.runs.retention import purge_notifications
 from tests.support.cluster import eventually
 from tests.support.webhook import webhook
 from tests.support.work import add_items, add_one, work

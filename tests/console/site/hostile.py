@@ -8,16 +8,19 @@ from django.conf import settings
 from django.contrib.auth.models import Group, User
 from django.utils import timezone
 
-from console.kit import config_file, outbox
+from console.kit import outbox
+from console.kit.config import config_file
 from console.kit.models import Channel, Token
 from console.kit.sql import csv_line
 from console.site.stack import postgres
-from splitter.engine import chains, control
 from splitter.engine.models import Chain, Job, Run
 from splitter.engine.request import Request, Target
+from splitter.engine.routines import chains
+from splitter.engine.runs import control
 from splitter.engine.start import distribute_data, run_job
-from splitter.history import store, sync
+from splitter.history import store
 from splitter.history.models import LiveOrder
+from splitter.history.runs import sync
 from splitter.imports.models import Upload
 from splitter.statement import contacts, rehearsal
 from tests.sla.support import drain

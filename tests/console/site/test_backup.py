@@ -1,10 +1,10 @@
 import pytest
 from django.core.management import CommandError, call_command
 
-from console.kit import config_file
+from console.kit.config import config_file
 from splitter.engine.models import Job, Run, Server
-from splitter.engine.summary import find_run
-from splitter.imports import kind
+from splitter.engine.runs.summary import find_run
+from splitter.imports import kind_registry
 from splitter.records.models import Record
 from tests.splitter.assignment.support import rule, set_up, start
 from tests.support.cluster import eventually, wait_for
@@ -14,7 +14,9 @@ WITH_RUN = {"failures", "assignment-changes"}
 
 
 def everything(run):
-    exports = {name: exported(name, run if name in WITH_RUN else None) for name in kind.registry}
+    exports = {
+        name: exported(name, run if name in WITH_RUN else None) for name in kind_registry.registry
+    }
     return exports, config_file.dump()
 
 

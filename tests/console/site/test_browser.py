@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from splitter.engine import control
+from splitter.engine.runs import control
 from tests.splitter.assignment.support import assign, rule, set_up, totals
 from tests.support.work import add_items, add_one, load
 
@@ -97,7 +97,7 @@ def test_a_live_page_keeps_input_and_focus_and_says_when_contact_is_lost(cluster
 
 
 def test_run_again_counts_a_large_runs_repeats_once_its_page_is_shown(page, monkeypatch):
-    monkeypatch.setattr("splitter.engine.views.MOST_COUNTED", 1)
+    monkeypatch.setattr("splitter.engine.views.runs.MOST_COUNTED", 1)
     set_up("id,n\na,1\nb,2\nc,3", rule("R", "a"))
     run = assign(where="n < 9")
     load("records", "id,n\nc,30", set={"object_type": "Thing"})

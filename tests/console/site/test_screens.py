@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 from django.utils.html import escape, strip_tags
 
-from console.kit import listing
+from console.kit.ui import listing
 from console.site import demo
 from splitter.assignment import demo as sales
 from splitter.assignment.models import Person

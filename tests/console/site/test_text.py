@@ -16,7 +16,7 @@ from console.kit.models import Delivery, Notification
 from loyalty.models import Transaction
 from sla.models import ServiceLevel
 from splitter.engine.models import Failure, Run
-from splitter.imports import kind
+from splitter.imports import kind_registry
 from splitter.planning.models import Function, Lock
 from splitter.records.models import ObjectType, Record
 from tests.console.site import hostile
@@ -55,7 +55,7 @@ def unlinked():
     pages = ["order_search", "new_transaction", "pivot", "next_times"]
     return [
         *(run.get_absolute_url() for run in Run.objects.all()),
-        *(f"/export/{name}/?run={of_run.get(name, '')}" for name in kind.registry),
+        *(f"/export/{name}/?run={of_run.get(name, '')}" for name in kind_registry.registry),
         *(f"{reverse(name)}?{typed}" for name in pages),
         f"/orders/search/?{urlencode({'enterprise': TEXT, 'format': 'csv'})}",
         f"/orders/archive/?{typed}&older_than=1",

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from console.kit import config_file
+from console.kit.config import config_file
 from splitter.engine.request import Request, Target
 from splitter.engine.start import distribute_data
 from tests.support.work import exported, load, work

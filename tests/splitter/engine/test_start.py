@@ -4,11 +4,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from console.kit.refusal import Refusal
-from splitter.engine import control, sharing
 from splitter.engine.models import Chunk, Configuration, Run
 from splitter.engine.request import Request
+from splitter.engine.runs import control
+from splitter.engine.runs.summary import find_run, summarise
 from splitter.engine.start import distribute_data
-from splitter.engine.summary import find_run, summarise
+from splitter.engine.worker import fairness
 from tests.support.work import (
     add_items,
     add_one,
@@ -132,12 +133,12 @@ def test_a_chunk_costs_the_same_queries_whatever_its_size():
 def test_a_rate_limit_cuts_chunks_as_they_come_up_and_lifting_it_restores_them(monkeypatch):
     add_items(100)
     run = add_one({"rate_limit": 7, "chunk_size": 100})
-    booked = sharing.book_rate
+    booked = fairness.book_rate
 
     def book_then_lift(*arguments):
         control.tune(run.pk, rate_limit=0)
         return booked(*arguments)
 
-    monkeypatch.setattr(sharing, "book_rate", book_then_lift)
+    monkeypatch.setattr(fairness, "book_rate", book_then_lift)
     assert (work(run).state, values()) == ("succeeded", {1: 100})
     assert [each.size for each in Chunk.objects.order_by("position")] == [7, 93]

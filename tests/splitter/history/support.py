@@ -1,6 +1,6 @@
-from console.kit import config_file
+from console.kit.config import config_file
 from splitter.engine.start import distribute_data
-from splitter.history import archive, sync
+from splitter.history.runs import archive, sync
 from tests.support.work import command, exported, load, work
 
 HEADER = "id,order_date,colony,draft,Customer Name"

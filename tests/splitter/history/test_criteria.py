@@ -3,12 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection, transaction
 
-from console.kit import config_file, sql
+from console.kit import sql
+from console.kit.config import config_file
 from console.kit.refusal import Refusal
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
-from splitter.history import sync
 from splitter.history.models import SyncCriteria
+from splitter.history.runs import sync
 from tests.splitter.history.support import criteria, trigger
 from tests.support.cluster import eventually
 from tests.support.work import configure

@@ -2,7 +2,7 @@ import pytest
 
 from console.kit.files.export import write_csv
 from console.kit.refusal import Refusal
-from splitter.imports import kind
+from splitter.imports import kind_registry
 from tests.splitter.history.support import archived, criteria, orders, synced
 from tests.support.work import exported, load
 
@@ -39,7 +39,7 @@ def test_an_export_imports_as_unchanged():
     criteria()
     synced()
     archived()
-    file = b"".join(write_csv(kind.find("history-orders").export(None, {})))
+    file = b"".join(write_csv(kind_registry.find("history-orders").export(None, {})))
     assert load("history-orders", file).counts == {"created": 0, "updated": 0, "unchanged": 5}
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from console.kit import sql
 from splitter.engine.models import Attempt
-from splitter.engine.summary import find_run
+from splitter.engine.runs.summary import find_run
 from splitter.history.models import Order, Staged
 from tests.splitter.history.support import criteria, found, synced, trigger
 from tests.support.cluster import eventually, wait_for

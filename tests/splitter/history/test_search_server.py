@@ -2,9 +2,9 @@ import pytest
 from django.core.management.base import CommandError
 
 from console.kit.models import Notification
-from splitter.engine import control
 from splitter.engine.models import Task
-from splitter.engine.summary import find_run, why_waiting
+from splitter.engine.runs import control
+from splitter.engine.runs.summary import find_run, why_waiting
 from splitter.engine.worker import shift
 from splitter.history.index import choice
 from splitter.history.models import Entry, IndexException

@@ -3,10 +3,10 @@ import os
 import pytest
 
 from console.kit.refusal import Refusal
-from splitter.engine import control
 from splitter.engine.request import Request
+from splitter.engine.runs import control
+from splitter.engine.runs.summary import notes
 from splitter.engine.start import distribute_data
-from splitter.engine.summary import notes
 from splitter.imports import folder as module
 from tests.support.work import exported, work
 

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from console.kit import config_file
+from console.kit.config import config_file
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 from tests.support.work import exported, load, work

@@ -3,7 +3,7 @@ import tomli_w
 from auditlog.models import LogEntry
 from django.db import transaction
 
-from console.kit import config_file
+from console.kit.config import config_file
 from console.kit.refusal import Refusal
 from splitter.planning import demo
 from splitter.planning.models import Characteristic

@@ -2,7 +2,8 @@ import pytest
 from django.contrib import admin
 from django.urls import reverse
 
-from console.kit import config_file, sql
+from console.kit import sql
+from console.kit.config import config_file
 from splitter.engine.models import Run
 from splitter.planning import storage
 from splitter.planning.models import (

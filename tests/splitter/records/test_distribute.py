@@ -8,8 +8,8 @@ from console.kit import sql
 from console.kit.refusal import Refusal
 from splitter.engine.models import Run
 from splitter.engine.request import Request, Target
+from splitter.engine.runs.summary import summarise
 from splitter.engine.start import distribute_data
-from splitter.engine.summary import summarise
 from splitter.records.agents import purge_staged_rows
 from splitter.records.models import ObjectType, StagedRow
 from tests.support.work import apply, command, exported, load, work

@@ -3,8 +3,9 @@
 import pytest
 
 from console.kit.refusal import Unconfirmed
-from splitter.engine import component, control, halting
+from splitter.engine import component
 from splitter.engine.request import Request, Target
+from splitter.engine.runs import control, halting
 from splitter.engine.start import distribute_data
 from splitter.records.authoring import OnRecords
 from splitter.records.models import ObjectType

@@ -8,13 +8,13 @@ import pytest
 from django.db import transaction
 
 from console.site.stack import postgres
-from splitter.engine import control, queues
 from splitter.engine.models import Attempt, Event, Step, Task
-from splitter.engine.rescue import MAX_CRASHES
-from splitter.engine.summary import find_run, summarise
+from splitter.engine.runs import control, wakeups
+from splitter.engine.runs.rescue import MAX_CRASHES
+from splitter.engine.runs.summary import find_run, summarise
 from splitter.engine.timing import DEAD_AFTER
 from tests.splitter.engine.faults import test_control, test_death, test_freezing, test_outages
-from tests.splitter.statement.support import ADD_ONE, add_one, start
+from tests.splitter.sources.support import ADD_ONE, add_one, start
 from tests.support.cluster import eventually, wait_for
 from tests.support.work import assert_invariants, configure
 
@@ -134,7 +134,7 @@ def test_messages_lost_or_repeated_throughout(cluster, shop, fault):
     configure(a=4)
     shop.add_items(400)
     run = add_one(sleep=0.05)
-    disturb = {"lost": queues.redis().flushall, "repeated": partial(queues.wake, "a", 8)}[fault]
+    disturb = {"lost": wakeups.redis().flushall, "repeated": partial(wakeups.wake, "a", 8)}[fault]
     eventually(lambda: (disturb(), find_run(run.pk).done >= 200)[1])
     assert (wait_for(run).state, shop.values(), Step.objects.count()) == ("succeeded", {1: 400}, 1)
 

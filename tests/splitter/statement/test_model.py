@@ -12,14 +12,18 @@ from dataclasses import replace
 
 import pytest
 
-from console.kit import config_file, sql
+from console.kit import sql
+from console.kit.config import config_file
 from console.kit.refusal import Refusal
 from console.site import archive
-from splitter.engine import chains, claims, component, control, halting, progress, rescue
+from splitter.engine import component, context
 from splitter.engine.agents import start_what_is_due
+from splitter.engine.chunks import claims
 from splitter.engine.models import Chain, ChainRun, Job, ProcessRun, Run
+from splitter.engine.routines import chains
+from splitter.engine.runs import control, halting, rescue
 from splitter.engine.start import distribute_data, run_job
-from tests.splitter.statement.support import parameters
+from tests.splitter.sources.support import parameters
 from tests.support.snapshot import Snapshot
 from tests.support.work import add_server, assert_invariants, chunk_by_chunk, configure
 
@@ -105,7 +109,7 @@ class World:
         """Between the source's commit and the console's."""
         attempt = self.pick(filter(None, [claims.claim(self.server.instance)]))
         if step := attempt.task.step:
-            with suppress(Refusal), progress.reporting(attempt):
+            with suppress(Refusal), context.reporting(attempt):
                 for chunk in attempt.task.chunks.pending()[:1]:
                     component.find("statement").process(step, chunk.keys(step.key_type))
         rescue.rescue(attempt)

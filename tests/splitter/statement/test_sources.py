@@ -13,7 +13,7 @@ from splitter.engine.start import run_job
 from splitter.statement import contacts
 from splitter.statement import demo as sample
 from splitter.statement.models import Contact
-from tests.splitter.statement.support import PASSWORD, start
+from tests.splitter.sources.support import PASSWORD, start
 from tests.support.work import add_server, command, work
 
 LIST = "/statement/contact/"

@@ -5,13 +5,13 @@ from contextlib import nullcontext
 import pytest
 
 from console.kit.refusal import Refusal
-from splitter.engine import control
 from splitter.engine.models import Job
 from splitter.engine.request import Request
+from splitter.engine.runs import control
+from splitter.engine.runs.summary import notes
 from splitter.engine.start import distribute_data, run_job
-from splitter.engine.summary import notes
 from splitter.statement import rehearsal
-from tests.splitter.statement.support import ADD_ONE, add_one, parameters, start
+from tests.splitter.sources.support import ADD_ONE, add_one, parameters, start
 from tests.support.cluster import eventually
 from tests.support.work import (
     SHARED,
@@ -65,7 +65,7 @@ def test_repeated_keys_count_once_and_null_keys_are_reported(shop):
 
 
 def test_a_key_repeated_across_pages_or_in_another_spelling_counts_once(shop, monkeypatch):
-    monkeypatch.setattr("splitter.statement.selection.PAGE", 3)
+    monkeypatch.setattr("splitter.sources.selections.selected.PAGE", 3)
     shop.as_superuser("CREATE EXTENSION citext")
     shop.add_items(20, "citext", "'Key ' || n")
     spellings = (

@@ -2,7 +2,8 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from console.kit import commands, config_file
+from console.kit import commands
+from console.kit.config import config_file
 from console.kit.files.text import read_file
 
 

@@ -1,6 +1,7 @@
 from typing import Any
 
-from console.kit import commands, config_file
+from console.kit import commands
+from console.kit.config import config_file
 
 
 class Command(commands.Command):

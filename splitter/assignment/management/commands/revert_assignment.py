@@ -2,10 +2,10 @@ from argparse import ArgumentParser
 from typing import Any
 
 from console.kit.commands import whole_number
-from splitter.assignment import undo
-from splitter.engine.following import RunCommand
+from splitter.assignment.runs import undo
+from splitter.engine.management.base import RunCommand
+from splitter.engine.runs.summary import find_run
 from splitter.engine.start import distribute_data
-from splitter.engine.summary import find_run
 
 
 class Command(RunCommand):

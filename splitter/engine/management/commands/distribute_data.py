@@ -8,7 +8,7 @@ from django.core.management.base import CommandError
 from console.kit.commands import pair, whole_number
 from console.kit.files.text import MEGABYTE, decode, read_file
 from console.kit.refusal import Refusal
-from splitter.engine.following import RunCommand
+from splitter.engine.management.base import RunCommand
 from splitter.engine.request import MODES, PRIORITIES, RANGES, Request
 from splitter.engine.start import distribute_data
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from console.kit import commands
 from splitter.engine.models import Configuration, Server
-from splitter.engine.split import preview
+from splitter.engine.rules.split import preview
 
 
 class Command(commands.Command):

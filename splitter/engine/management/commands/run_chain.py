@@ -4,9 +4,9 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from console.kit.commands import as_table, whole_number
-from splitter.engine import chains
-from splitter.engine.following import RunCommand, Status
+from splitter.engine.management.base import RunCommand, Status
 from splitter.engine.models import Chain
+from splitter.engine.routines import chains
 from splitter.engine.states import ProcessState
 
 

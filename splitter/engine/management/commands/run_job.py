@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from splitter.engine.following import RunCommand
+from splitter.engine.management.base import RunCommand
 from splitter.engine.models import Job
 from splitter.engine.start import run_job
 

@@ -4,12 +4,12 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from console.kit.commands import as_table, whole_number
-from splitter.engine import control
-from splitter.engine.following import RunCommand
+from splitter.engine.management.base import RunCommand
 from splitter.engine.models import Run
 from splitter.engine.request import PRIORITIES, RANGES
+from splitter.engine.runs import control
+from splitter.engine.runs.summary import find_run, summarise
 from splitter.engine.states import RunState
-from splitter.engine.summary import find_run, summarise
 
 COLUMNS = ["id", "title", "state", "total", "done", "failed", "seconds"]
 

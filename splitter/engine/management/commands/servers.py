@@ -5,8 +5,8 @@ from django.core.management.base import CommandError
 
 from console.kit import commands
 from console.kit.refusal import unknown
-from splitter.engine import control
 from splitter.engine.models import Server
+from splitter.engine.runs import control
 
 COLUMNS = ["name", "state", "slots", "busy"]
 

@@ -5,7 +5,7 @@ from django.utils.module_loading import autodiscover_modules
 
 from console.kit import commands
 from console.kit.refusal import some
-from splitter.engine.invariant import registry
+from splitter.engine.invariant_registry import registry
 
 
 class Command(commands.Command):

@@ -5,9 +5,9 @@ from django.utils.timezone import localtime
 
 from console.kit.commands import whole_number
 from console.kit.refusal import Refusal
-from splitter.engine.following import RunCommand
+from splitter.engine.management.base import RunCommand
 from splitter.engine.start import distribute_data
-from splitter.history import archive
+from splitter.history.runs import archive
 
 
 class Command(RunCommand):

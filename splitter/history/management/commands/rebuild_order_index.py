@@ -1,9 +1,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from splitter.engine.following import RunCommand
+from splitter.engine.management.base import RunCommand
 from splitter.engine.start import distribute_data
-from splitter.history import rebuild
+from splitter.history.runs import rebuild
 
 
 class Command(RunCommand):

@@ -10,8 +10,8 @@ from console.kit import commands
 from console.kit.files.advice import naming_flags
 from console.kit.files.export import WRITERS
 from console.kit.refusal import Refusal
-from splitter.engine.summary import find_run
-from splitter.imports import kind as kinds
+from splitter.engine.runs.summary import find_run
+from splitter.imports import kind_registry as kinds
 
 
 class Command(commands.Command):

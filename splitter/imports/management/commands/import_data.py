@@ -11,11 +11,11 @@ from console.kit.audit import log_action
 from console.kit.files.advice import flag, naming_flags
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import read_file
-from splitter.engine.following import progress_bar
-from splitter.imports import kind as kinds
-from splitter.imports.importing import import_file
+from splitter.engine.management.base import progress_bar
+from splitter.imports import kind_registry as kinds
 from splitter.imports.models import Upload
 from splitter.imports.options import DATE_ORDERS, DECIMALS, Options
+from splitter.imports.reading.pipeline import import_file
 
 
 class Command(commands.Command):

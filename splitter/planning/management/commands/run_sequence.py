@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from console.kit.commands import pair
-from splitter.engine.following import RunCommand
+from splitter.engine.management.base import RunCommand
 from splitter.engine.request import PRIORITIES, Request
 from splitter.engine.start import distribute_data
 from splitter.planning.components import ExecuteSequence

@@ -3,7 +3,7 @@ from typing import Any
 
 from console.kit.refusal import Refusal
 from console.kit.templatetags.kit import duration
-from splitter.engine.following import RunCommand
+from splitter.engine.management.base import RunCommand
 from splitter.engine.models import Job
 from splitter.engine.start import distribute_data
 from splitter.engine.states import RunState

@@ -6,7 +6,8 @@ from console.kit import commands
 from console.kit.refusal import Refusal, unknown
 from splitter.engine.models import Server
 from splitter.engine.models.server import LIVE
-from splitter.statement import contacts, sources
+from splitter.sources import connections
+from splitter.statement import contacts
 from splitter.statement.models import Contact
 
 COLUMNS = ["source", "server", "state", "finding"]
@@ -21,7 +22,7 @@ class Command(commands.Command):
         parser.add_argument("name", nargs="?", type=str.lower, help="(every source)")
 
     def handle(self, *, action: str, name: str | None, **options: Any) -> None:
-        known = sources.known()
+        known = connections.known()
         if name and name not in known:
             raise unknown("data source", name, known)
         names = [name] if name else known

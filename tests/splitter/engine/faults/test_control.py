@@ -9,10 +9,10 @@ from django.db.models import Max
 
 from console.kit import sql
 from console.kit.refusal import Refusal
-from splitter.engine import control
 from splitter.engine.models import Attempt, Chunk, Run, Server, Task
+from splitter.engine.runs import control
+from splitter.engine.runs.summary import find_run, summarise
 from splitter.engine.states import RunState
-from splitter.engine.summary import find_run, summarise
 from tests.support.cluster import caught_in, eventually, wait_for
 from tests.support.work import add_items, add_one, command, configure, values
 

@@ -6,9 +6,10 @@ import signal
 import psutil
 import pytest
 
-from splitter.engine import charts, control
 from splitter.engine.models import Attempt, Chunk, Server
-from splitter.engine.summary import find_run, summarise
+from splitter.engine.runs import control
+from splitter.engine.runs.summary import find_run, summarise
+from splitter.engine.views import charts
 from tests.support.cluster import alive, caught_in, eventually, send, wait_for
 from tests.support.work import add_items, add_one, command, configure, exported, values
 

@@ -13,11 +13,11 @@ from rq.registry import StartedJobRegistry
 from rq.serializers import JSONSerializer
 
 from console.site.stack import postgres
-from splitter.engine import control, queues
 from splitter.engine.models import Chunk, Event, Run, Step
 from splitter.engine.request import Request
+from splitter.engine.runs import control, wakeups
+from splitter.engine.runs.summary import find_run, summarise
 from splitter.engine.start import distribute_data
-from splitter.engine.summary import find_run, summarise
 from tests.support.cluster import caught_in, eventually, wait_for
 from tests.support.counting.models import Item
 from tests.support.work import add_items, add_one, add_server, configure, values, work_once
@@ -28,14 +28,14 @@ def test_flushing_redis_again_and_again(cluster):
     configure(a=4)
     add_items(400)
     run = add_one(sleep=0.05, steps=2)
-    eventually(lambda: queues.redis().flushall() and find_run(run.pk).done > 300)
+    eventually(lambda: wakeups.redis().flushall() and find_run(run.pk).done > 300)
     assert (wait_for(run).state, values()) == ("succeeded", {2: 400})
 
 
 def test_starting_and_cancelling_while_redis_is_down(cluster, services, administrator):
     cluster.start(a=1)
     add_items(100)
-    eventually(lambda: queues.redis().keys("rq:worker:*"))
+    eventually(lambda: wakeups.redis().keys("rq:worker:*"))
     services.stop("redis", signal.SIGKILL)
     try:
         started, cancelled = add_one(), add_one(below=50)
@@ -59,7 +59,7 @@ def test_a_task_in_hand_outlives_redis(cluster, services):
         assert (wait_for(run).state, values()) == ("succeeded", {1: 400})
     finally:
         services.revive()
-        eventually(queues.is_up)
+        eventually(wakeups.is_up)
 
 
 def test_stopping_postgresql_in_immediate_mode(cluster, services):
@@ -79,7 +79,7 @@ def test_stopping_postgresql_in_immediate_mode(cluster, services):
 def test_a_dropped_message(cluster, monkeypatch):
     cluster.start(a=1)
     add_items(100)
-    monkeypatch.setattr(queues, "wake", lambda *_: None)
+    monkeypatch.setattr(wakeups, "wake", lambda *_: None)
     assert (wait_for(add_one()).state, values()) == ("succeeded", {1: 100})
 
 
@@ -88,7 +88,7 @@ def test_messages_delivered_many_times_at_once(cluster):
     configure(a=2)
     add_items(100)
     run = add_one(steps=4)
-    eventually(lambda: queues.wake("a", 8) or find_run(run.pk).is_at_rest)
+    eventually(lambda: wakeups.wake("a", 8) or find_run(run.pk).is_at_rest)
     assert (values(), Step.objects.count()) == ({4: 100}, 4)
 
 
@@ -115,7 +115,7 @@ def test_a_rolled_back_start_is_no_run():
     with transaction.atomic():
         add_one()
         transaction.set_rollback(True)
-    assert (Run.objects.count(), queues.queue("a").count) == (0, 0)
+    assert (Run.objects.count(), wakeups.queue("a").count) == (0, 0)
 
 
 def test_two_clicks_at_once_are_one_run():
@@ -133,10 +133,10 @@ def test_rq_sweeping_a_job_as_abandoned_changes_nothing(cluster):
     add_items(100)
     run = add_one(sleep=0.3)
     caught_in("working")
-    registry = StartedJobRegistry(queue=queues.queue("a"), serializer=JSONSerializer)
+    registry = StartedJobRegistry(queue=wakeups.queue("a"), serializer=JSONSerializer)
     (job_id,) = registry.get_job_ids()
     registry.cleanup(timestamp=2**40)
-    assert Job.fetch(job_id, queues.redis(), serializer=JSONSerializer).is_failed
+    assert Job.fetch(job_id, wakeups.redis(), serializer=JSONSerializer).is_failed
     assert (wait_for(run).state, values()) == ("succeeded", {1: 100})
     registry.cleanup(timestamp=2**40)
     assert find_run(run.pk).state == "succeeded"
@@ -149,8 +149,8 @@ def test_a_task_outlasts_rqs_default_time_out(cluster, monkeypatch):
     monkeypatch.setattr("rq.Queue.DEFAULT_TIMEOUT", 1)
     run = add_one(sleep=2.5)
     assert ((run := wait_for(run)).state, run.failed, values()) == ("succeeded", 0, {1: 10})
-    queues.wake("idle", 1)
-    (job,) = queues.queue("idle").jobs
+    wakeups.wake("idle", 1)
+    (job,) = wakeups.queue("idle").jobs
     assert (job.timeout, job.args) == (-1, ["idle"])
 
 

@@ -1,0 +1,61 @@
+"""Takes due assignments and fires their events. All of it belongs in one transaction."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+
+from django.urls import reverse
+
+from console.kit import outbox
+from console.kit.models import Notification
+from sla import store
+from sla.rules.case import DEADLINE, GOAL, Case, Fired, Rule
+
+# A row that changed while this statement ran is checked again once it is locked. So none is
+# taken that has just been resolved, paused or fired.
+CLAIM = """
+    WHERE next_type = %(type)s AND wake_at <= statement_timestamp() AND {levels}
+    ORDER BY wake_at, id LIMIT %(count)s FOR NO KEY UPDATE SKIP LOCKED
+"""
+
+
+def claim(type: str, count: int, except_levels: Collection[int] = ()) -> list[Case]:
+    clauses = CLAIM.format(levels="service_level_id <> ALL(%(ids)s::bigint[])")
+    return store.select(clauses, {"type": type, "count": count, "ids": list(except_levels)})
+
+
+def claim_one_of(type: str, levels: Collection[int]) -> list[Case]:
+    clauses = CLAIM.format(levels="service_level_id = ANY(%(ids)s::bigint[])")
+    return store.select(clauses, {"type": type, "count": 1, "ids": list(levels)})
+
+
+def fire(cases: Sequence[Case], rules: Mapping[int, Rule]) -> list[Fired]:
+    """Fires the next event of each, with all its effects but a user's action."""
+    events = [case.fire(rules[case.service_level_id]) for case in cases]
+    store.update(cases, store.CHANGED_BY_EVENTS)
+    store.record(events)
+    by_channels = defaultdict(list)
+    for case, event in zip(cases, events, strict=True):
+        rule = rules[case.service_level_id]
+        if (step := rule.steps[event.type]).notify:
+            by_channels[step.channels].append(_notification(case, rule, event))
+    for channels, notifications in by_channels.items():
+        outbox.notify(*notifications, channels=channels)
+    return events
+
+
+def _notification(case: Case, rule: Rule, event: Fired) -> Notification:
+    what = {GOAL: "has passed its goal", DEADLINE: "has passed its deadline"}
+    holder = "Reassigned to" if event.reassigned else "Assigned to"
+    return Notification(
+        subject=f"{case.key} {what.get(event.type, f'is still late ({event.number})')}",
+        body=f"{rule.name}, due {event.due:%Y-%m-%d %H:%M} UTC. Urgency {event.urgency}. "
+        f"{holder} {case.assignee or 'nobody'}.",
+        path=_page().format(case.id),
+    )
+
+
+@cache
+def _page() -> str:
+    """Resolved once, as doing it for each event takes a tenth of the agent's time."""
+    return reverse("sla_assignment", args=[0]).replace("/0/", "/{}/")

@@ -1,0 +1,111 @@
+"""One interval of the agent."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from console.kit import sql
+from console.kit.config.system_preference import Preference
+from console.kit.models import PreferenceValue
+from sla import preferences, store
+from sla.escalation import firing
+from sla.escalation.user_actions import Performance
+from sla.rules.case import TYPES
+from splitter.engine.db.sessions import brief_transaction
+
+# One probe of the index for each type, however many assignments there are.
+LOG = """
+    INSERT INTO sla_interval (node, ended, seconds, goal, deadline, late, failed, backlog)
+    SELECT %s, statement_timestamp(), %s, %s, %s, %s, %s, count(due.wake_at) > 0
+    FROM unnest(%s::text[]) AS type, LATERAL (
+        SELECT wake_at FROM sla_assignment
+        WHERE next_type = type AND wake_at <= statement_timestamp()
+        ORDER BY wake_at LIMIT 1) AS due
+    RETURNING backlog
+"""
+
+
+class Settings(NamedTuple):
+    enabled: bool
+    servers: str
+    process: int
+    retrieve: int
+    refresh: bool
+    catch_up: bool
+    timeout: int
+
+    @classmethod
+    def read(cls) -> "Settings":
+        stored = {
+            each.name: each for each in PreferenceValue.objects.filter(name__startswith="SLA")
+        }
+        wanted: list[Preference[Any]] = [
+            *(preferences.ENABLED, preferences.SERVERS, preferences.TO_PROCESS),
+            *(preferences.TO_RETRIEVE, preferences.REFRESH, preferences.CATCH_UP),
+            preferences.ACTION_TIMEOUT,
+        ]
+        return cls._make(each.resolve(stored.get(each.name))[0] for each in wanted)
+
+    def runs_on(self, server: str) -> bool:
+        return self.enabled and preferences.is_listed(server, self.servers)
+
+
+@dataclass
+class Turn:
+    settings: Settings
+    fired: dict[str, int] = field(default_factory=lambda: dict.fromkeys(TYPES, 0))
+    failed: int = 0
+    backlog: bool = False
+    hung_levels: set[int] = field(default_factory=set)
+    """Passed over for the rest of the interval, or one dead service would use it all up."""
+
+    @property
+    def processed(self) -> int:
+        return sum(self.fired.values())
+
+    @property
+    def go_on(self) -> bool:
+        """A back-off is progress too: it uncovers the events that waited behind it."""
+        return self.settings.catch_up and self.backlog and self.processed + self.failed > 0
+
+
+def run_interval(node: str, settings: Settings) -> Turn:
+    began, turn = time.monotonic(), Turn(settings)
+    for type in TYPES:
+        _work_off(type, turn)
+    figures = [time.monotonic() - began, *turn.fired.values(), turn.failed]
+    turn.backlog = sql.fetch(LOG, [node, *figures, list(TYPES)])[0][0]
+    return turn
+
+
+def _work_off(type: str, turn: Turn) -> None:
+    settings = turn.settings
+    places = settings.retrieve
+    while count := min(places, settings.process - turn.fired[type]):
+        before = turn.fired[type]
+        if not (taken := _take(type, count, turn)):
+            return
+        refreshed = settings.refresh and turn.fired[type] > before
+        places = settings.retrieve if refreshed else places - taken
+
+
+def _take(type: str, count: int, turn: Turn) -> int:
+    """Fires up to `count` events, and returns how many places on the list that used."""
+    with brief_transaction():
+        if not (cases := firing.claim(type, count, turn.hung_levels)):
+            return 0
+        # Read under the locks, so that they are no older than the assignments' times.
+        rules = store.rules({case.service_level_id for case in cases})
+        acting = {level for level, rule in rules.items() if rule.steps[type].action}
+        if plain := [case for case in cases if case.service_level_id not in acting]:
+            firing.fire(plain, rules)
+    turn.fired[type] += len(plain)
+    if acting:
+        performance = Performance(type, acting, len(cases) - len(plain), turn.settings.timeout)
+        performance.run()
+        turn.fired[type] += performance.fired
+        turn.failed += performance.failed
+        if performance.hung_level:
+            turn.hung_levels.add(performance.hung_level)
+            return len(plain) + performance.fired + performance.failed
+    return len(cases)

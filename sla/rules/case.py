@@ -1,0 +1,182 @@
+"""An assignment's times and escalations, as arithmetic. The agent, imports and users share it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sla.rules.working_time import Clock, Hours
+
+GOAL, DEADLINE, LATE = TYPES = ("goal", "deadline", "late")
+FIRST_URGENCY, TOP_URGENCY = 10, 100
+ATTEMPTS = 5
+FIRST_BACK_OFF = timedelta(seconds=30)
+# Covers the moment between counting a try and locking the assignment for it.
+RESERVED = timedelta(seconds=1)
+YEARS = range(1970, 2200)
+
+
+@dataclass(frozen=True)
+class Step:
+    """When one type of event is due, and what it does."""
+
+    length: timedelta | None = None
+    urgency: int = 0
+    notify: bool = False
+    channels: tuple[str, ...] = ()
+    reassign: str = ""
+    action: str = ""
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    steps: Mapping[str, Step]
+    hours: Hours | None = None
+    late_times: int | None = None
+
+
+class Fired(NamedTuple):
+    """A row of the table of events."""
+
+    assignment_id: int
+    type: str
+    number: int
+    due: datetime
+    urgency: int
+    reassigned: str
+    acted: bool
+
+
+@dataclass(slots=True)
+class Case:
+    """A row of the table of assignments, whose model says what each column means."""
+
+    id: int
+    key: str
+    service_level_id: int
+    start: datetime
+    assignee: str = ""
+    given_assignee: str = ""
+    escalated: bool = False
+    own_deadline: datetime | None = None
+    goal: datetime | None = None
+    deadline: datetime | None = None
+    next_late: datetime | None = None
+    resolved: datetime | None = None
+    paused: datetime | None = None
+    pauses: list[datetime] = field(default_factory=list)
+    urgency: int = FIRST_URGENCY
+    goal_fired: bool = False
+    deadline_fired: bool = False
+    lates_fired: int = 0
+    tries: int = 0
+    failures: int = 0
+    error: str = ""
+    retry_at: datetime | None = None
+
+    @property
+    def pending(self) -> list[tuple[datetime, str]]:
+        """The next event of each type, in the order in which they fire."""
+        times = [
+            None if self.goal_fired else self.goal,
+            None if self.deadline_fired else self.deadline,
+            self.next_late,
+        ]
+        events = [(due, type) for due, type in zip(times, TYPES, strict=True) if due]
+        return [] if self.resolved else sorted(events, key=lambda event: event[0])
+
+    @property
+    def call(self) -> tuple[datetime | None, str]:
+        """When the agent is to take it up, and for which type of event."""
+        if self.paused or self.failures >= ATTEMPTS or not (pending := self.pending):
+            return None, ""
+        due, type = pending[0]
+        return max(due, self.retry_at or due), type
+
+    def clock(self, rule: Rule) -> Clock:
+        return Clock(rule.hours, list(zip(self.pauses[::2], self.pauses[1::2], strict=True)))
+
+    def plan(self, rule: Rule) -> None:
+        """Works its times out from the rule. What has fired does not fire again."""
+        clock, goal, deadline = self.clock(rule), rule.steps[GOAL], rule.steps[DEADLINE]
+        self.goal = clock.add(self.start, goal.length) if goal.length else None
+        self.deadline = self.own_deadline or (
+            clock.add(self.start, deadline.length) if deadline.length else None
+        )
+        self.next_late = self._late_after(self.deadline, rule, self.lates_fired + 1)
+
+    def fire(self, rule: Rule, acting: bool = True) -> Fired:
+        due, type = self.pending[0]
+        step = rule.steps[type]
+        # An own deadline may come before the goal, which must not then take the work back.
+        reassign = step.reassign if acting and not (type == GOAL and self.deadline_fired) else ""
+        if reassign:
+            self.assignee, self.escalated = reassign, True
+        self.urgency = min(self.urgency + step.urgency, TOP_URGENCY)
+        self.goal_fired |= type == GOAL
+        self.deadline_fired |= type == DEADLINE
+        if type == LATE:
+            self.lates_fired += 1
+            self.next_late = self._late_after(due, rule)
+        self.forget_failures()
+        number = self.lates_fired if type == LATE else 1
+        return Fired(self.id, type, number, due, self.urgency, reassign, acting)
+
+    def overdue(self, rule: Rule, now: datetime) -> int:
+        """How many events would fire by now, counted without firing them."""
+        types = [] if self.paused else [type for due, type in self.pending if due <= now]
+        if LATE not in types or not (self.next_late and (every := rule.steps[LATE].length)):
+            return len(types)
+        more = self.clock(rule).between(self.next_late, now) // every
+        if rule.late_times:
+            more = min(more, max(rule.late_times - self.lates_fired - 1, 0))
+        return len(types) + more
+
+    def resume(self, rule: Rule, at: datetime) -> None:
+        """Shifts its own times and does not plan anew, for the rule may have changed since."""
+        assert self.paused
+        since, until = max(self.paused, self.start), max(at, self.start)
+        plain = Clock(rule.hours)
+
+        def shifted(due: datetime | None, anchor: datetime | None = None) -> datetime | None:
+            counted_from = max(since, anchor or since)
+            if not due or due <= counted_from or until <= counted_from:
+                return due
+            return plain.add(until, plain.between(counted_from, due))
+
+        self.goal = shifted(self.goal)
+        self.deadline = self.own_deadline or shifted(self.deadline)
+        self.next_late = shifted(self.next_late, self.own_deadline)
+        self.pauses, self.paused = [*self.pauses, self.paused, at], None
+
+    def resolve(self, rule: Rule, at: datetime) -> None:
+        if self.paused:
+            self.resume(rule, max(at, self.paused))
+        self.resolved = at
+        self.forget_failures()
+
+    def begin_try(self, now: datetime) -> None:
+        self.tries, self.retry_at = self.tries + 1, now + RESERVED
+
+    @property
+    def keeps_dying(self) -> bool:
+        """One try that never ended is put down to a restart. Any more are the action's doing."""
+        return self.tries > self.failures + 1
+
+    def fail(self, error: str, now: datetime) -> None:
+        self.retry_at = now + FIRST_BACK_OFF * 2**self.failures
+        self.failures, self.error = self.failures + 1, error
+
+    def forget_failures(self) -> None:
+        self.tries, self.failures, self.error, self.retry_at = 0, 0, "", None
+
+    def _late_after(self, moment: datetime | None, rule: Rule, count: int = 1) -> datetime | None:
+        every = rule.steps[LATE].length
+        if not (moment and every) or (rule.late_times and self.lates_fired >= rule.late_times):
+            return None
+        return self.clock(rule).add(moment, every * count)
+
+
+def outcome(resolved: datetime | None, deadline: datetime | None) -> str:
+    return "open" if not resolved else "late" if deadline and resolved > deadline else "on_time"

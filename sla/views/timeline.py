@@ -1,0 +1,74 @@
+"""What has happened to an assignment, and what is to come."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from console.kit.ui.status import badge
+from sla import store
+from sla.models import Assignment, Event, EventType
+from sla.rules.case import DEADLINE, LATE
+from sla.rules.notation import describe_length
+
+SHOWN = 200
+
+
+class Entry(NamedTuple):
+    at: datetime
+    what: str
+    details: str = ""
+
+
+def timeline(assignment: Assignment) -> list[Entry]:
+    events = reversed(assignment.events.order_by("-pk")[:SHOWN])
+    notes = list(assignment.notes.order_by("pk"))
+    past = [
+        Entry(assignment.start, badge("Start", "busy")),
+        *(Entry(each.at, each.text, f"By {each.author}.") for each in notes),
+        *(Entry(each.due, _badge(each), _effects(each)) for each in events),
+    ]
+    if assignment.resolved and not any(each.text == "Resolved" for each in notes):
+        past.append(Entry(assignment.resolved, "Resolved"))
+    if assignment.resolved and assignment.events_purged:
+        past.append(Entry(assignment.resolved, "Events deleted", "See SLAEventRetentionDays."))
+    return sorted(past + _to_come(assignment), key=lambda entry: entry.at)
+
+
+def time_left(assignment: Assignment) -> str:
+    """By the clock on the wall."""
+    if assignment.resolved or assignment.paused or not assignment.deadline:
+        return ""
+    left = assignment.deadline - timezone.now()
+    return describe_length(abs(left)) + " over" * (left.total_seconds() < 0)
+
+
+def working_time_left(assignment: Assignment) -> str:
+    hours, since = assignment.service_level.rule.hours, assignment.paused or timezone.now()
+    if assignment.resolved or not (hours and assignment.deadline and assignment.deadline > since):
+        return ""
+    return describe_length(hours.between(max(since, assignment.start), assignment.deadline), "h")
+
+
+def _badge(event: Event) -> str:
+    return badge(str(event), EventType(event.type).tone)
+
+
+def _effects(event: Event) -> str:
+    delay = describe_length(max(event.fired, event.due) - event.due)
+    how = f"Fired {delay} later." if event.acted else "Recorded without acting."
+    reassigned = f" Reassigned to {event.reassigned}." if event.reassigned else ""
+    return f"{how} Urgency {event.urgency}.{reassigned}"
+
+
+def _to_come(assignment: Assignment) -> list[Entry]:
+    entries = []
+    for case in store.read([assignment.pk]):
+        for due, type in case.pending:
+            name = f"Late {case.lates_fired + 1}" if type == LATE else type.capitalize()
+            state = "Still to come." if due > timezone.now() else "Due, and waiting for the agent."
+            if case.paused:
+                fixed = due <= case.paused or (type == DEADLINE and case.own_deadline)
+                state = "Waits for the pause to end." if fixed else "Moves by the pause."
+            entries.append(Entry(due, badge(name, "idle"), state))
+    return entries

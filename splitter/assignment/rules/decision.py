@@ -1,0 +1,160 @@
+"""Who gets a record, given the rules' offers, its present assignees and people's loads."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from hashlib import blake2b
+from itertools import takewhile
+from typing import NamedTuple
+
+from splitter.assignment.rules.scoring import Offer, Rule
+
+DEFAULT_OWNER = "(default owner)"
+
+
+class Filter(StrEnum):
+    ALL = "all_above_minimum"
+    AT_LEAST_BEST = "at_least_best"
+    ONE_BEST = "one_best"
+    ONE_RANDOM = "one_random"
+
+
+class Reason(StrEnum):
+    """Why no rule gave the record to anyone."""
+
+    NO_RULE = "no_rule_passes"
+    NO_CANDIDATE = "no_candidate_qualifies"
+    AT_CAPACITY = "candidates_at_maximum_load"
+
+
+class Seat(NamedTuple):
+    """One person's assignment to a record. A manual primary without a score was chosen by hand."""
+
+    person: int
+    primary: bool = False
+    manual: bool = False
+    score: int | None = None
+    rule: str = ""
+    rule_ids: tuple[int, ...] = ()
+
+
+Seats = tuple[Seat, ...]
+
+
+@dataclass
+class Loads:
+    """How many records people hold, and may hold. `names` breaks the last ties."""
+
+    names: Mapping[int, str]
+    caps: Mapping[int, int] = field(default_factory=dict)
+    held: Counter[int] = field(default_factory=Counter)
+
+    def move(self, before: Seats, after: Seats) -> None:
+        for seat in before:
+            self.held[seat.person] -= 1
+        for seat in after:
+            self.held[seat.person] += 1
+
+
+class Decision:
+    """Its own outcome never changes a decision, which is why a repeated run changes nothing."""
+
+    def __init__(self, record: str, current: Seats, loads: Loads) -> None:
+        self.record, self.loads = record, loads
+        self.current = {seat.person: seat for seat in current}
+
+    def make(self, offers: list[Offer], default_owner: int | None) -> tuple[Seats, Reason | None]:
+        chosen: dict[int, Seat] = {}
+        for offer in offers:
+            people = self.pick(offer)
+            if people and offer.rule.exclusive:
+                chosen.clear()
+            for person in people:
+                chosen[person] = _add(chosen.get(person), person, offer.scores[person], offer.rule)
+            if people and offer.rule.exclusive:
+                break
+        manual = [seat for seat in self.current.values() if seat.manual]
+        reason = None if chosen or manual else self._why_nobody(offers)
+        if reason and default_owner is not None and self.has_room(default_owner):
+            chosen[default_owner] = Seat(default_owner, score=0, rule=DEFAULT_OWNER)
+        return self._with_primary(chosen, manual), reason
+
+    def pick(self, offer: Offer) -> list[int]:
+        rule, scores = offer
+        qualified = takewhile(lambda person: scores[person] >= rule.minimum_score, scores)
+        available = filter(self.has_room, qualified)
+        if rule.assignee_filter == Filter.ONE_BEST:
+            return self._best(offer, available)
+        people = list(available)
+        if rule.assignee_filter == Filter.ONE_RANDOM and people:
+            return [min(people, key=lambda person: self._draw(rule, person))]
+        if rule.assignee_filter == Filter.AT_LEAST_BEST and not people:
+            return self._best(offer, filter(self.has_room, scores))
+        return people
+
+    def _best(self, offer: Offer, available: Iterable[int]) -> list[int]:
+        rule, scores = offer
+        people: list[int] = []
+        for person in available:
+            if people and not rule.workload_weight and scores[person] < scores[people[0]]:
+                break
+            people.append(person)
+        if len(people) < 2:
+            return people
+
+        def rank(person: int) -> tuple[object, ...]:
+            load = self.loads.held[person]
+            merit = rule.workload_weight * load - scores[person]
+            # The assignee is exempt from workload, or records would wander with every run.
+            outsider = not self._holds_by(rule, person)
+            return outsider, merit, person not in self.current, load, self.loads.names[person]
+
+        return [min(people, key=rank)]
+
+    def _draw(self, rule: Rule, person: int) -> tuple[bool, bytes]:
+        lot = f"{rule.name}\0{self.record}\0{self.loads.names[person]}"
+        return not self._holds_by(rule, person), blake2b(lot.encode(), digest_size=8).digest()
+
+    def _holds_by(self, rule: Rule, person: int) -> bool:
+        seat = self.current.get(person)
+        if seat is None or seat.manual:
+            return seat is not None
+        return rule.id in seat.rule_ids or not seat.rule  # An imported one names no rule.
+
+    def has_room(self, person: int) -> bool:
+        if (cap := self.loads.caps.get(person)) is None:
+            return True
+        seat = self.current.get(person)
+        return bool(seat and seat.manual) or self.loads.held[person] - bool(seat) < cap
+
+    def _why_nobody(self, offers: list[Offer]) -> Reason:
+        if not offers:
+            return Reason.NO_RULE
+        unbounded = Decision(self.record, (), Loads(self.loads.names))
+        return Reason.AT_CAPACITY if any(map(unbounded.pick, offers)) else Reason.NO_CANDIDATE
+
+    def _with_primary(self, chosen: dict[int, Seat], manual: list[Seat]) -> Seats:
+        by_hand = [seat.person for seat in manual if seat.primary and seat.score is None]
+        scores = {person: seat.score or 0 for person, seat in chosen.items()}
+        scores = scores or {seat.person: 0 for seat in manual}
+        seats = chosen | {
+            seat.person: Seat(seat.person, by_hand == [seat.person], True) for seat in manual
+        }
+        if scores and not by_hand:
+            best = min(scores, key=lambda person: self._standing(person, scores[person]))
+            seats[best] = seats[best]._replace(primary=True, score=scores[best])
+        return tuple(sorted(seats.values()))
+
+    def _standing(self, person: int, score: int) -> tuple[object, ...]:
+        seat = self.current.get(person)
+        incumbency = 0 if seat and seat.primary else 1 if seat else 2
+        return -score, incumbency, self.loads.held[person], self.loads.names[person]
+
+
+def _add(seat: Seat | None, person: int, score: int, rule: Rule) -> Seat:
+    """Chosen by several rules, a person keeps the best score and the rule that gave it."""
+    if seat is None:
+        return Seat(person, False, False, score, rule.name, (rule.id,))
+    seat = seat._replace(rule_ids=(*seat.rule_ids, rule.id))
+    return seat._replace(score=score, rule=rule.name) if score > (seat.score or 0) else seat

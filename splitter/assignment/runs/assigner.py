@@ -1,0 +1,95 @@
+"""Assigns a set of records of one object type, in a fixed number of queries."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils import timezone
+
+from splitter.assignment import store
+from splitter.assignment.rules.decision import Decision, Loads, Reason, Seats
+from splitter.assignment.rules.scoring import Offer, Rulebook
+from splitter.engine.keys import Keys
+from splitter.engine.models import Run
+
+
+@dataclass(slots=True)
+class Case:
+    record: int
+    key: str
+    current: Seats
+    offers: list[Offer]
+
+
+class Assigner:
+    def __init__(self, run: Run, target: dict[str, Any]) -> None:
+        self.run_id = run.pk
+        self.reporting = target["parameters"]["reporting_mode"]
+        self.rulebook = Rulebook(target, run.frozen["people"], timezone.get_default_timezone())
+        self.names, self.caps = self.rulebook.names, self.rulebook.caps
+
+    def assign(self, keys: Keys, ignore_load: bool = False) -> Counter[str]:
+        """Returns the run's counters, and `moves`: how many records this very call changed."""
+        cases, earlier, counters = self.read(keys)
+        loads = Loads(self.names) if ignore_load else self._loads(cases)
+        changes, outcomes = {}, Counter[tuple[bool, Reason | None]]()
+        for case in cases:
+            seats, reason = self.decide(case, loads)
+            outcomes[bool(seats), reason] += 1
+            if seats != case.current:
+                changes[case.record] = (case.current, seats)
+                if not ignore_load:
+                    loads.move(case.current, seats)
+            first = earlier[case.record][0] if case.record in earlier else case.current
+            counters["changed" if seats != first else "unchanged"] += 1
+        for (assigned, reason), count in outcomes.items():
+            counters["assigned" if assigned else "unassigned"] += count
+            if reason:
+                counters["to_default_owner" if assigned else f"unassigned_{reason}"] += count
+        if changes:
+            self._write(changes, earlier)
+        counters["moves"] = len(changes)
+        return counters
+
+    def decide(self, case: Case, loads: Loads) -> tuple[Seats, Reason | None]:
+        return Decision(case.key, case.current, loads).make(
+            case.offers, self.rulebook.default_owner
+        )
+
+    def read(self, keys: Keys) -> tuple[list[Case], dict[int, tuple[Seats, Seats]], Counter[str]]:
+        records = store.read_records(keys.literal, self.rulebook.fields, lock=not self.reporting)
+        seats = store.read_seats(keys.literal)
+        earlier = store.read_changes(self.run_id, keys.literal)
+        if self.reporting:
+            seats |= {record: after for record, (_, after) in earlier.items()}
+        cases = [
+            Case(row[0], row[1], seats.get(row[0], ()), self.rulebook.offers(row[3:]))
+            for row in records
+            if not row[2]
+        ]
+        for own in seats.values():
+            for seat in own:
+                self.names.setdefault(seat.person, "")  # Added since the run started.
+        passed = Counter(
+            locked=len(records) - len(cases), deleted_meanwhile=len(keys) - len(records)
+        )
+        return cases, earlier, +passed
+
+    def _loads(self, cases: list[Case]) -> Loads:
+        """Locks whoever has a maximum and might get one of these records, then reads the loads."""
+        if self.caps:
+            offered = {id(each.scores): each.scores for case in cases for each in case.offers}
+            wanted = {self.rulebook.default_owner}.union(*offered.values())
+            if capped := self.caps.keys() & wanted:
+                store.lock_people(capped)
+        held = store.read_loads(self.run_id if self.reporting else None)
+        deleted = dict.fromkeys(self.names.keys() - held.keys(), 0)
+        return Loads(self.names, self.caps | deleted, held)
+
+    def _write(
+        self, changes: dict[int, tuple[Seats, Seats]], earlier: dict[int, tuple[Seats, Seats]]
+    ) -> None:
+        if not self.reporting:
+            seats = {record: after for record, (_, after) in changes.items()}
+            store.write_seats(seats, (record for record, (before, _) in changes.items() if before))
+        store.write_changes(self.run_id, changes, earlier)

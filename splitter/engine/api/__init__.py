@@ -1,0 +1,3 @@
+from splitter.engine.api.operations import router
+
+__all__ = ["router"]

@@ -1,0 +1,94 @@
+"""Starts the jobs and chains whose time has come."""
+
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from console.kit.models import Notification
+from console.kit.refusal import Refusal, quote
+from splitter.engine.db.sessions import brief_transaction
+from splitter.engine.models import Chain, ChainRun, Job, ProcessRun, Run
+from splitter.engine.routines import chains
+from splitter.engine.routines.notifications import announce
+from splitter.engine.runs import overlap
+from splitter.engine.runs.summary import why_waiting
+from splitter.engine.start import distribute_data
+from splitter.engine.states import ProcessState, RunState
+
+
+def due() -> tuple[QuerySet[Job], QuerySet[Chain]]:
+    return Job.objects.filter(next_at__lte=Now()), Chain.objects.filter(next_at__lte=Now())
+
+
+def launch(
+    routine: Job | Chain, user: User | None, key: str = "", attended: bool = False
+) -> Run | ChainRun:
+    if isinstance(routine, Job):
+        return distribute_data(routine.request, user, key, routine, attended=attended)
+    return chains.start(routine, user, key, attended)
+
+
+def fire(routine: Job | Chain) -> None:
+    """The next time counts from now, so however many were missed, they are made up once."""
+    row = type(routine).objects.filter(pk=routine.pk, next_at=routine.next_at)
+    with brief_transaction():
+        if not row.select_for_update(no_key=True, skip_locked=True).exists():
+            return
+        if busy := routine.runs.filter(ended_at=None).first():
+            _wait_for(routine, busy)
+            return
+        try:
+            with transaction.atomic():
+                launch(routine, _user(routine))
+                row.update(schedule_error="")
+        except overlap.Busy as other:
+            _wait_for(routine, other.run)
+            return
+        except Refusal as refusal:
+            _complain(routine, str(refusal))
+        except PermissionDenied:
+            _complain(routine, f"The user {quote(routine.run_as)} may not run it.")
+        row.update(next_at=routine.following())
+
+
+def set_paused(routine: Job | Chain, paused: bool) -> Job | Chain:
+    routine.schedule_paused = paused
+    routine.save(update_fields=["schedule_paused", "next_at"])
+    return routine
+
+
+def _wait_for(routine: Job | Chain, busy: Run | ChainRun) -> None:
+    """It stays due, and starts when that run has ended. Some only a person can get going."""
+    if obstacle := _obstacle(busy):
+        _complain(routine, obstacle)
+
+
+def _obstacle(busy: Run | ChainRun) -> str:
+    if busy.state == ProcessState.HELD:
+        return f"It waits for chain run {busy.pk}, which is held since a restore."
+    awaited = ProcessRun.objects.filter(chain_run=busy.pk).values("waits_for")
+    in_chain = Run.objects.filter(Q(processes__chain_run=busy.pk) | Q(pk__in=awaited))
+    for run in [busy] if isinstance(busy, Run) else in_chain.filter(ended_at=None):
+        if run.state == RunState.PAUSED:
+            return f"It waits for run {run.pk}, which is paused."
+        if (reason := why_waiting(run)).startswith("Waiting"):
+            return f"It waits for run {run.pk}. {reason}"
+    return ""
+
+
+def _user(routine: Job | Chain) -> User | None:
+    user = User.objects.filter(username=routine.run_as, is_active=True).first()
+    if routine.run_as and not user:
+        raise Refusal(f"It runs as {quote(routine.run_as)}, who is no active user.")
+    return user
+
+
+def _complain(routine: Job | Chain, problem: str) -> None:
+    """Once for each problem, not at every tick."""
+    row = type(routine).objects.filter(pk=routine.pk).exclude(schedule_error=problem)
+    if row.update(schedule_error=problem):
+        subject = f"The schedule of {routine} did not start it"
+        notification = Notification(subject=subject, body=problem, path=routine.get_absolute_url())
+        announce(routine, notification, badly=True)

@@ -1,0 +1,57 @@
+"""Brings a run to rest after a pause, a cancel or an error, so that nothing more commits."""
+
+from django.db.models.functions import Now
+
+from splitter.engine.chunks import results
+from splitter.engine.component import offered_here, registry
+from splitter.engine.db.sessions import brief_transaction, end_connections
+from splitter.engine.models import Attempt, Event, Run, Server
+from splitter.engine.models.log import storable
+from splitter.engine.runs import lifecycle
+from splitter.engine.states import OPEN, Outcome, RunState, TaskState
+
+
+def stop(run_id: int, error: str, asks: bool = False) -> None:
+    """Ends the run early. What is left stays staged for a retry, which confirms if it `asks`."""
+    with brief_transaction():
+        run = Run.objects.working().filter(pk=run_id)
+        if run.update(error=storable(error) or "Failed.", asks=asks):
+            Run(pk=run_id).log(error, Event.Level.ERROR)
+    halt(run_id)
+
+
+def halt(run_id: int) -> None:
+    """Safe to call from anywhere, twice, or at once. Every server keeps trying until one can."""
+    run = Run.objects.halting().filter(pk=run_id).first()
+    if run is None:
+        return
+    attempts = Attempt.objects.filter(task__run=run, ended_at=None)
+    end_connections([attempt.tag for attempt in attempts.only("pk")])
+    works_elsewhere = not run.component.atomic and run.steps.exists()
+    if (works_elsewhere or _known_only_to_others(run)) and not {*run.needs} <= {*offered_here()}:
+        return
+    unmarked = list(run.component.halt(run)) if works_elsewhere else []
+    with brief_transaction():
+        Run.objects.lock(run_id)
+        # Resumed and halted again meanwhile, it would have work that we have not cut off.
+        run = Run.objects.halting().filter(pk=run_id, epoch=run.epoch).first()
+        if run is None:
+            return
+        pausing = run.state == RunState.PAUSING
+        run.tasks.filter(state__in=OPEN).update(
+            state=TaskState.PAUSED if pausing else TaskState.CANCELLED, waiting=""
+        )
+        attempts.update(ended_at=Now(), outcome=Outcome.HALTED)
+        for chunk, result in unmarked:
+            results.record(chunk.step, run.tasks.get(chunks=chunk), chunk, result)
+        if pausing:
+            run.move(RunState.PAUSED)
+            run.log("Paused.")
+        else:
+            lifecycle.end(run)
+
+
+def _known_only_to_others(run: Run) -> bool:
+    """Without its module, this process cannot tell whether the component commits by itself."""
+    unknown = run.component_name not in registry and run.steps.exists()
+    return unknown and Server.objects.filter(offers__contains=run.needs).exists()

@@ -1,0 +1,146 @@
+"""The pages of jobs and chains."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+from django.views.decorators.http import require_POST
+
+from console.kit.refusal import Refusal, Unconfirmed
+from console.kit.ui.pages import is_confirmed, page, posted_key, render, user_of
+from splitter.engine.models import Chain, ChainRun, Job, Run
+from splitter.engine.models.routine import Routine
+from splitter.engine.routines import chains, schedules
+from splitter.engine.rules import cron
+from splitter.engine.states import ProcessState
+from splitter.engine.views.chain_diagram import draw
+from splitter.engine.views.tables import OutcomeTable, ProcessTable
+
+RECENT = 30
+
+
+@page("engine.view_job")
+def job_page(request: HttpRequest, pk: int) -> HttpResponse:
+    job = get_object_or_404(Job, pk=pk)
+    work = Run(component_name=job.component).component
+    return render(
+        request,
+        "engine/job.html",
+        f"Job: {job}",
+        can_edit=request.user.has_perms(["engine.change_job", work.permission]),
+        request_json=json.dumps(job.request.dump(), indent=2, ensure_ascii=False),
+        **_history(job, list(job.runs.defer("frozen")[:RECENT])),
+    )
+
+
+@page("engine.view_chain")
+def chain_page(request: HttpRequest, pk: int) -> HttpResponse:
+    chain = get_object_or_404(Chain, pk=pk)
+    processes = chain.processes.select_related("job")
+    looks = {
+        each.name: {
+            "tone": "idle",
+            "caption": each.job.component,
+            "url": each.job.get_absolute_url(),
+        }
+        for each in processes
+    }
+    picture = draw([each.node for each in processes], looks)
+    context = _history(chain, list(chain.runs.all()[:RECENT]))
+    return render(request, "engine/chain.html", f"Chain: {chain}", picture=picture, **context)
+
+
+@page("engine.start_run")
+@require_POST
+def act_on_job(request: HttpRequest, pk: int) -> HttpResponse:
+    return _act(request, get_object_or_404(Job, pk=pk))
+
+
+@page("engine.start_run")
+@require_POST
+def act_on_chain(request: HttpRequest, pk: int) -> HttpResponse:
+    return _act(request, get_object_or_404(Chain, pk=pk))
+
+
+@page("engine.view_chainrun")
+def chain_run_page(request: HttpRequest, pk: int) -> HttpResponse:
+    chain_run = get_object_or_404(ChainRun, pk=pk)
+    processes = list(chain_run.processes.all())
+    runs = Run.objects.with_progress().in_bulk([each.run_id for each in processes])
+    looks = {}
+    for each in processes:
+        run = runs.get(each.run_id)
+        look = {"tone": each.status.tone, "caption": str(each.status.label)}
+        if run and each.state == ProcessState.RUNNING:
+            look = {"tone": run.status.tone, "caption": f"{run.status.label}, {run.percent}%"}
+        looks[each.name] = {**look, "url": run.get_absolute_url() if run else ""}
+    context = {
+        "chain_run": chain_run,
+        "picture": draw([each.node for each in processes], looks),
+        "table": ProcessTable(processes),
+        "actions": chains.allowed_actions(chain_run),
+    }
+    return render(request, "engine/chain_run.html", f"{chain_run}: {chain_run.title}", **context)
+
+
+@page("engine.control_run")
+@require_POST
+def control_chain_run(request: HttpRequest, pk: int) -> HttpResponse:
+    chain_run = get_object_or_404(ChainRun, pk=pk)
+    try:
+        if request.POST.get("action") == "cancel":
+            chains.cancel(pk)
+        elif request.POST.get("action") == "restart":
+            chains.restart(pk, user_of(request), is_confirmed(request))
+    except Unconfirmed:
+        raise
+    except Refusal as refusal:
+        messages.warning(request, str(refusal))
+    return redirect(chain_run)
+
+
+@page("engine.view_job")
+def next_times(request: HttpRequest) -> HttpResponse:
+    typed = Chain(**{name: request.GET.get(name, "").strip() for name in ("schedule", "time_zone")})
+    try:
+        typed.clean()
+        context = _times(typed)
+    except ValidationError as error:
+        context = {"problem": error.messages[0]}
+    return TemplateResponse(request, "engine/next_times.html", context)
+
+
+def _act(request: HttpRequest, routine: Job | Chain) -> HttpResponse:
+    action = request.POST.get("action", "")
+    if action not in ("pause", "resume"):
+        user, key = user_of(request), posted_key(request)
+        return redirect(schedules.launch(routine, user, key, attended=not is_confirmed(request)))
+    if not request.user.has_perm("engine.control_run"):
+        raise PermissionDenied
+    schedules.set_paused(routine, action == "pause")
+    return redirect(routine)
+
+
+def _times(routine: Routine) -> dict[str, Any]:
+    zone = ZoneInfo(routine.zone) if routine.schedule else None
+    return {
+        "meaning": routine.schedule and cron.explain(routine.schedule),
+        "times": [f"{each.astimezone(zone):%a %Y-%m-%d %H:%M %Z}" for each in routine.upcoming()],
+    }
+
+
+def _history(routine: Routine, runs: Sequence[Run | ChainRun]) -> dict[str, Any]:
+    longest = max((run.seconds for run in runs), default=0) or 1
+    return {
+        "routine": routine,
+        "outcomes": OutcomeTable(runs, empty_text="It has not run yet."),
+        "trend": [(run, round(100 * run.seconds / longest)) for run in reversed(runs)],
+        "longest": longest,
+        **_times(routine),
+    }

@@ -1,0 +1,137 @@
+import json
+from dataclasses import replace
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+from django.views.decorators.http import require_POST
+
+from console.kit.forms import style
+from console.kit.refusal import Refusal, Unconfirmed
+from console.kit.ui.listing import COUNT_ALL, MOST_COUNTED
+from console.kit.ui.pages import is_confirmed, page, posted_key, render, user_of
+from splitter.engine.chunks import takeover
+from splitter.engine.models import Attempt, Run, Server
+from splitter.engine.request import Request
+from splitter.engine.runs import control, overlap, summary
+from splitter.engine.start import distribute_data
+from splitter.engine.states import Priority
+from splitter.engine.views import charts
+from splitter.engine.views.forms import PaceForm
+from splitter.engine.views.tables import EventTable, FailureTable, TaskTable, size_of
+
+SHOWN = 12
+
+
+def start_from_page(request: HttpRequest, wanted: Request) -> Run:
+    """For a form that holds `{% once %}`. It may raise a question, which `page` shows."""
+    user, key = user_of(request), posted_key(request)
+    return distribute_data(wanted, user, key, attended=True, confirmed=is_confirmed(request))
+
+
+@page("engine.view_run")
+def run_page(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(Run.objects.with_progress(), pk=pk)
+    context = _live_context(run)
+    context["can_edit"] = run.component.listed and request.user.has_perm(run.component.permission)
+    if "HX-Request" in request.headers:
+        return TemplateResponse(request, "engine/run_live.html", context)
+    pace = {
+        "priority": Priority(run.priority).name.lower(),
+        "rate_limit": run.rate_limit,
+        "failure_limit": run.failure_limit,
+    }
+    return render(
+        request,
+        "engine/run.html",
+        f"{run}: {run.title}",
+        pace_form=style(PaceForm(initial=pace, unit=run.component.unit)),
+        request_json=json.dumps(run.request_data, indent=2, ensure_ascii=False),
+        **context,
+    )
+
+
+@page("engine.control_run")
+@require_POST
+def control_run(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(Run, pk=pk)
+    action = request.POST.get("action", "")
+    try:
+        if action in control.ACTIONS:
+            control.act(action, pk, is_confirmed(request), user_of(request))
+        elif (form := PaceForm(request.POST)).is_valid():
+            typed = form.cleaned_data
+            # An empty field lifts the rate limit.
+            control.tune(pk, typed["rate_limit"] or 0, typed["priority"], typed["failure_limit"])
+        else:
+            raise Refusal(" ".join(str(errors[0]) for errors in form.errors.values()))
+    except Unconfirmed:
+        raise
+    except Refusal as refusal:
+        messages.warning(request, str(refusal))
+    return redirect(run)
+
+
+@page("engine.start_run")
+def run_again(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(Run.objects.with_progress(), pk=pk)
+    wanted = replace(run.request, take_over=None)
+    if wanted.request_id and not wanted.mode:
+        wanted = replace(wanted, mode="write")
+    job = run.job if run.job and run.job.request.dump() == wanted.dump() else None
+    run.component.authorize(wanted, user_of(request), saved=job is not None)
+    # Runs that took each other over have done the work between them.
+    family = run.last_successor().lineage()
+    if request.method == "POST":
+        # This page has given the facts about these runs, but about no other.
+        told = is_confirmed(request) or overlap.half_done(run.subjects) in family
+        user, key = user_of(request), posted_key(request)
+        return redirect(distribute_data(wanted, user, key, job, attended=not told))
+    countable = not any(each.purged for each in family)
+    # A large run is counted by a second request, so that the page need not wait for it.
+    counted = countable and (
+        sum(each.total for each in family) <= MOST_COUNTED or COUNT_ALL in request.GET
+    )
+    repeats = run.component.repeats(run) if counted else None
+    context = {
+        "run": run,
+        "family": [each.pk for each in reversed(family)],
+        "done": takeover.count_done(family),
+        "repeats": repeats,
+        "counts_later": countable and not counted,
+    }
+    return render(request, "engine/run_again.html", f"Run {pk} again?", **context)
+
+
+@page("engine.drain_server")
+@require_POST
+def drain_server(request: HttpRequest, pk: int) -> HttpResponse:
+    control.set_drained(get_object_or_404(Server, pk=pk), request.POST.get("action") == "drain")
+    return redirect("admin:engine_server_changelist")
+
+
+def _live_context(run: Run) -> dict[str, Any]:
+    rate, left = charts.pace(run)
+    tasks = run.tasks.exclude(step=None).select_related("step").defer("step__context")
+    return {
+        "run": run,
+        "step": run.steps.defer("context").last(),
+        "rate": rate and round(rate),
+        "left": left,
+        "size": size_of(run),
+        "notes": summary.notes(run),
+        "counters": run.counters(),
+        "actions": control.allowed_actions(run),
+        "can_take_over": run.done < run.total and not takeover.obstacle(run),
+        "activity": Attempt.objects.filter(task__run=run, ended_at=None)
+        .exclude(activity="")
+        .first(),
+        "lanes": charts.timeline(run),
+        "throughput": charts.throughput(run),
+        "tasks": TaskTable(tasks[:200], empty_text="Nothing has been dealt to tasks."),
+        "events": EventTable(run.events.reverse()[:SHOWN], empty_text="The log was purged."),
+        "failures": FailureTable(run.failures.all()[:SHOWN]),
+        "failure_count": run.failures.count(),
+    }

@@ -1,0 +1,75 @@
+import django_tables2 as tables
+from django.utils.safestring import SafeString
+
+from console.kit.ui.columns import gauge
+from console.kit.ui.tables import DurationColumn, NumberColumn, StatusColumn, Table
+from splitter.engine.models import Run
+
+
+def progress_bar(run: Run) -> SafeString:
+    return gauge(run.percent, run.status.tone, "Progress")
+
+
+def size_of(run: Run) -> str:
+    unit = run.component.unit
+    return f"{run.total:,} {unit.removesuffix('s') if run.total == 1 else unit}"
+
+
+class RunTable(Table):
+    id = tables.Column("Run", linkify=True)
+    title = tables.Column("Work", linkify=True)
+    status = StatusColumn("State")
+    percent = tables.Column("Progress")
+    total = NumberColumn("Size")
+    created_at = tables.DateTimeColumn(verbose_name="Started")
+    seconds = DurationColumn("Took")
+
+    def render_percent(self, record: Run) -> SafeString:
+        return progress_bar(record)
+
+    def render_total(self, record: Run) -> str:
+        return size_of(record)
+
+
+class ServerTable(Table):
+    name = tables.Column("Server")
+    state = StatusColumn()
+    busy = NumberColumn("Busy")
+    slots = NumberColumn()
+
+
+class TaskTable(Table):
+    id = tables.Column("Task")
+    step = tables.Column()
+    server = tables.Column(default="any")
+    status = StatusColumn("State")
+    planned = NumberColumn()
+    done = NumberColumn()
+    failed = NumberColumn()
+
+
+class EventTable(Table):
+    at = tables.DateTimeColumn(verbose_name="Time", format="H:i:s")
+    status = StatusColumn("Level")
+    server = tables.Column()
+    message = tables.Column()
+
+
+class FailureTable(Table):
+    label = tables.Column("Id")
+    status = StatusColumn("Outcome")
+    error = tables.Column("Reason")
+
+
+class OutcomeTable(Table):
+    id = tables.Column("Run", linkify=True)
+    status = StatusColumn("State")
+    created_at = tables.DateTimeColumn(verbose_name="Started")
+    seconds = DurationColumn("Took")
+
+
+class ProcessTable(Table):
+    name = tables.Column("Process")
+    status = StatusColumn("State")
+    run_id = tables.Column("Run", linkify=("run", [tables.A("run_id")]))
+    error = tables.Column("Remark")

@@ -1,0 +1,137 @@
+"""Moves staged orders to the archive, but never one that could not be found again."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+
+from console.kit import sql
+from console.kit.refusal import Refusal, some
+from console.kit.wording import counted
+from splitter.engine import context
+from splitter.engine.component import Result, Selection
+from splitter.engine.keys import Keys
+from splitter.engine.models import Run, Step
+from splitter.engine.request import Request
+from splitter.history import coverage, store
+from splitter.history.index import choice
+from splitter.history.index.base import Index
+from splitter.history.models import Enterprise, LiveOrder, Order
+from splitter.history.runs.order_component import OrderComponent
+from splitter.history.runs.rebuild import EnterpriseParameters
+
+MAX_DAYS = 100_000
+REBUILD = "Rebuild the index first (rebuild_order_index)."
+# Moves those of the orders that are still staged and old enough.
+MOVE = f"""
+    WITH moved AS (
+        DELETE FROM history_liveorder live USING history_staged staged
+        WHERE live.id = {store.KEYS}
+          AND staged.order_id = live.id AND staged.version = live.version
+          AND live.order_date < %s
+        RETURNING live.*, staged.index_name),
+    unstaged AS (DELETE FROM history_staged WHERE order_id = ANY(ARRAY(SELECT id FROM moved)))
+    INSERT INTO history_archivedorder
+        (id, key, enterprise, order_date, colony, draft, document, version, index_name, archived_at)
+    SELECT id, key, enterprise, order_date, colony, draft, document, version, index_name, now()
+    FROM moved
+"""
+
+
+class ArchiveParameters(EnterpriseParameters):
+    older_than = forms.IntegerField(
+        label="Older than (days)",
+        min_value=0,
+        max_value=MAX_DAYS,
+        help_text="Staged orders dated more than this many days ago are moved. Required.",
+    )
+
+
+class Archive(OrderComponent):
+    name = "archive_orders"
+    label = "Archive orders"
+    form = ArchiveParameters
+
+    def freeze(self, request: Request) -> dict[str, Any]:
+        frozen = super().freeze(request)
+        Enterprise.require(frozen["enterprise"])
+        return {**frozen, "before": cutoff(frozen["older_than"]).isoformat()}
+
+    def title(self, request: Request, frozen: dict[str, Any]) -> str:
+        return f"Archive orders of {frozen['enterprise']} older than {frozen['older_than']:,} days"
+
+    def next_step(self, run: Run) -> Selection | None:
+        """The checks read every order, which a schedule or an API call must not wait for."""
+        if run.steps.exists():
+            return None
+        enterprise, index = run.frozen["enterprise"], self.index(run)
+        context.report("Checking the index")
+        if problem := obstacle(enterprise, index):
+            raise Refusal(problem)
+        _require_held(index, store.indexed().filter(enterprise=enterprise))
+        before = datetime.fromisoformat(run.frozen["before"])
+        return Selection("Staged orders", _due(enterprise, before).values("pk"))
+
+    def process(self, step: Step, keys: Keys) -> Result:
+        store.hold_imports()
+        # Again, since the index may have been lost while the run worked or was paused.
+        _require_held(self.index(step.run), store.indexed().filter(store.Among(keys)))
+        moved = sql.execute(MOVE, [keys.literal, step.run.frozen["before"]])
+        passed = {"no_longer_staged": keys.size - moved} if moved < keys.size else {}
+        return Result({"archived": moved, **passed})
+
+
+@dataclass
+class Preview:
+    enterprise: str
+    before: datetime
+    count: int
+    obstacle: str
+
+
+def preview(enterprise: str, older_than: int) -> Preview:
+    Enterprise.require(enterprise)
+    before = cutoff(older_than)
+    with choice.reading() as index:
+        problem = obstacle(enterprise, index)
+    return Preview(enterprise, before, _due(enterprise, before).count(), problem)
+
+
+def obstacle(enterprise: str, index: Index) -> str:
+    rows = coverage.grid(enterprise)
+    if pending := sum(row.pending for row in rows):
+        where = some([row.month for row in rows if row.pending], 6)
+        return (
+            f"{enterprise} has {counted(pending, 'order')} not indexed, in {where}. Sync those "
+            "months, and correct or waive any exceptions, first."
+        )
+    coverage.add_indexed(rows, index.count_by_month(enterprise))
+    if lost := sum(row.lost for row in rows):
+        where = some([row.month for row in rows if row.lost], 6)
+        orders = counted(lost, "order")
+        return f"The index lacks {orders} that it had acknowledged, in {where}. {REBUILD}"
+    return ""
+
+
+def cutoff(days: int) -> datetime:
+    return sql.fetch("SELECT now() - make_interval(days => %s)", [days])[0][0]
+
+
+def request_for(enterprise: str, older_than: int, configuration: str = "") -> Request:
+    return Request(
+        Archive.name, configuration, {"enterprise": enterprise, "older_than": older_than}
+    )
+
+
+def _due(enterprise: str, before: datetime) -> QuerySet[LiveOrder]:
+    return LiveOrder.objects.filter(store.IS_STAGED, enterprise=enterprise, order_date__lt=before)
+
+
+def _require_held(index: Index, orders: QuerySet[Order]) -> None:
+    if lacking := list(islice(index.lacking(orders), 5)):
+        raise Refusal(
+            f"The index does not hold what was staged, such as {', '.join(lacking)}. {REBUILD}"
+        )

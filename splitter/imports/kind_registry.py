@@ -1,0 +1,135 @@
+"""A kind of data that files carry. Apps register theirs in `kinds.py`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from django import forms
+from django.contrib.auth.models import User
+from django.db.models import Model, QuerySet
+
+from console.kit.files.advice import option
+from console.kit.files.export import Export
+from console.kit.files.survey import Type
+from console.kit.files.table import BadRow
+from console.kit.forms import bind
+from console.kit.refusal import Refusal, unknown
+from splitter.engine.models import Run
+from splitter.imports.options import Options
+
+if TYPE_CHECKING:
+    from splitter.imports.reading.file_rows import Rows
+
+K = TypeVar("K", bound="Kind")
+ModelClass = type[Model]
+Only = Mapping[str, str]
+"""The value that an export's rows must have, for some of the kind's `filters`."""
+
+registry: dict[str, "Kind"] = {}
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    help: str
+    type: Type = Type.TEXT
+    required: bool = False
+    max_length: int = 255
+    names: ModelClass | None = None
+    """The model whose names the upload page suggests."""
+
+
+class Kind:
+    name = ""
+    label = ""
+    fields: Sequence[Field] = ()
+    """Empty for a kind that is only exported."""
+    identity: Sequence[str] = ()
+    """The text fields that tell one row from another. Empty: no row repeats another."""
+    others = ""
+    """What the remaining columns become. Empty: they are left out, and named."""
+    typed_by = ""
+    """Where the remaining columns have types, the field on whose values those depend."""
+    import_permission = "imports.add_upload"
+    export_permission = ""
+    filters: Mapping[str, str] = {}
+    """What an export can be narrowed by: each field, with its ORM lookup."""
+    form: type[forms.Form] = forms.Form
+    """Options of its own, none required. The field `record_overdue` is also `--record-overdue`."""
+    preview: Callable[..., Iterable[str]] | None = None
+    """A method that takes the prepared rows, and says what loading them would bring about."""
+
+    # Of one import, and so only on the copy that `for_import` returns.
+    chosen: Mapping[str, Any]
+    """The values of `form`."""
+    zone: tzinfo
+    """Where the days are meant that come without a time."""
+    notes: list[str]
+    """What is added here is shown with the import's result."""
+
+    def for_import(self, options: Options, user: User | None = None) -> Self:
+        """The user's permissions may limit it. A command and a saved job have no user."""
+        own = copy(self)
+        own.chosen, own.zone, own.notes = self.choose(options.own), options.spelling.zone, []
+        return own
+
+    def choose(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        for name in given.keys() - self.form.base_fields.keys():
+            raise Refusal(f"An import of {self.name} takes no {option(name)}.", name)
+        return bind(self.form, given).cleaned_data
+
+    def require_columns(self, has: Callable[[str], bool]) -> None:
+        """Refuses a file that lacks more than a field's `required` can say."""
+
+    def known_types(self, owners: set[str], columns: Mapping[str, Type | None]) -> dict[str, Type]:
+        """The types that the other columns already have, for these values of `typed_by`.
+
+        A column comes with the type that the user has chosen for it, if any.
+        """
+        return {}
+
+    def prepare(self, rows: "Rows") -> Iterable[BadRow]:
+        """Takes the locks that loading needs, and finds the rows that stored data rules out."""
+        return []
+
+    def load(self, rows: "Rows") -> tuple[int, int]:
+        """Saves the rows, and returns how many were created and how many updated."""
+        raise NotImplementedError
+
+    def export(self, run: Run | None, only: Only) -> Export:
+        return self.export_run(run, only) if run else self.export_stored(only)
+
+    def export_stored(self, only: Only) -> Export:
+        raise Refusal(f"An export of {self.name} needs {option('run')}.", "run")
+
+    def export_run(self, run: Run, only: Only) -> Export:
+        raise Refusal(f"An export of {self.name} takes no {option('run')}.", "run")
+
+    def narrow(self, rows: QuerySet[Any, Any], only: Only) -> QuerySet[Any, Any]:
+        for name in only.keys() - self.filters.keys():
+            raise unknown("filter", name, self.filters)
+        return rows.filter(**{self.filters[name]: value for name, value in only.items()})
+
+
+def register(kind: type[K]) -> type[K]:
+    registry[kind.name] = kind()
+    return kind
+
+
+def importable() -> dict[str, Kind]:
+    return {name: kind for name, kind in registry.items() if kind.fields}
+
+
+def own_options() -> dict[str, forms.Field]:
+    """Those of every kind, for where the options are declared before the kind is known."""
+    return {name: field for kind in registry.values() for name, field in kind.form().fields.items()}
+
+
+def find(name: str, importing: bool = False) -> Kind:
+    if name not in registry:
+        raise unknown("kind", name, importable() if importing else registry, "kind")
+    if importing and name not in importable():
+        raise Refusal(f"{name} can only be exported.", "kind")
+    return registry[name]

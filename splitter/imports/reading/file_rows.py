@@ -1,0 +1,144 @@
+"""A file's rows in a temporary table, from which a kind loads them set-based."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from django.db import connection
+from psycopg.sql import Literal
+
+from console.kit import sql
+from console.kit.files.survey import Type
+from console.kit.files.table import BadRow
+from console.kit.files.text import fold
+from console.kit.refusal import quote
+from splitter.imports.kind_registry import Kind
+from splitter.imports.reading.columns import Column
+
+FIELD_TYPES = {
+    Type.TEXT: "text",
+    Type.NUMBER: "numeric",
+    Type.DATE: "text",
+    Type.BOOLEAN: "boolean",
+}
+PAIRS_A_CALL = 50  # A PostgreSQL function takes 100 arguments.
+MANY = 1000
+
+
+class Rows:
+    """The table `import_rows`: `line`, then a column for each field, then the other columns.
+
+    A field that the file lacks is NULL throughout. Dates are ISO text, in UTC.
+    """
+
+    def __init__(self, kind: Kind, columns: list[Column]) -> None:
+        self.kind = kind
+        self.count = 0
+        self.others = {f"other_{n}": each for n, each in enumerate(columns) if not each.field}
+        self._names = [
+            f'"{each.field.name}"' if each.field else f"other_{n}" for n, each in enumerate(columns)
+        ]
+        self._headings = {each.field.name: each.heading for each in columns if each.field}
+
+    def has(self, field: str) -> bool:
+        return field in self._headings
+
+    def merged(self, stored: str, *fields: str) -> str:
+        """SQL for an upsert's new values: what the file has no column for stays as it is."""
+        return ", ".join(f"{'excluded' if self.has(name) else stored}.{name}" for name in fields)
+
+    @property
+    def other_keys(self) -> list[str]:
+        return [fold(each.heading) for each in self.others.values()]
+
+    def others_as_json(self, casts: Mapping[str, str] | None = None) -> str:
+        """SQL for an object of the other columns' filled cells, by their `other_keys`."""
+        suffixes = {key: f"::{cast}" for key, cast in (casts or {}).items()}
+        pairs = [
+            f"{Literal(key).as_string()}, {name}{suffixes.get(key, '')}".replace("%", "%%")
+            for key, name in zip(self.other_keys, self.others, strict=True)
+        ]
+        parts = [", ".join(pairs[n : n + PAIRS_A_CALL]) for n in range(0, len(pairs), PAIRS_A_CALL)]
+        whole = " || ".join(f"jsonb_build_object({part})" for part in parts or [""])
+        return f"jsonb_strip_nulls({whole})"
+
+    def create(self) -> None:
+        types = {f'"{field.name}"': field.type for field in self.kind.fields}
+        types |= {name: each.type or Type.TEXT for name, each in self.others.items()}
+        columns = ", ".join(f"{name} {FIELD_TYPES[kind]}" for name, kind in types.items())
+        sql.execute("DROP TABLE IF EXISTS pg_temp.import_rows")
+        sql.execute(f"CREATE TEMPORARY TABLE import_rows (line int, {columns}) ON COMMIT DROP")
+
+    def fill(self, blocks: Iterable[Iterable[Sequence[Any]]]) -> None:
+        statement = f"COPY import_rows (line, {', '.join(self._names)}) FROM STDIN (FORMAT csv)"
+        with connection.cursor() as cursor, connection.wrap_database_errors:
+            with cursor.copy(statement) as copy:
+                for block in blocks:
+                    text = io.StringIO()
+                    csv.writer(text).writerows(block)
+                    copy.write(text.getvalue())
+            self.count = cursor.rowcount
+        sql.execute("ANALYZE import_rows")
+
+    def remove_repeats(self) -> list[BadRow]:
+        """An id counts once. Repeated with other content, it is a bad row."""
+        if not self.kind.identity:
+            return []
+        # NULL equals nothing, not even itself, so an empty cell would hide a repeat.
+        spelled = {
+            f'"{each.name}"': f"""coalesce("{each.name}", '')"""
+            for each in self.kind.fields
+            if each.name in self.kind.identity and not each.required
+        }
+        # Ids are exact, but the name of what they belong to is found in any letter case.
+        spelled[f'"{self.kind.typed_by}"'] = f'lower("{self.kind.typed_by}")'
+        names = [f'"{name}"' for name in self.kind.identity]
+        identity = ", ".join(spelled.get(name, name) for name in names)
+        content = f"ROW({', '.join(spelled.get(name, name) for name in self._names)})"
+        repeats = sql.fetch(
+            f"""WITH repeats AS (
+                    SELECT line, first_value(line) OVER same AS first,
+                           {content} = first_value({content}) OVER same AS alike
+                    FROM import_rows WHERE ({identity}) IN (
+                        SELECT {identity} FROM import_rows GROUP BY {identity} HAVING count(*) > 1)
+                    WINDOW same AS (PARTITION BY {identity} ORDER BY line))
+                DELETE FROM import_rows USING repeats
+                WHERE import_rows.line = repeats.line AND repeats.line <> first
+                RETURNING repeats.line, first, alike, "{self.kind.identity[-1]}"::text"""
+        )
+        self.count -= len(repeats)
+        heading = self._headings[self.kind.identity[-1]]
+        return [
+            BadRow(line, heading, f"{quote(key)} is on line {first} too, with other content")
+            for line, first, alike, key in repeats
+            if not alike
+        ]
+
+    def where(self, condition: str, field: str, problem: str) -> list[BadRow]:
+        """The rows, called `r`, that meet the condition, as bad rows of that field."""
+        found = sql.fetch(f'SELECT line, r."{field}"::text FROM import_rows r WHERE {condition}')
+        heading = self._headings.get(field, field)
+        return [BadRow(line, heading, f"{quote(value)} {problem}") for line, value in found]
+
+    def remove(self, bad: Iterable[BadRow]) -> None:
+        if lines := [row.line for row in bad]:
+            self.count -= sql.execute(
+                "DELETE FROM import_rows WHERE line = ANY(%s::int[])", [lines]
+            )
+
+
+def upsert(statement: str, parameters: sql.Parameters = None) -> tuple[int, int]:
+    """Runs an INSERT … ON CONFLICT DO UPDATE. Returns how many rows it created and updated."""
+    return sql.fetch(
+        f"""WITH saved AS ({statement} RETURNING xmax = 0 AS created)
+            SELECT count(*) FILTER (WHERE created), count(*) FILTER (WHERE NOT created)
+            FROM saved""",
+        parameters,
+    )[0]
+
+
+def analyze(table: str, created: int) -> None:
+    """A run may follow an import at once, and must not be planned for the table as it was."""
+    if created > MANY:
+        sql.execute(f"ANALYZE {table}")

@@ -1,0 +1,113 @@
+"""The master lock: taken with the run, proved by each package, and released at any ending."""
+
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+
+from console.kit import sql
+from console.kit.audit import log_action
+from console.kit.refusal import Refusal, Unconfirmed
+from splitter.engine.models import Run
+from splitter.engine.runs import halting
+from splitter.engine.runs.overlap import Busy
+from splitter.engine.states import RunState
+from splitter.planning import storage
+from splitter.planning.functions.fact_sql import condition
+from splitter.planning.models import Characteristic, Cube, Lock, Release
+from splitter.planning.models.locks import claims, operations
+from splitter.planning.rules.filters import Region
+from splitter.planning.rules.operation import Claim
+from splitter.planning.rules.shapes import Shape
+from splitter.planning.runs import freezing
+
+
+def take(run: Run) -> None:
+    wanted = claims(run.frozen)
+    cubes = {claim.cube.id: claim.cube for claim in wanted}
+    storage.guard(cubes)
+    current = {cube.pk: cube.shape for cube in Cube.objects.filter(pk__in=cubes)}
+    for cube in (cube for cube in cubes.values() if current.get(cube.id) != cube):
+        raise Refusal(f"The cube {cube.name} was redefined after this run had been requested.")
+    for lock in Lock.objects.on(*cubes):
+        for claim in wanted:
+            if any(claim.conflicts_with(held) for held in lock.claims):
+                raise locked(claim.cube, lock)
+    Lock.objects.create(run=run).cubes.set(cubes)
+    # Now, since packages that added the same value would wait for each other's commit.
+    new = [each.new_values() for each in operations(run.frozen)]
+    for name in sorted({name for values in new for name in values}):
+        Characteristic.find(name).add({value for values in new for value in values.get(name, ())})
+
+
+def take_again(run: Run, confirmed: bool) -> None:
+    """A paused run has kept its lock, unless someone deleted it."""
+    if Lock.objects.filter(run=run).exists():
+        return
+    take(run)
+    require_unchanged(run, run, confirmed)
+
+
+def require_unchanged(run: Run, earlier: Run, confirmed: bool) -> None:
+    """`run` holds its lock, and goes on where `earlier` let go of the data."""
+    before = Release.objects.get(run=earlier)
+    shapes = [cube.shape for cube in Cube.objects.all()]
+    changed = [
+        f"the {'filtered' if claim.writes else 'source or reference'} data in {claim.cube.name}"
+        for claim, digest in zip(claims(earlier.frozen), before.digests, strict=True)
+        if claim.cube not in shapes or _digest(claim) != digest
+    ]
+    if changed:
+        what = " and ".join(dict.fromkeys(changed))
+        if not confirmed:
+            raise Unconfirmed(
+                f"Since run {earlier.pk} released its lock, {what} changed. The packages that are "
+                "left would see the new data, and those already saved are not done again."
+            )
+        run.note(f"It went on, as confirmed, after {what} had changed.")
+    before.delete()
+
+
+def prove(run: Run) -> None:
+    """Until this transaction ends, the lock cannot be deleted."""
+    if not sql.fetch("SELECT 1 FROM planning_lock WHERE run_id = %s FOR KEY SHARE", [run.pk]):
+        raise Refusal("Its master lock was deleted, so no more packages can be saved.")
+
+
+def release(run: Run) -> None:
+    """The caller holds the run's lock."""
+    if lock := Lock.objects.select_for_update().filter(run=run).first():
+        if run.state != RunState.SUCCEEDED:
+            Release.objects.create(run=run, digests=[_digest(each) for each in lock.claims])
+        lock.delete()
+
+
+def may_delete(lock: Lock, user: User) -> bool:
+    return user.has_perm("engine.start_run") and freezing.may_run(lock.run.frozen, user)
+
+
+def delete(lock: Lock, user: User) -> None:
+    if not may_delete(lock, user):
+        raise PermissionDenied
+    log_action(lock, "Delete", holder=(lock, None))
+    # First, because it cuts off open packages: a frozen one could hold its proof for ever.
+    halting.stop(lock.run_id, f"Its master lock was deleted by {user}.")
+    with transaction.atomic():
+        release(Run.objects.lock(lock.run_id))
+
+
+def require_free(cube: Shape, region: Region) -> None:
+    """For whoever writes without a master lock, and holds `storage.guard`."""
+    for lock in Lock.objects.on(cube.id):
+        if any(held.conflicts_with(Claim(cube, region, writes=True)) for held in lock.claims):
+            raise locked(cube, lock)
+
+
+def locked(cube: Shape, lock: Lock) -> Refusal:
+    return Busy(f"This data in the cube {cube.name} is locked by {lock}.", lock.run)
+
+
+def _digest(claim: Claim) -> str:
+    return sql.fetch(
+        f"""SELECT concat(count(*), ' ', sum(hashtextextended(fact::text, 0)))
+            FROM {storage.table(claim.cube)} AS fact WHERE {condition(claim.cube, claim.region)}"""
+    )[0][0]

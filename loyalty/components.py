@@ -88,7 +88,7 @@ class Engine(Component):
             _reopen(step, keys)
         broken = isolate(keys, partial(_post, poster), nullcontext, lambda: None).failed
         rejected = {
-            member: f"{quote(key)} was rejected{f', with {count - 1:,} more' * (count > 1)}. {why}"
+            member: _rejection(key, why, count)
             for member, key, why, count in sql.fetch(REJECTIONS, [keys.literal, step.pk])
         }
         return Result(failed=rejected | broken)
@@ -114,6 +114,11 @@ def _reopen(step: Step, keys: Keys) -> None:
     task = claims.prove(context.current_attempt())
     reopened = rejections.reopen(Transaction.objects.filter(step=step, member__in=list(keys)))
     blocks.count(task, rejected=-reopened)
+
+
+def _rejection(key: str, why: str, count: int) -> str:
+    others = f", with {count - 1:,} more" if count > 1 else ""
+    return f"{quote(key)} was rejected{others}. {why}"
 
 
 def _post(poster: Poster, keys: Keys) -> Result:

@@ -12,8 +12,9 @@ from loyalty.ledger.realtime import require_program
 from loyalty.models import Member, Partner, PointBlock, Program, Transaction
 from splitter.engine.models import Run
 from splitter.imports.exporting import columns_of
-from splitter.imports.kind_registry import Field, Kind, Only, register
-from splitter.imports.reading.file_rows import Rows, analyze
+from splitter.imports.fields import Field
+from splitter.imports.kind_registry import Kind, Only, register
+from splitter.imports.reading.file_rows import FileRows, analyze
 
 PROGRAM = Field("program", "The program of a new member. Default: the only one.", names=Program)
 
@@ -58,22 +59,22 @@ class Transactions(Kind):
     export_permission = "loyalty.view_transaction"
     filters = {"status": "status", "member": "member__key", "partner": "partner__name"}
 
-    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+    def prepare(self, rows: FileRows) -> Iterable[BadRow]:
         _begin()
         return [BadRow(*each) for each in intake.problems(intake.FILE, {})]
 
-    def load(self, rows: Rows) -> tuple[int, int]:
+    def load(self, rows: FileRows) -> tuple[int, int]:
         enrolled = intake.enrol(intake.FILE, {})
         analyze("loyalty_member", enrolled)
         created = intake.store(intake.FILE, {})
         analyze("loyalty_transaction", created)
         # Real-time work does not wait for an import, and may have taken an id since the check.
-        again = [intake.OTHER_CONTENT] * (created < rows.count)
+        again = [intake.OTHER_CONTENT] if created < rows.count else []
         # The file may have put one new member in two programs.
-        again += [intake.OTHER_PROGRAM] * (enrolled > 0 and rows.has("program"))
-        if again:
-            for each in intake.problems(intake.FILE, {}, again):
-                raise Refusal(f"{BadRow(*each)} Nothing was imported.", "file")
+        if enrolled and rows.has("program"):
+            again.append(intake.OTHER_PROGRAM)
+        if again and (problems := intake.problems(intake.FILE, {}, again)):
+            raise Refusal(f"{BadRow(*problems[0])} Nothing was imported.", "file")
         return created, 0
 
     def export_stored(self, only: Only) -> Export:
@@ -111,12 +112,12 @@ class Members(Kind):
     export_permission = "loyalty.view_member"
     filters = {"program": "program__name"}
 
-    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+    def prepare(self, rows: FileRows) -> Iterable[BadRow]:
         _begin()
         found = intake.problems(intake.FILE, {}, intake.PROGRAM_RULES, MEMBER_ROWS)
         return [BadRow(*each) for each in found]
 
-    def load(self, rows: Rows) -> tuple[int, int]:
+    def load(self, rows: FileRows) -> tuple[int, int]:
         return sql.execute(ENROL), sql.execute(RENAME) if rows.has("name") else 0
 
     def export_stored(self, only: Only) -> Export:

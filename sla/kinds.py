@@ -13,8 +13,9 @@ from sla import changes, loading
 from sla.models import Assignment, Event, ServiceLevel
 from sla.rules.case import YEARS, outcome
 from splitter.imports.exporting import FETCHED, columns_of
-from splitter.imports.kind_registry import Field, Kind, Only, register
-from splitter.imports.reading.file_rows import Rows
+from splitter.imports.fields import Field
+from splitter.imports.kind_registry import Kind, Only, register
+from splitter.imports.reading.file_rows import FileRows
 
 
 class OverdueForm(forms.Form):
@@ -44,7 +45,7 @@ class Assignments(Kind):
     filters = {"service_level": "service_level__name"}
     form = OverdueForm
 
-    def prepare(self, rows: Rows) -> Iterator[BadRow]:
+    def prepare(self, rows: FileRows) -> Iterator[BadRow]:
         loading.add_columns(self.zone)
         known = some(list(ServiceLevel.objects.values_list("name", flat=True))) or "none yet"
         yield from rows.where(
@@ -59,11 +60,11 @@ class Assignments(Kind):
         for name in ("deadline", "resolved"):
             yield from rows.where(f"{name}_at < start_at", name, "is before the start")
 
-    def preview(self, rows: Rows) -> list[str]:
+    def preview(self, rows: FileRows) -> list[str]:
         tally = loading.Merge(rows).count()
         return [self._overdue(tally), *_kept(tally)]
 
-    def load(self, rows: Rows) -> tuple[int, int]:
+    def load(self, rows: FileRows) -> tuple[int, int]:
         changes.lock_all_ids()
         tally = loading.Merge(rows).save(self.chosen["record_overdue"])
         if tally.overdue:

@@ -10,7 +10,7 @@ from console.kit.batches import batched
 from console.kit.refusal import Refusal
 from sla import store
 from sla.rules.case import Case, Fired
-from splitter.imports.reading.file_rows import Rows
+from splitter.imports.reading.file_rows import FileRows
 
 BATCH = 5000
 MOST_RECORDED = 5_000_000
@@ -59,7 +59,7 @@ class Tally:
 
 
 class Merge:
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: FileRows) -> None:
         self.has = {name: rows.has(name) for name in ("assignee", "deadline")}
         self.rules, self.now, self.tally = store.rules(), store.now(), Tally()
 

@@ -1,6 +1,7 @@
 """Lets the forms behind the screens also validate files, options and API calls."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from django import forms
@@ -17,18 +18,28 @@ def bind(form_class: type[F], values: Mapping[str, Any], what: str = "key", **op
     """A valid form holding `values`, and the initial value of each field that they leave out."""
     form = form_class(data={}, **options)
     data = {}
-    for name in values.keys() - form.fields.keys():
-        raise unknown(what, name, form.fields, name)
+    if strange := [name for name in values if name not in form.fields]:
+        raise unknown(what, strange[0], form.fields, strange[0])
     for name, field in form.fields.items():
         try:
             data[name] = _as_posted(field, values[name]) if name in values else form[name].initial
         except forms.ValidationError as error:
             raise Refusal(f"{name}: {' '.join(error.messages)}", name) from error
     form.data = data
-    for name, errors in form.errors.items():
+    if form.errors:
+        name, errors = next(iter(form.errors.items()))
         message = " ".join(map(str, errors))
         raise Refusal(message) if name == "__all__" else Refusal(f"{name}: {message}", name)
     return form
+
+
+@contextmanager
+def as_validation_error() -> Iterator[None]:
+    """Turns a refusal into the error that a form or a model's `clean` must raise."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise forms.ValidationError(str(refusal)) from refusal
 
 
 def clean_value(field: forms.Field, value: object) -> Any:

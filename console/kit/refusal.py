@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -28,16 +28,30 @@ class Unconfirmed(Refusal):
     """Possible, but only once the user has read the message and said so."""
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name or, with none near, lists them."""
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """Finds the known name that this one is likely a misspelling of."""
     names = {each.casefold(): each for each in known}
-    if near := get_close_matches(name.casefold()[:200], names, n=1):
-        return f"Did you mean “{names[near[0]]}”?"
-    return f"Known: {some(sorted(names.values()), 20)}." if names else "There are none."
+    near = get_close_matches(name.casefold()[:200], names, n=1)
+    return names[near[0]] if near else None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Writes a sentence that offers the nearest known name or, with none near, lists them."""
+    names = sorted({each.casefold(): each for each in known}.values())
+    if near := nearest(name, names):
+        return f"Did you mean “{near}”?"
+    return f"Known: {some(names, 20)}." if names else "There are none."
 
 
 def unknown(what: str, name: str, known: Iterable[str], field: str = "") -> Refusal:
     return Refusal(f"Unknown {what} {quote(name)}. {suggest(name, known)}", field)
+
+
+def require_known(what: str, names: Iterable[str], known: Collection[str], field: str = "") -> None:
+    """Refuses the first of the names that is not known."""
+    for name in names:
+        if name not in known:
+            raise unknown(what, name, known, field)
 
 
 def quote(text: object) -> str:

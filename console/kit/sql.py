@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from django.db import connection
+from psycopg.sql import Identifier
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
@@ -43,7 +44,20 @@ def moment(text: str, zone: str) -> str:
 
 def lock(name: str, shared: bool = False) -> None:
     """Waits for, then holds until the transaction ends, a lock that no row stands for."""
-    execute(f"SELECT pg_advisory_xact_lock{'_shared' * shared}(hashtextextended(%s, 0))", [name])
+    if shared:
+        execute("SELECT pg_advisory_xact_lock_shared(hashtextextended(%s, 0))", [name])
+    else:
+        execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+
+
+def identifier(name: str) -> str:
+    """Quotes the name of a table or column for hand-written SQL."""
+    return Identifier(name).as_string()
+
+
+def storable(text: str, longest: int = 4000) -> str:
+    """Makes any text one that PostgreSQL takes, so that an error can always be recorded."""
+    return text[:longest].replace("\0", "").encode(errors="replace").decode()
 
 
 def copy(target: str, lines: Iterable[str]) -> None:

@@ -1,3 +1,3 @@
 def counted(count: int, noun: str) -> str:
     """Such as “1 row” or “2,500 rows”."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -151,7 +151,9 @@ def problems(
                     FROM {rows}, LATERAL (SELECT CASE {first} END) AS checked (broken)
                     WHERE broken IS NOT NULL"""
     return [
-        Problem(line, rules[n].field, f"{quote(cell)} " * bool(cell) + rules[n].problem)
+        Problem(
+            line, rules[n].field, f"{quote(cell)} {rules[n].problem}" if cell else rules[n].problem
+        )
         for line, n, cell in sql.fetch(statement.format(source=source), _zoned(values))
     ]
 

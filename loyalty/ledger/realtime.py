@@ -63,5 +63,6 @@ def _cell(value: Any) -> Any:
 
 
 def _refuse(problems: list[intake.Problem]) -> None:
-    for _, field, message in problems:
+    if problems:
+        _, field, message = problems[0]
         raise Refusal(f"{message[0].upper()}{message[1:]}.", field)

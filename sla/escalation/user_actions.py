@@ -17,6 +17,7 @@ from django.urls import reverse
 from console.kit import outbox, sql
 from console.kit.models import Notification
 from console.kit.refusal import quote, unknown
+from console.kit.sql import storable
 from sla import actions, store
 from sla.escalation import firing
 from sla.rules.case import ATTEMPTS, Case, Rule
@@ -132,15 +133,15 @@ def _attempt(case: Case, rules: dict[int, Rule]) -> str:
 
 
 def _fail(case: Case, error: str) -> None:
-    storable = error[:1000].replace("\0", "").encode(errors="replace").decode()
-    case.fail(storable, store.now())
+    error = storable(error, 1000)
+    case.fail(error, store.now())
     store.update([case], store.CHANGED_BY_EVENTS)
     if case.failures == ATTEMPTS:
         outbox.notify(
             Notification(
                 level=Notification.Level.FAILURE,
                 subject=f"{case.key} is parked: its action has failed {ATTEMPTS} times",
-                body=storable,
+                body=error,
                 path=reverse("sla_assignment", args=[case.id]),
             )
         )

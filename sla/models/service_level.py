@@ -151,7 +151,9 @@ class ServiceLevel(models.Model):
                 raise ValidationError({"goal_after": "The goal must not be after the deadline."})
         # A deadline may come with the assignment. Without a length, the others could never act.
         for type in (GOAL, LATE):
-            effects = ["reassign", "action", "channels", *["times"] * (type == LATE)]
+            effects = ["reassign", "action", "channels"]
+            if type == LATE:
+                effects.append("times")
             if not texts[LENGTHS[type]] and any(getattr(self, f"{type}_{e}") for e in effects):
                 raise ValidationError({LENGTHS[type]: "Say when, or this event never fires."})
 

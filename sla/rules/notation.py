@@ -53,10 +53,11 @@ def parse_span(text: str) -> tuple[int, int]:
     opens, closes = (int(match[n]) * 60 + int(match[n + 1] or 0) for n in (1, 3))
     if opens == closes:
         raise ValueError(f"{quote(text)} has no length. A whole day is 00:00-24:00.")
-    return opens, closes + MINUTES_A_DAY * (closes < opens)
+    return opens, closes + MINUTES_A_DAY if closes < opens else closes
 
 
 def tidy_span(text: str) -> str:
     opens, closes = parse_span(text)
-    closes -= MINUTES_A_DAY * (closes > MINUTES_A_DAY)
+    if closes > MINUTES_A_DAY:
+        closes -= MINUTES_A_DAY
     return "-".join("{:02}:{:02}".format(*divmod(each, 60)) for each in (opens, closes))

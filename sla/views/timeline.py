@@ -40,7 +40,8 @@ def time_left(assignment: Assignment) -> str:
     if assignment.resolved or assignment.paused or not assignment.deadline:
         return ""
     left = assignment.deadline - timezone.now()
-    return describe_length(abs(left)) + " over" * (left.total_seconds() < 0)
+    length = describe_length(abs(left))
+    return f"{length} over" if left.total_seconds() < 0 else length
 
 
 def working_time_left(assignment: Assignment) -> str:

@@ -13,8 +13,9 @@ from splitter.assignment.models import Assignment, Change, Person
 from splitter.assignment.rules.decision import Seat
 from splitter.engine.models import Run
 from splitter.imports.exporting import FETCHED, columns_of, with_details
-from splitter.imports.kind_registry import Field, Kind, Only, register
-from splitter.imports.reading.file_rows import Rows, upsert
+from splitter.imports.fields import Field
+from splitter.imports.kind_registry import Kind, Only, register
+from splitter.imports.reading.file_rows import FileRows, upsert
 from splitter.records.kinds import OBJECT_TYPE, RECORD_ID
 
 HEADINGS = ["object_type", "id", "person", "primary", "manual", "score", "rule"]
@@ -34,11 +35,11 @@ class People(Kind):
     import_permission = "assignment.change_person"
     export_permission = "assignment.view_person"
 
-    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+    def prepare(self, rows: FileRows) -> Iterable[BadRow]:
         condition = "max_load <> trunc(max_load) OR max_load NOT BETWEEN 0 AND 2147483647"
         return rows.where(condition, "max_load", "is not a whole number of records")
 
-    def load(self, rows: Rows) -> tuple[int, int]:
+    def load(self, rows: FileRows) -> tuple[int, int]:
         """One by one, because people are configuration: each change goes into the audit log."""
         people = {
             each.key: each for each in Person.objects.select_for_update(no_key=True).order_by("pk")
@@ -93,7 +94,7 @@ class Assignments(Kind):
     export_permission = "assignment.view_assignment"
     filters = {"object_type": "record__object_type__name__iexact"}
 
-    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+    def prepare(self, rows: FileRows) -> Iterable[BadRow]:
         sql.execute(
             """ALTER TABLE import_rows ADD record_id bigint, ADD person_id bigint;
                UPDATE import_rows r SET
@@ -117,7 +118,7 @@ class Assignments(Kind):
             ),
         ]
 
-    def load(self, rows: Rows) -> tuple[int, int]:
+    def load(self, rows: FileRows) -> tuple[int, int]:
         demoted = sql.fetch(
             """WITH demoted AS (
                    UPDATE assignment_assignment a SET "primary" = false FROM import_rows r

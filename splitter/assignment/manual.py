@@ -51,5 +51,6 @@ def _assignees(record: Record) -> str:
         "person__key", "primary", "manual"
     )
     return ", ".join(
-        key + " (primary)" * primary + " (manual)" * manual for key, primary, manual in seats
+        key + (" (primary)" if primary else "") + (" (manual)" if manual else "")
+        for key, primary, manual in seats
     )

@@ -1,6 +1,6 @@
 from django.forms import modelform_factory
 
-from console.kit.config.section import Rows, Section
+from console.kit.config.section import Section, Sublist
 from splitter.assignment.forms import CriterionForm, ObjectTypeForm, PersonForm
 from splitter.assignment.models import Candidate, Rule
 from splitter.records.models import Attribute
@@ -11,7 +11,7 @@ Section(
     ObjectTypeForm,
     order=30,
     lists={
-        "attributes": Rows(
+        "attributes": Sublist(
             modelform_factory(Attribute, fields=["name", "type"]), "object_type", key="name"
         )
     },
@@ -21,7 +21,7 @@ Section(
     modelform_factory(Rule, exclude=["id"]),
     order=40,
     lists={
-        "criteria": Rows(CriterionForm, "rule"),
-        "candidates": Rows(modelform_factory(Candidate, fields=["person", "score"]), "rule"),
+        "criteria": Sublist(CriterionForm, "rule"),
+        "candidates": Sublist(modelform_factory(Candidate, fields=["person", "score"]), "rule"),
     },
 )

@@ -33,7 +33,7 @@ def read_records(ids: str, fields: Sequence[str], lock: bool) -> list[tuple[Any,
     columns = [COLUMNS.get(field, "attributes ->> %s") for field in fields]
     return sql.fetch(
         f"""SELECT {", ".join(["id", "key", "locked", *columns])} FROM records_record
-            WHERE id = ANY(%s::bigint[]) ORDER BY id {"FOR NO KEY UPDATE" * lock}""",
+            WHERE id = ANY(%s::bigint[]) ORDER BY id {"FOR NO KEY UPDATE" if lock else ""}""",
         [*(field for field in fields if field not in COLUMNS), ids],
     )
 

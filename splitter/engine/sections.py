@@ -1,6 +1,6 @@
 from django.forms import modelform_factory
 
-from console.kit.config.section import Rows, Section
+from console.kit.config.section import Section, Sublist
 from splitter.engine.models import Configuration, Job, ServerConfiguration
 from splitter.engine.models.job import REQUEST_FIELDS
 from splitter.engine.rules import chain_graph
@@ -11,7 +11,7 @@ Section(
     modelform_factory(Configuration, exclude=["id"]),
     order=10,
     lists={
-        "servers": Rows(
+        "servers": Sublist(
             modelform_factory(ServerConfiguration, fields=["server", "priority", "tasks"]),
             parent="configuration",
         )
@@ -27,7 +27,7 @@ Section(
     ChainForm,
     order=95,
     lists={
-        "processes": Rows(
+        "processes": Sublist(
             ProcessForm, "chain", check=lambda rows: chain_graph.ordered([row.node for row in rows])
         )
     },

@@ -21,4 +21,4 @@ def cards(user: User) -> list[Card]:
     problems = [f"{counted(failed, 'history order')} could not be indexed."]
     screen = "indexexception" if failed else "synccriteria"
     url = reverse(f"admin:history_{screen}_changelist")
-    return [Card("History Mass Sync", url, figures, problems * bool(failed))]
+    return [Card("History Mass Sync", url, figures, problems if failed else [])]

@@ -14,8 +14,9 @@ from splitter.history import store
 from splitter.history.models import Heading, Order
 from splitter.history.models.orders import MAX_CODE
 from splitter.imports.exporting import FETCHED
-from splitter.imports.kind_registry import Field, Kind, Only, register
-from splitter.imports.reading.file_rows import Rows, analyze
+from splitter.imports.fields import Field
+from splitter.imports.kind_registry import Kind, Only, register
+from splitter.imports.reading.file_rows import FileRows, analyze
 
 MAX_CODES = 1000
 FIELDS = ["id", "enterprise", "order_date", "colony", "draft"]
@@ -68,7 +69,7 @@ class HistoryOrders(Kind):
     export_permission = "history.view_order"
     filters = {name: name for name in ("enterprise", "colony", "state")} | {"id": "key"}
 
-    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+    def prepare(self, rows: FileRows) -> Iterable[BadRow]:
         for field, plural in [("enterprise", "enterprises"), ("colony", "colonies")]:
             values = f"SELECT {field} FROM import_rows GROUP BY 1"
             if sql.fetch(f"{values} OFFSET {MAX_CODES} LIMIT 1"):
@@ -81,7 +82,7 @@ class HistoryOrders(Kind):
         far = "left(order_date, 4) NOT BETWEEN '1900' AND '2998'"
         return rows.where(far, "order_date", "is not between the years 1900 and 2998")
 
-    def load(self, rows: Rows) -> tuple[int, int]:
+    def load(self, rows: FileRows) -> tuple[int, int]:
         """What the file has no column for stays as it is. An empty cell clears its value."""
         _set_state_aside(rows)
         headings = [
@@ -116,7 +117,7 @@ class HistoryOrders(Kind):
         return export_orders(self.narrow(Order.objects.order_by("pk"), only))
 
 
-def _set_state_aside(rows: Rows) -> None:
+def _set_state_aside(rows: FileRows) -> None:
     """An export's own `state` is no part of the document. Any other keeps a name of its own."""
     for name, column in list(rows.others.items()):
         if fold(column.heading) == "state":

@@ -8,9 +8,9 @@ from django.db.models.query import RawQuerySet
 from django.utils.timezone import get_default_timezone
 
 from console.kit import sql
+from console.kit.sql import storable
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run
-from splitter.engine.models.log import storable
 from splitter.history.index.base import Receipt
 from splitter.history.models import IndexException, LiveOrder, Order, Staged
 from splitter.history.rules import months

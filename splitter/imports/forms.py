@@ -7,9 +7,10 @@ from django.conf import settings
 from console.kit.files.survey import Type
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import MEGABYTE, fold, require_size
-from console.kit.forms import PairsField, bind
+from console.kit.forms import PairsField, as_validation_error, bind
 from console.kit.refusal import Refusal
-from splitter.imports.kind_registry import Field, Kind, own_options
+from splitter.imports.fields import Field
+from splitter.imports.kind_registry import Kind, own_options
 from splitter.imports.options import Options
 
 MOST_SUGGESTED = 200
@@ -28,10 +29,8 @@ class UploadForm(forms.Form):
         self.fields["kind"].choices = [(each.name, each.label) for each in kinds]  # type: ignore[attr-defined]
 
     def clean_file(self) -> Any:
-        try:
+        with as_validation_error():
             require_size(self.cleaned_data["file"].size, MAX_FILE)
-        except Refusal as refusal:
-            raise forms.ValidationError(str(refusal)) from refusal
         return self.cleaned_data["file"]
 
 

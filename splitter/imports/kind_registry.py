@@ -2,43 +2,29 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from django import forms
 from django.contrib.auth.models import User
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 
 from console.kit.files.advice import option
 from console.kit.files.export import Export
 from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
 from console.kit.forms import bind
-from console.kit.refusal import Refusal, unknown
+from console.kit.refusal import Refusal, require_known, unknown
 from splitter.engine.models import Run
+from splitter.imports.fields import Field
 from splitter.imports.options import Options
-
-if TYPE_CHECKING:
-    from splitter.imports.reading.file_rows import Rows
+from splitter.imports.reading.file_rows import FileRows
 
 K = TypeVar("K", bound="Kind")
-ModelClass = type[Model]
 Only = Mapping[str, str]
 """The value that an export's rows must have, for some of the kind's `filters`."""
 
 registry: dict[str, "Kind"] = {}
-
-
-@dataclass(frozen=True)
-class Field:
-    name: str
-    help: str
-    type: Type = Type.TEXT
-    required: bool = False
-    max_length: int = 255
-    names: ModelClass | None = None
-    """The model whose names the upload page suggests."""
 
 
 class Kind:
@@ -76,8 +62,8 @@ class Kind:
         return own
 
     def choose(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        for name in given.keys() - self.form.base_fields.keys():
-            raise Refusal(f"An import of {self.name} takes no {option(name)}.", name)
+        if strange := [name for name in given if name not in self.form.base_fields]:
+            raise Refusal(f"An import of {self.name} takes no {option(strange[0])}.", strange[0])
         return bind(self.form, given).cleaned_data
 
     def require_columns(self, has: Callable[[str], bool]) -> None:
@@ -90,11 +76,11 @@ class Kind:
         """
         return {}
 
-    def prepare(self, rows: "Rows") -> Iterable[BadRow]:
+    def prepare(self, rows: FileRows) -> Iterable[BadRow]:
         """Takes the locks that loading needs, and finds the rows that stored data rules out."""
         return []
 
-    def load(self, rows: "Rows") -> tuple[int, int]:
+    def load(self, rows: FileRows) -> tuple[int, int]:
         """Saves the rows, and returns how many were created and how many updated."""
         raise NotImplementedError
 
@@ -108,8 +94,7 @@ class Kind:
         raise Refusal(f"An export of {self.name} takes no {option('run')}.", "run")
 
     def narrow(self, rows: QuerySet[Any, Any], only: Only) -> QuerySet[Any, Any]:
-        for name in only.keys() - self.filters.keys():
-            raise unknown("filter", name, self.filters)
+        require_known("filter", only, self.filters)
         return rows.filter(**{self.filters[name]: value for name, value in only.items()})
 
 

@@ -6,9 +6,8 @@ from typing import Any
 from django import forms
 
 from console.kit.files.export import plain
-from console.kit.forms import ListField, PairsField
+from console.kit.forms import ListField, PairsField, as_validation_error
 from console.kit.refusal import quote, unknown
-from splitter.engine.models.routine import as_validation_error
 from splitter.planning.models.providers import MAX_DECIMALS
 from splitter.planning.rules import notation
 

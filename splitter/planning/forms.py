@@ -7,9 +7,8 @@ from unfold.widgets import UnfoldAdminSelectWidget
 
 from console.kit.audit import log_action
 from console.kit.files.text import tidy
-from console.kit.forms import ListField, PairsField
+from console.kit.forms import ListField, PairsField, as_validation_error
 from console.kit.refusal import some
-from splitter.engine.models.routine import as_validation_error
 from splitter.planning import storage
 from splitter.planning.fields import KeyFiguresField, KeysField, NameField, TermsField
 from splitter.planning.models import (
@@ -82,8 +81,8 @@ class CharacteristicForm(WholeForm):
             ids = [cube.pk for cube in self.cubes]
             storage.guard(ids)
             values |= storage.present([cube.shape for cube in self.cubes], self.instance.name)
-            for lock in Lock.objects.on(*ids) if set(self.before) - values else []:
-                raise forms.ValidationError(f"No value can go while {lock} holds a lock.")
+            if set(self.before) - values and (locks := Lock.objects.on(*ids)):
+                raise forms.ValidationError(f"No value can go while {locks[0]} holds a lock.")
         return values
 
     def _save_m2m(self) -> None:

@@ -14,9 +14,10 @@ from console.kit.files.survey import Type
 from console.kit.files.table import TOTALS, BadRow
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal
-from splitter.imports.kind_registry import Field, Kind, Only, register
+from splitter.imports.fields import Field
+from splitter.imports.kind_registry import Kind, Only, register
 from splitter.imports.options import Options
-from splitter.imports.reading.file_rows import Rows
+from splitter.imports.reading.file_rows import FileRows
 from splitter.planning.facts import loading
 from splitter.planning.facts.file_layout import Layout
 from splitter.planning.facts.reports import export_facts
@@ -114,7 +115,7 @@ class Facts(Kind):
             for heading in columns
         }
 
-    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+    def prepare(self, rows: FileRows) -> Iterable[BadRow]:
         if not self.is_one_cube:
             named = {name for (name,) in sql.fetch("SELECT DISTINCT cube FROM import_rows")}
             self.cubes = [cube for cube in self.cubes if cube.name in named]
@@ -122,14 +123,14 @@ class Facts(Kind):
         bad = rows.where(f"r.cube <> ALL({names})", CUBE, "is not a cube")
         for name in filter(rows.has, {n for cube in self.cubes for n in cube.characteristics}):
             # A line of totals would be taken for a fact, and double every sum.
-            found = sql.fetch(f'SELECT DISTINCT "{name}" FROM import_rows')
+            found = sql.fetch(f"SELECT DISTINCT {sql.identifier(name)} FROM import_rows")
             if totals := {value for (value,) in found if TOTALS.fullmatch(value or "")}:
                 unlisted = literal(sorted(totals.difference(Value.objects.of(name))))
                 problem = "looks like a line of totals. If it is a value, add it to master data"
-                bad += rows.where(f'r."{name}" = ANY({unlisted})', name, problem)
+                bad += rows.where(f"r.{sql.identifier(name)} = ANY({unlisted})", name, problem)
         return bad
 
-    def load(self, rows: Rows) -> tuple[int, int]:
+    def load(self, rows: FileRows) -> tuple[int, int]:
         results = [self._load(cube, rows) for cube in loading.guarded(self.cubes)]
         rows.count = sum(each.cells for each in results)
         rounded = sum(each.rounded for each in results)
@@ -148,7 +149,7 @@ class Facts(Kind):
     def _layout(self, cube: Shape, has: Callable[[str], bool]) -> Layout:
         return Layout.of(cube, has, self.chosen["across"], self.chosen["key_figure"])
 
-    def _load(self, cube: Shape, rows: Rows) -> loading.Loaded:
+    def _load(self, cube: Shape, rows: FileRows) -> loading.Loaded:
         layout = self._layout(cube, rows.has)
         query = layout.query(rows, self.notes)
         loaded = loading.load(cube, query, layout.figures, self._slice(cube))

@@ -1,6 +1,6 @@
 from django.forms import modelform_factory
 
-from console.kit.config.section import Rows, Section
+from console.kit.config.section import Section, Sublist
 from splitter.planning import forms
 from splitter.planning.models import Sequence
 
@@ -13,6 +13,6 @@ Section(
     "planning_sequences",
     modelform_factory(Sequence, fields=["name"]),
     order=75,
-    lists={"steps": Rows(forms.StepForm, "sequence")},
+    lists={"steps": Sublist(forms.StepForm, "sequence")},
 )
 Section("variants", forms.VariantForm, order=76)

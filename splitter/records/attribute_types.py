@@ -13,7 +13,7 @@ from console.kit.files.table import BadRow
 from console.kit.files.text import fold
 from console.kit.files.typed import typed
 from console.kit.refusal import Refusal, quote
-from splitter.imports.reading.file_rows import Rows
+from splitter.imports.reading.file_rows import FileRows
 from splitter.records.models import RETYPING, Attribute, ObjectType
 
 
@@ -43,7 +43,7 @@ class AttributeTypes:
             for key, same in found.items()
         }
 
-    def misfits(self, rows: Rows) -> Iterator[BadRow]:
+    def misfits(self, rows: FileRows) -> Iterator[BadRow]:
         for name, column in rows.others.items():
             for attribute in self._disputed.get(fold(column.heading), []):
                 cells = sql.fetch(

@@ -204,5 +204,7 @@ def _report_unknown(run: Run) -> None:
             results.list_skipped(run, dict.fromkeys(batch, f"Unknown id: no {name} has it."))
             count, examples = count + len(batch), examples or batch[:10]
         if count:
-            listed = ", ".join(map(quote, examples)) + ", …" * (count > len(examples))
+            listed = ", ".join(map(quote, examples))
+            if count > len(examples):
+                listed += ", …"
             run.note(f"{counted(count, f'unknown {name} id')} staged: {listed}.")

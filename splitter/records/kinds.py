@@ -12,9 +12,10 @@ from console.kit.files.table import BadRow
 from console.kit.refusal import Refusal
 from splitter.engine.request import MAX_NAME
 from splitter.imports.exporting import FETCHED, columns_of
-from splitter.imports.kind_registry import Field, Kind, Only, register
+from splitter.imports.fields import Field
+from splitter.imports.kind_registry import Kind, Only, register
 from splitter.imports.options import Options
-from splitter.imports.reading.file_rows import Rows, analyze, upsert
+from splitter.imports.reading.file_rows import FileRows, analyze, upsert
 from splitter.records.attribute_types import AttributeTypes
 from splitter.records.models import Attribute, ObjectType, Record, StagedRow
 
@@ -53,10 +54,10 @@ class Records(Kind):
             raise Refusal(f"The file names more than the limit of {MAX_OBJECT_TYPES} object types.")
         return self.types.known(owners, columns)
 
-    def prepare(self, rows: Rows) -> Iterable[BadRow]:
+    def prepare(self, rows: FileRows) -> Iterable[BadRow]:
         return self.types.misfits(rows)
 
-    def load(self, rows: Rows) -> tuple[int, int]:
+    def load(self, rows: FileRows) -> tuple[int, int]:
         # One import at a time: two would lock the same records in different orders.
         sql.lock("import records")
         filled = ", ".join(["0", *(f"count({name})" for name in rows.others)])
@@ -74,7 +75,7 @@ class Records(Kind):
         analyze("records_record", created)
         return created, updated
 
-    def _upsert(self, rows: Rows, object_type: ObjectType, name: str) -> tuple[int, int]:
+    def _upsert(self, rows: FileRows, object_type: ObjectType, name: str) -> tuple[int, int]:
         """What the file has no column for stays as it is. An empty cell clears its attribute."""
         merged = f"""{rows.merged("record", "name", "locked")},
                      record.attributes - %(keys)s::text[] || excluded.attributes"""
@@ -123,7 +124,7 @@ class StagedRows(Kind):
     export_permission = "records.view_stagedrow"
     filters = {"request_id": "request_id", "object_type": "object_type__iexact"}
 
-    def load(self, rows: Rows) -> tuple[int, int]:
+    def load(self, rows: FileRows) -> tuple[int, int]:
         created = sql.execute(
             """INSERT INTO staged_row (request_id, object_type, id)
                SELECT request_id, object_type, id FROM import_rows r WHERE NOT EXISTS (

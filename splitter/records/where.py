@@ -18,7 +18,7 @@ from console.kit import sql
 from console.kit.files.survey import Type
 from console.kit.files.text import fold, tidy
 from console.kit.files.typed import typed
-from console.kit.refusal import Refusal, quote, suggest
+from console.kit.refusal import Refusal, nearest, quote, suggest
 from splitter.records.clause import MAX_DEPTH, parse, refuse
 from splitter.records.models import Attribute, ObjectType, Record
 
@@ -165,8 +165,9 @@ class Translator:
     def _field(self, node: exp.Column) -> Attribute:
         if field := self.fields.get(fold(node.name)):
             return field
-        hint = suggest(node.name, [each.name for each in self.fields.values()])
-        if node.this.args.get("quoted") or not hint.startswith("Did"):
+        names = [each.name for each in self.fields.values()]
+        hint = suggest(node.name, names)
+        if node.this.args.get("quoted") or not nearest(node.name, names):
             hint += " Text goes in single quotes."
         raise Refusal(f"{self.object_type} has no field {quote(node.name)}. {hint}", "where")
 
@@ -180,7 +181,8 @@ class Translator:
 def _column(field: Attribute, as_text: bool) -> Term:
     kind = Type.TEXT if as_text else Type(field.type or Type.TEXT)
     if field.pk is None:
-        return Term(COLUMNS[field.key] + "::text" * as_text, type=kind)
+        column = COLUMNS[field.key]
+        return Term(f"{column}::text" if as_text else column, type=kind)
     text = Term("attributes ->> %s", (field.key,))
     if kind == Type.DATE:
         zone = Term("%s", (settings.TIME_ZONE,))

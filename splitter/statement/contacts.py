@@ -5,9 +5,9 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from console.kit.refusal import Refusal
+from console.kit.sql import storable
 from splitter.engine.db.errors import explain
 from splitter.engine.models import Server
-from splitter.engine.models.log import storable
 from splitter.engine.models.server import LIVE
 from splitter.engine.timing import DEAD_AFTER
 from splitter.sources import connections
@@ -51,10 +51,10 @@ def _test(name: str) -> tuple[State, str]:
     try:
         with connections.connect(name) as connection:
             ((read_only,),) = connection.execute("SHOW transaction_read_only")
-            info = connection.info
+            info, mode = connection.info, ", read-only" if read_only == "on" else ""
             return State.REACHED, (
                 f"Database {info.dbname} on {info.host}:{info.port}, as {info.user}. "
-                f"PostgreSQL {info.server_version // 10000}{', read-only' * (read_only == 'on')}."
+                f"PostgreSQL {info.server_version // 10000}{mode}."
             )
     except (Refusal, connections.Unreachable, psycopg.Error) as error:
         return State.FAILED, explain(error)

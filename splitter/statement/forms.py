@@ -2,17 +2,15 @@ from collections.abc import Callable
 
 from django import forms
 
-from console.kit.refusal import Refusal
+from console.kit.forms import as_validation_error
 from splitter.sources.forms import Limits
 from splitter.sources.sql import text
 
 
 def _sql(label: str, read: Callable[[str], object], example: str, help_text: str) -> forms.Field:
     def validate(value: str) -> None:
-        try:
+        with as_validation_error():
             read(value)
-        except Refusal as refusal:
-            raise forms.ValidationError(str(refusal)) from refusal
 
     return forms.CharField(
         label=label,

@@ -13,7 +13,7 @@ from console.kit.config import section, system_preference
 from console.kit.config.section import Section, require_entries, within
 from console.kit.files.text import MEGABYTE, decode, tidy
 from console.kit.models import PreferenceValue
-from console.kit.refusal import Refusal, quote, unknown
+from console.kit.refusal import Refusal, quote, require_known
 
 MAX_CONFIG = 10 * MEGABYTE
 
@@ -30,8 +30,7 @@ def apply(document: dict[str, Any], dry_run: bool = False) -> dict[str, int]:
     """Applies all of it, or nothing."""
     sections = _sections()
     known = ["preferences", *(each.name for each in sections)]
-    for name in document.keys() - known:
-        raise unknown("section", name, known)
+    require_known("section", document, known)
     outcomes = Counter(created=0, updated=0, unchanged=0)
     with within("preferences"):
         outcomes.update(_apply_preferences(document.get("preferences", {})))

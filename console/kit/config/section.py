@@ -10,7 +10,7 @@ from django import forms
 from django.db import models, transaction
 
 from console.kit.forms import bind
-from console.kit.refusal import Refusal, quote, unknown
+from console.kit.refusal import Refusal, quote, require_known, unknown
 
 Entry = dict[str, Any]
 
@@ -18,7 +18,7 @@ registry: dict[str, "Section"] = {}
 
 
 @dataclass(frozen=True)
-class Rows:
+class Sublist:
     """A list within an entry. It replaces the stored rows or, given a `key`, adds to them."""
 
     form: type[forms.ModelForm[Any]]
@@ -59,7 +59,7 @@ class Section:
     order: int
     key: str = "name"
     key_in_file: str = "name"
-    lists: Mapping[str, Rows] = field(default_factory=dict)
+    lists: Mapping[str, Sublist] = field(default_factory=dict)
     tables: Sequence[str] = ()
     """Inline tables: `goal = { after = … }` fills `goal_after`, and resets the other `goal_…`."""
 
@@ -75,8 +75,7 @@ class Section:
         fields = [name for name in self.form.base_fields if name != self.key]
         fields = [name for name in fields if name.partition("_")[0] not in self.tables]
         known = [self.key_in_file, *fields, *self.tables, *self.lists]
-        for name in entry.keys() - known:
-            raise unknown("key", name, known)
+        require_known("key", entry, known)
         if self.key_in_file not in entry:
             raise Refusal(f"{quote(self.key_in_file)} is missing.")
         identity = str(entry[self.key_in_file]).strip().replace("\0", "")
@@ -120,8 +119,7 @@ class Section:
         defaults = self._defaults(table)
         if not isinstance(given, dict):
             raise Refusal(f"Expected a table, written {{ {next(iter(defaults))} = … }}.")
-        for key in given.keys() - defaults.keys():
-            raise unknown("key", key, defaults)
+        require_known("key", given, defaults)
         return {f"{table}_{key}": each for key, each in (defaults | given).items()}
 
 

@@ -149,7 +149,7 @@ class Survey:
     def _add_spelled(self, value: str) -> None:
         marks = [mark for mark, pattern in cells.NUMBERS.items() if pattern.fullmatch(value)]
         if marks:
-            self.fits.update(marks + ["code"] * bool(CODE.fullmatch(value)))
+            self.fits.update([*marks, "code"] if CODE.fullmatch(value) else marks)
             self.currencies.update(set(value).intersection(cells.CURRENCIES))
             if any(mark in value for mark in marks):
                 self.examples["number" if len(marks) == 2 else "fraction"] = value

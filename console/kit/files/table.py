@@ -64,7 +64,7 @@ class Table:
         index = 0 if header_line else _find_header([row for _, row in sample], wanted)
         self.header_line, header = sample[index]
         above = f"The header is on line {self.header_line}. The lines above it are left out."
-        self.notes = [*self.source.notes, *[above] * bool(index)]
+        self.notes = [*self.source.notes, above] if index else list(self.source.notes)
         self._read_header(header, [row for _, row in sample[index + 1 :]])
 
     def batches(self) -> Iterator[Batch]:

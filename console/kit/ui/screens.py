@@ -83,7 +83,7 @@ class Screen(Suggesting, ModelAdmin):
 
     def get_list_display(self, request: HttpRequest) -> Any:
         allowed = bool(self.button_permission) and request.user.has_perm(self.button_permission)
-        return [*self.list_display, *["button"] * allowed]
+        return [*self.list_display, "button"] if allowed else list(self.list_display)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         title = menu.title_of(request.path) or capfirst(self.opts.verbose_name_plural)

@@ -102,7 +102,7 @@ class ChangeScreen(RecordRowScreen):
 
     def get_list_filter(self, request: HttpRequest) -> Any:
         """Only within a run does an index lead from a record to its change."""
-        return [PersonFilter, *["record__object_type"] * ("run" in request.GET)]
+        return [PersonFilter, "record__object_type"] if "run" in request.GET else [PersonFilter]
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         listing = super().get_changelist_instance(request)

@@ -9,6 +9,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from console.kit.files.text import fold
+from console.kit.forms import as_validation_error
 from console.kit.refusal import Refusal
 from splitter.assignment.models.people import Person
 from splitter.assignment.rules.criteria import Comparison
@@ -129,10 +130,8 @@ class Criterion(models.Model):
         object_type = getattr(getattr(self, "rule", None), "object_type", None)
         # Rules may come before the first import, and are then checked when a run starts.
         known = object_type.fields() if object_type and object_type.attributes.exists() else None
-        try:
+        with as_validation_error():
             self.freeze(known)
-        except Refusal as refusal:
-            raise ValidationError(str(refusal)) from refusal
 
     def freeze(self, fields: dict[str, Attribute] | None) -> dict[str, Any]:
         names = ["skill", "any_of", "none_of", "min", "max", "pattern", "required", "score"]

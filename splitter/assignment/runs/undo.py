@@ -76,7 +76,8 @@ class Revert(Component):
     def finish(self, run: Run) -> None:
         if count := run.failures.count():
             first = list(run.failures.values_list("label", flat=True)[:10])
-            run.note(f"Not restored ({count:,}): {', '.join(first)}{', …' * (count > 10)}.")
+            listed = ", ".join([*first, "…"] if count > len(first) else first)
+            run.note(f"Not restored ({count:,}): {listed}.")
         loads = store.read_loads()
         gainers = Tally.objects.filter(run=run, gained__gt=0).values("person")
         capped = Person.objects.filter(pk__in=gainers, max_load__isnull=False)

@@ -50,7 +50,9 @@ class ConfigurationScreen(Screen):
     @admin.display(description="Servers and tasks")
     def server_list(self, configuration: Configuration) -> str:
         listed = [f"{each.server} × {each.tasks}" for each in configuration.servers.all()]
-        return ", ".join(listed + ["every server"] * configuration.every_server)
+        if configuration.every_server:
+            listed.append("every server")
+        return ", ".join(listed)
 
     def get_urls(self) -> list[URLPattern]:
         view = page("engine.view_configuration")(_preview)
@@ -79,7 +81,8 @@ def _typed_layout(data: QueryDict) -> Layout:
     rows = [PlaceForm(data, prefix=each) for each in prefixes if f"{each}-DELETE" not in data]
     everything: list[forms.BaseForm] = [form, *rows]
     for each in everything:
-        for name, errors in each.errors.items():
+        if each.errors:
+            name, errors = next(iter(each.errors.items()))
             raise forms.ValidationError(f"{each[name].label}: {errors[0]}")
     servers = sorted((row.instance for row in rows), key=lambda each: (each.priority, each.server))
     places = [Place(each.server, each.tasks) for each in servers]

@@ -8,13 +8,13 @@ from django.template.loader import render_to_string
 from unfold.admin import StackedInline
 from unfold.forms import PaginationInlineFormSet
 
+from console.kit.forms import as_validation_error
 from console.kit.templatetags.kit import duration
 from console.kit.ui.columns import status
 from console.kit.ui.pages import user_of
 from console.kit.ui.screens import Inline, ReadOnlyScreen, RunnableScreen
 from console.kit.ui.status import badge
 from splitter.engine.models import Chain, ChainRun, Job, Process, Run
-from splitter.engine.models.routine import as_validation_error
 from splitter.engine.rules import chain_graph
 from splitter.engine.states import RunState
 from splitter.engine.views.forms import ChainForm, ProcessForm

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from django.db.models import F, Sum
 from django.db.models.functions import Now
 
+from console.kit.sql import storable
 from console.kit.wording import counted
 from splitter.engine.chunks.cutting import divide
 from splitter.engine.component import Result
@@ -14,7 +15,6 @@ from splitter.engine.db import prepared
 from splitter.engine.db.sessions import brief_transaction
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Event, Failure, Run, Step, Task
-from splitter.engine.models.log import storable
 from splitter.engine.states import OPEN, RunState, TaskState
 
 # Marks a chunk that is still pending, and adds it to its task's progress.

@@ -5,9 +5,10 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.urls import reverse
 
+from console.kit.forms import as_validation_error
 from splitter.engine import component as components
 from splitter.engine.models.configuration import Configuration
-from splitter.engine.models.routine import NOT_CONFIGURATION, Routine, as_validation_error
+from splitter.engine.models.routine import NOT_CONFIGURATION, Routine
 from splitter.engine.request import MAX_NAME, Request
 
 REQUEST_FIELDS = [

@@ -3,13 +3,6 @@ from django.db.models.functions import Now
 
 from console.kit.ui.status import Status
 
-MAX_MESSAGE = 4000
-
-
-def storable(message: str) -> str:
-    """An error's text may hold anything, and must never keep the error from being recorded."""
-    return message[:MAX_MESSAGE].replace("\0", "").encode(errors="replace").decode()
-
 
 class Event(models.Model):
     class Level(Status):

@@ -1,28 +1,18 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from itertools import islice
 from typing import Any, Self
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
-from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
 
 from console.kit import sql
-from console.kit.refusal import Refusal, unknown
+from console.kit.forms import as_validation_error
+from console.kit.refusal import unknown
 from splitter.engine.rules import cron
 
 NOT_CONFIGURATION = ["next_at", "schedule_error"]
-
-
-@contextmanager
-def as_validation_error() -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        raise ValidationError(str(refusal)) from refusal
 
 
 class Routine(models.Model):

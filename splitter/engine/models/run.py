@@ -13,8 +13,9 @@ from django.db.models.functions import Coalesce, JSONObject, Now
 from django.urls import reverse
 from django.utils import timezone
 
+from console.kit.sql import storable
 from splitter.engine import component
-from splitter.engine.models.log import Event, storable
+from splitter.engine.models.log import Event
 from splitter.engine.models.work import Step, Task
 from splitter.engine.request import Request
 from splitter.engine.rules.split import Layout
@@ -191,8 +192,10 @@ class Run(models.Model):
     @property
     def percent(self) -> int:
         """Later steps have no size yet, so going by keys it would drop as each is staged."""
-        if self.state == RunState.SUCCEEDED or not self.total:
-            return 100 * (self.state == RunState.SUCCEEDED)
+        if self.state == RunState.SUCCEEDED:
+            return 100
+        if not self.total:
+            return 0
         left, step = self.total - self.done - self.failed, self.last_step
         by_keys = (self.total - left) * 100 // self.total
         if not step or step["of"] < step["number"]:

@@ -213,8 +213,9 @@ def _end(chain_run: ChainRun, failed: list[str]) -> None:
     state = ProcessState.FAILED if failed else ProcessState.SUCCEEDED
     state = ProcessState.CANCELLED if chain_run.cancelling else state
     ChainRun.objects.filter(pk=chain_run.pk).update(state=state, ended_at=Now())
+    outcome = "been cancelled" if chain_run.cancelling else state
     notification = Notification(
-        subject=f"The chain {chain_run.title} has {'been ' * chain_run.cancelling}{state}",
+        subject=f"The chain {chain_run.title} has {outcome}",
         body=f"Failed: {', '.join(failed)}." if failed else "",
         path=chain_run.get_absolute_url(),
     )

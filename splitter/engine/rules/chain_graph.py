@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
-from console.kit.refusal import Refusal, quote, unknown
+from console.kit.refusal import Refusal, quote, require_known
 
 MAX_PROCESSES = 100
 FIRES_ON = {"success": {"succeeded"}, "error": {"failed"}, "always": {"succeeded", "failed"}}
@@ -23,15 +23,14 @@ def ordered(nodes: Sequence[Node]) -> list[Node]:
     """Predecessors first. Refuses a graph that is not a chain."""
     if len(nodes) > MAX_PROCESSES:
         raise Refusal(f"A chain has at most {MAX_PROCESSES} processes.")
-    for name in _repeated([node.name for node in nodes]):
-        raise Refusal(f"Two processes are called {quote(name)}. Give each a name of its own.")
+    if twice := _repeated([node.name for node in nodes]):
+        raise Refusal(f"Two processes are called {quote(twice[0])}. Give each a name of its own.")
     known = {node.name: node for node in nodes}
     before = {node.name: [name for name, _ in node.links] for node in nodes}
     for name, predecessors in before.items():
-        for missing in set(predecessors) - known.keys():
-            raise unknown("process", missing, known)
-        for twice in _repeated(predecessors):
-            raise Refusal(f"{quote(name)} is linked to {quote(twice)} twice.")
+        require_known("process", predecessors, known)
+        if twice := _repeated(predecessors):
+            raise Refusal(f"{quote(name)} is linked to {quote(twice[0])} twice.")
     try:
         return [known[name] for name in TopologicalSorter(before).static_order()]
     except CycleError as error:

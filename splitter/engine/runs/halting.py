@@ -2,11 +2,11 @@
 
 from django.db.models.functions import Now
 
+from console.kit.sql import storable
 from splitter.engine.chunks import results
 from splitter.engine.component import offered_here, registry
 from splitter.engine.db.sessions import brief_transaction, end_connections
 from splitter.engine.models import Attempt, Event, Run, Server
-from splitter.engine.models.log import storable
 from splitter.engine.runs import lifecycle
 from splitter.engine.states import OPEN, Outcome, RunState, TaskState
 

@@ -11,6 +11,7 @@ from uuid import UUID
 from django.db import connection
 
 from console.kit.refusal import Refusal, Unconfirmed
+from console.kit.sql import storable
 from splitter.engine import context
 from splitter.engine.chunks import claims
 from splitter.engine.component import Hold, Retry
@@ -18,7 +19,6 @@ from splitter.engine.db import prepared
 from splitter.engine.db.errors import explain, is_transient
 from splitter.engine.db.sessions import brief_transaction, tagged
 from splitter.engine.models import Attempt, Event, Run, Step
-from splitter.engine.models.log import storable
 from splitter.engine.runs import halting, lifecycle
 from splitter.engine.states import RunState
 from splitter.engine.timing import HEARTBEAT, TICK, back_off

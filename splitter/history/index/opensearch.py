@@ -219,7 +219,7 @@ def _reason(answer: Any) -> str:
 def _error(status: int, reason: str) -> Exception:
     if status in (408, 429) or status >= 500:
         return Unreachable(f"The search server is busy or down ({status}). {reason}".strip())
-    advice = "Check the user and password in LOADSPLITTER_SEARCH_URL." * (status == 401)
+    advice = "Check the user and password in LOADSPLITTER_SEARCH_URL." if status == 401 else ""
     return Refusal(f"The search server refused the request ({status}). {reason or advice}".strip())
 
 

@@ -1,34 +1,13 @@
 """Matches a file's columns to a kind's fields."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 from console.kit.files.advice import advise
-from console.kit.files.survey import Survey, Type
-from console.kit.files.table import Batch, Table
+from console.kit.files.survey import Type
+from console.kit.files.table import Table
 from console.kit.files.text import fold, tidy
 from console.kit.refusal import Refusal, quote, some, unknown
-from splitter.imports.kind_registry import Field, Kind
+from splitter.imports.fields import Column
+from splitter.imports.kind_registry import Kind
 from splitter.imports.options import Options
-
-
-@dataclass
-class Column:
-    """A column of the file or, without a place, one value for every row."""
-
-    heading: str
-    field: Field | None
-    place: int | None = None
-    constant: str = ""
-    type: Type | None = None
-
-    def __post_init__(self) -> None:
-        self.survey = Survey(self.heading, self.type)
-
-    def cells(self, batch: Batch) -> Sequence[str]:
-        return (
-            [self.constant] * len(batch.lines) if self.place is None else batch.columns[self.place]
-        )
 
 
 def open_table(data: bytes, kind: Kind, options: Options) -> Table:

@@ -12,9 +12,9 @@ from console.kit.files.cells import MISSING, PLAIN_NUMBER
 from console.kit.files.survey import Spelling, Type
 from console.kit.files.table import BadRow, Batch, Table
 from console.kit.refusal import quote
+from splitter.imports.fields import Column
 from splitter.imports.kind_registry import Kind
 from splitter.imports.options import Options
-from splitter.imports.reading.columns import Column
 
 
 @dataclass
@@ -37,7 +37,9 @@ class Converter:
             too_long = (cell for cell in cells if len(cell) > field.max_length)
             problems = dict.fromkeys(too_long, f"it is longer than {field.max_length} characters")
         if field and field.required:
-            blanks = [""] * ("" in cells) + [cell for cell, text in changed.items() if not text]
+            blanks = [cell for cell, text in changed.items() if not text]
+            if "" in cells:
+                blanks.append("")
             problems |= dict.fromkeys(blanks, "a value is required")
         if problems:
             batch.bad += [

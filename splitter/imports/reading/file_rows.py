@@ -13,8 +13,8 @@ from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
 from console.kit.files.text import fold
 from console.kit.refusal import quote
-from splitter.imports.kind_registry import Kind
-from splitter.imports.reading.columns import Column
+from console.kit.sql import identifier
+from splitter.imports.fields import Column, Field
 
 FIELD_TYPES = {
     Type.TEXT: "text",
@@ -26,18 +26,22 @@ PAIRS_A_CALL = 50  # A PostgreSQL function takes 100 arguments.
 MANY = 1000
 
 
-class Rows:
+class FileRows:
     """The table `import_rows`: `line`, then a column for each field, then the other columns.
 
     A field that the file lacks is NULL throughout. Dates are ISO text, in UTC.
     """
 
-    def __init__(self, kind: Kind, columns: list[Column]) -> None:
-        self.kind = kind
+    def __init__(
+        self, fields: Sequence[Field], identity: Sequence[str], typed_by: str, columns: list[Column]
+    ) -> None:
+        """The first three are as a `Kind` declares them."""
+        self._fields, self._identity, self._typed_by = fields, identity, typed_by
         self.count = 0
         self.others = {f"other_{n}": each for n, each in enumerate(columns) if not each.field}
         self._names = [
-            f'"{each.field.name}"' if each.field else f"other_{n}" for n, each in enumerate(columns)
+            identifier(each.field.name) if each.field else f"other_{n}"
+            for n, each in enumerate(columns)
         ]
         self._headings = {each.field.name: each.heading for each in columns if each.field}
 
@@ -64,7 +68,7 @@ class Rows:
         return f"jsonb_strip_nulls({whole})"
 
     def create(self) -> None:
-        types = {f'"{field.name}"': field.type for field in self.kind.fields}
+        types = {identifier(field.name): field.type for field in self._fields}
         types |= {name: each.type or Type.TEXT for name, each in self.others.items()}
         columns = ", ".join(f"{name} {FIELD_TYPES[kind]}" for name, kind in types.items())
         sql.execute("DROP TABLE IF EXISTS pg_temp.import_rows")
@@ -83,17 +87,19 @@ class Rows:
 
     def remove_repeats(self) -> list[BadRow]:
         """An id counts once. Repeated with other content, it is a bad row."""
-        if not self.kind.identity:
+        if not self._identity:
             return []
         # NULL equals nothing, not even itself, so an empty cell would hide a repeat.
         spelled = {
-            f'"{each.name}"': f"""coalesce("{each.name}", '')"""
-            for each in self.kind.fields
-            if each.name in self.kind.identity and not each.required
+            identifier(each.name): f"coalesce({identifier(each.name)}, '')"
+            for each in self._fields
+            if each.name in self._identity and not each.required
         }
         # Ids are exact, but the name of what they belong to is found in any letter case.
-        spelled[f'"{self.kind.typed_by}"'] = f'lower("{self.kind.typed_by}")'
-        names = [f'"{name}"' for name in self.kind.identity]
+        if self._typed_by:
+            owner = identifier(self._typed_by)
+            spelled[owner] = f"lower({owner})"
+        names = [identifier(name) for name in self._identity]
         identity = ", ".join(spelled.get(name, name) for name in names)
         content = f"ROW({', '.join(spelled.get(name, name) for name in self._names)})"
         repeats = sql.fetch(
@@ -105,10 +111,10 @@ class Rows:
                     WINDOW same AS (PARTITION BY {identity} ORDER BY line))
                 DELETE FROM import_rows USING repeats
                 WHERE import_rows.line = repeats.line AND repeats.line <> first
-                RETURNING repeats.line, first, alike, "{self.kind.identity[-1]}"::text"""
+                RETURNING repeats.line, first, alike, {names[-1]}::text"""
         )
         self.count -= len(repeats)
-        heading = self._headings[self.kind.identity[-1]]
+        heading = self._headings[self._identity[-1]]
         return [
             BadRow(line, heading, f"{quote(key)} is on line {first} too, with other content")
             for line, first, alike, key in repeats
@@ -117,7 +123,9 @@ class Rows:
 
     def where(self, condition: str, field: str, problem: str) -> list[BadRow]:
         """The rows, called `r`, that meet the condition, as bad rows of that field."""
-        found = sql.fetch(f'SELECT line, r."{field}"::text FROM import_rows r WHERE {condition}')
+        found = sql.fetch(
+            f"SELECT line, r.{identifier(field)}::text FROM import_rows r WHERE {condition}"
+        )
         heading = self._headings.get(field, field)
         return [BadRow(line, heading, f"{quote(value)} {problem}") for line, value in found]
 

@@ -16,7 +16,7 @@ from splitter.imports.kind_registry import Kind
 from splitter.imports.options import Options
 from splitter.imports.reading import columns as matching
 from splitter.imports.reading.conversion import Converter, settle
-from splitter.imports.reading.file_rows import Rows
+from splitter.imports.reading.file_rows import FileRows
 
 Report = Callable[[str, float | None], object]
 
@@ -58,7 +58,9 @@ def import_file(
 
 
 @transaction.atomic
-def foresee(kind: Kind, data: bytes, options: Options, most: int) -> tuple[list[str], list[BadRow]]:
+def preview_effects(
+    kind: Kind, data: bytes, options: Options, most: int
+) -> tuple[list[str], list[BadRow]]:
     """What the kind says of the first `most` lines, and the bad rows there. Saves nothing."""
     kind = kind.for_import(options)
     table = matching.open_table(data, kind, options)
@@ -86,14 +88,14 @@ def _stage(
     options: Options,
     batches: Callable[[str, float], Iterable[Batch]],
     report: Report = lambda *_: None,
-) -> tuple[Rows, Outcome]:
+) -> tuple[FileRows, Outcome]:
     """Leaves the good rows ready to be loaded."""
     columns, left_out = matching.match(kind, table.headings, options)
     converters = settle(table, kind, columns, batches("Reading", 0), options)
     outcome = Outcome(notes=_notes(table, converters, left_out))
     bad = outcome.skipped
 
-    rows = Rows(kind, columns)
+    rows = FileRows(kind.fields, kind.identity, kind.typed_by, columns)
     rows.create()
     rows.fill(_converted(batches("Checking", 0.2), converters, bad, options))
     report("Saving", 0.5)
@@ -129,7 +131,9 @@ def _require_tolerable(bad: list[BadRow], options: Options) -> None:
     too_many = len(bad) > MAX_BAD_ROWS
     if bad and (too_many or not options.skip_bad_rows):
         lines = len({row.line for row in bad})
-        count = f"{'At least ' * too_many}{counted(lines, 'bad row')}"
+        count = counted(lines, "bad row")
+        if too_many:
+            count = f"At least {count}"
         remedy = f"Correct the file, or use {option('skip_bad_rows')}."
         advice = "That is too many to skip." if too_many else remedy
         listed = [str(row) for row in sorted(bad)[:SHOWN]]

@@ -16,7 +16,7 @@ from splitter.imports.kind_registry import Kind
 from splitter.imports.options import Options
 from splitter.imports.reading import columns as matching
 from splitter.imports.reading.conversion import settle
-from splitter.imports.reading.pipeline import foresee
+from splitter.imports.reading.pipeline import preview_effects
 
 SHOWN = 8
 FORESEEN = 50_000  # The preview is drawn again at each change of a choice.
@@ -45,7 +45,7 @@ def preview(kind: Kind, data: bytes, posted: dict[str, str], user: User | None =
         table, batches, options = _offer_choices(result, kind, data, posted)
         _read(result, kind.for_import(options, user), table, batches, options)
         if kind.preview and result.options:
-            result.notes, bad = foresee(kind, data, options, FORESEEN)
+            result.notes, bad = preview_effects(kind, data, options, FORESEEN)
             result.bad = bad[:SHOWN]
     except Refusal as refusal:
         result.problem = str(refusal)

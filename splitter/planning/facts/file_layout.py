@@ -8,7 +8,7 @@ from console.kit.files.advice import advise, option
 from console.kit.files.survey import Type
 from console.kit.refusal import Refusal, some, unknown
 from splitter.imports.reading.columns import left_out_note, no_column
-from splitter.imports.reading.file_rows import Rows
+from splitter.imports.reading.file_rows import FileRows
 from splitter.planning.rules.notation import MAX_VALUE, UNASSIGNED
 from splitter.planning.rules.shapes import Shape
 from splitter.planning.storage import column, literal
@@ -29,7 +29,8 @@ class Layout:
         if across and across not in cube.characteristics:
             raise unknown("characteristic", across, cube.characteristics, "across")
         names = [name for name in cube.characteristics if name != across]
-        for name in (name for name in names if not has(name)):
+        if lacking := [name for name in names if not has(name)]:
+            name = lacking[0]
             remedy = advise(command=f"use --across {name}", screen=f"name it in {option('across')}")
             raise no_column(name, f"If the headings of several columns are its values, {remedy}.")
         figures = [_held_across(cube, figure)] if across else list(filter(has, cube.decimals))
@@ -41,13 +42,13 @@ class Layout:
             )
         return cls(cube, across, names, figures)
 
-    def query(self, rows: Rows, notes: list[str]) -> str:
+    def query(self, rows: FileRows, notes: list[str]) -> str:
         """Selects the facts, and adds to `notes` what it passes over or fills in."""
         # Merged cells, and a pivot table's rows, leave a value out where it repeats.
         self._count_empty(self.characteristics, f"characteristics taken as {UNASSIGNED}", notes)
         values, source = self._wide(rows, notes) if self.across else self._long(notes)
         cell = [
-            f"""coalesce("{name}", '{UNASSIGNED}') AS {column(name)}"""
+            f"""coalesce({sql.identifier(name)}, '{UNASSIGNED}') AS {column(name)}"""
             for name in self.characteristics
         ]
         return (
@@ -55,17 +56,17 @@ class Layout:
         )
 
     def _count_empty(self, names: list[str], what: str, notes: list[str]) -> None:
-        counts = " + ".join(["0", *(f'count(*) - count("{name}")' for name in names)])
+        counts = " + ".join(["0", *(f"count(*) - count({sql.identifier(name)})" for name in names)])
         found = sql.fetch(f"SELECT {counts} FROM import_rows WHERE cube = %s", [self.cube.name])
         if found and (empty := found[0][0]):
             notes.append(f"Empty {what} in {self.cube.name}: {empty:,}.")
 
     def _long(self, notes: list[str]) -> tuple[list[str], str]:
         self._count_empty(self.figures, "key figures taken as zero", notes)
-        values = [f'coalesce("{name}", 0) AS {column(name)}' for name in self.figures]
+        values = [f"coalesce({sql.identifier(name)}, 0) AS {column(name)}" for name in self.figures]
         return values, "import_rows WHERE true"
 
-    def _wide(self, rows: Rows, notes: list[str]) -> tuple[list[str], str]:
+    def _wide(self, rows: FileRows, notes: list[str]) -> tuple[list[str], str]:
         periods = {
             name: each.heading
             for name, each in rows.others.items()

@@ -36,7 +36,7 @@ def export_facts(cubes: list[Shape], region: Region) -> Export:
 
 def listing(cube: Shape, region: Region, order: str = "") -> str:
     """`order` is a characteristic or key figure, after a minus for descending."""
-    name, direction = order.removeprefix("-"), " DESC" * order.startswith("-")
+    name, direction = order.removeprefix("-"), " DESC" if order.startswith("-") else ""
     keys = [column(name)] if name in cube.decimals else []
     keys += natural(name) if name in cube.characteristics else []
     ordering = ", ".join([*(key + direction for key in keys), columns(cube.characteristics)])
@@ -64,7 +64,7 @@ def pivot(level: Level, region: Region, down: list[str], across: str, figures: l
     names = [*down, across] if across else down
     query = facts(level.cubes, [region], names, figures)
     totals = ", ".join(f"sum({column(name)})" for name in figures)
-    groups = f"({columns(down)})" + f", {column(across)}" * bool(across)
+    groups = f"({columns(down)}), {column(across)}" if across else f"({columns(down)})"
     found = sql.fetch(
         f"""SELECT {columns(names)}, {totals} FROM ({query}) AS facts GROUP BY CUBE ({groups})
             HAVING count(*) > 0 ORDER BY {", ".join(key for name in down for key in natural(name))}

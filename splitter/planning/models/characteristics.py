@@ -25,8 +25,8 @@ def require_name(name: str, taken: Iterable[str]) -> None:
         )
     if RESERVED.fullmatch(fold(name)):
         raise Refusal(f"The name {quote(name)} is reserved.")
-    for other in (each for each in taken if fold(each) == fold(name)):
-        raise Refusal(f"{quote(name)} cannot be told from {quote(other)}, which is in use.")
+    if alike := [each for each in taken if fold(each) == fold(name)]:
+        raise Refusal(f"{quote(name)} cannot be told from {quote(alike[0])}, which is in use.")
 
 
 class Characteristic(Named):

@@ -4,7 +4,7 @@ from auditlog.registry import auditlog
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
-from splitter.engine.models.routine import as_validation_error
+from console.kit.forms import as_validation_error
 from splitter.planning.models.named import Named
 from splitter.planning.models.providers import AggregationLevel
 from splitter.planning.rules.definition import PARAMETERS, Definition

@@ -8,8 +8,8 @@ from django.db.models import Q
 from django.db.models.signals import post_delete
 from django.dispatch import receiver
 
-from console.kit.refusal import Refusal, quote, unknown
-from splitter.engine.models.routine import as_validation_error
+from console.kit.forms import as_validation_error
+from console.kit.refusal import Refusal, quote, require_known, unknown
 from splitter.planning import storage
 from splitter.planning.models.characteristics import Characteristic, require_name
 from splitter.planning.models.locks import Lock
@@ -90,16 +90,17 @@ class Cube(Named):
         for place, name in enumerate(own):
             alike, unlike = (known, elsewhere)[:: 1 if place < len(self.characteristics) else -1]
             require_name(name, [*own[:place], *unlike, *alike - {name}])
-        for name in set(self.lock_relevant or ()) - set(self.characteristics):
-            raise unknown("lock-relevant characteristic", name, self.characteristics)
+        require_known(
+            "lock-relevant characteristic", self.lock_relevant or (), self.characteristics
+        )
 
     def _check_change(self) -> None:
         before, after = self._stored(), self.shape
         if before is None or before == after:
             return
         storage.guard([self.pk])
-        for lock in Lock.objects.on(self.pk):
-            raise Refusal(f"The cube cannot change while {lock} holds a lock on it.")
+        if locks := Lock.objects.on(self.pk):
+            raise Refusal(f"The cube cannot change while {locks[0]} holds a lock on it.")
         lost = [name for name in before.characteristics if name not in after.characteristics]
         lost += [name for name, n in before.decimals.items() if after.decimals.get(name, -1) < n]
         if lost and storage.has_facts(before):
@@ -197,7 +198,8 @@ class AggregationLevel(Named):
         whole = self.provider.level
         whole.require_characteristics(self.characteristics)
         names = [name for name in self.characteristics or whole.characteristics if name != CUBE]
-        names += [CUBE] * bool(self.multiprovider)
+        if self.multiprovider:
+            names.append(CUBE)
         return replace(whole, characteristics=list(dict.fromkeys(names)))
 
 

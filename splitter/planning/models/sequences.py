@@ -5,8 +5,8 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
+from console.kit.forms import as_validation_error
 from console.kit.refusal import Refusal, quote
-from splitter.engine.models.routine import as_validation_error
 from splitter.planning.models.functions import Function, table
 from splitter.planning.models.named import Named
 from splitter.planning.rules import notation
@@ -144,7 +144,7 @@ class Variant(Named):
 
 
 def require_values(values: notation.Written) -> None:
-    for name in notation.variables_in(values):
+    if name := next(iter(notation.variables_in(values)), None):
         raise Refusal(f"A variable cannot hold another, such as ${name}.")
 
 

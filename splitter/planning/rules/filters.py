@@ -115,7 +115,7 @@ def region(written: Written, variables: Written) -> dict[str, Restriction]:
 
 def fixed_region(written: Written) -> dict[str, Restriction]:
     """For a filter that is used at once, where nothing could give a variable its value."""
-    for name in notation.variables_in(written):
+    if name := next(iter(notation.variables_in(written)), None):
         raise Refusal(f"A variable such as ${name} cannot be used here.")
     return region(written, {})
 

@@ -39,7 +39,7 @@ class Term:
 
     def __str__(self) -> str:
         ends = [_spell(each) for each in (self.low, self.high) if each is not None]
-        return "!" * self.excluded + "..".join(ends)
+        return ("!" if self.excluded else "") + "..".join(ends)
 
     @property
     def is_single(self) -> bool:
@@ -63,8 +63,8 @@ def parse(given: object) -> dict[str, str | list[str]]:
     table = _table(given) if isinstance(given, str) else given or {}
     if not isinstance(table, dict):
         raise Refusal('Expected a table, such as { scenario = ["1", "2"] }.')
-    for name in (name for name, each in table.items() if each == []):
-        raise Refusal(f"{quote(name)} has no value.")
+    if empty := [name for name, each in table.items() if each == []]:
+        raise Refusal(f"{quote(empty[0])} has no value.")
     return {
         tidy(name).strip(): [str(parse_term(item)) for item in each]
         if isinstance(each, list)

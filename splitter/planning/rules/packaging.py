@@ -29,7 +29,7 @@ class Packaging:
 
     def __str__(self) -> str:
         """As `override` reads it."""
-        origin = " from cubes" * (self.values_from == CUBES)
+        origin = " from cubes" if self.values_from == CUBES else ""
         return {
             NONE: "none",
             AUTOMATIC: f"{self.packages} packages{origin}",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from console.kit.refusal import unknown
+from console.kit.refusal import require_known
 from splitter.planning.rules.filters import ANY, Region
 from splitter.planning.rules.notation import UNASSIGNED
 
@@ -50,7 +50,7 @@ class Level:
     @classmethod
     def whole(cls, cubes: list[Shape], several: bool) -> "Level":
         names = dict.fromkeys(name for cube in cubes for name in cube.characteristics)
-        return cls([*names, *[CUBE] * several], cubes)
+        return cls([*names, CUBE] if several else list(names), cubes)
 
     @property
     def decimals(self) -> dict[str, int]:
@@ -60,15 +60,12 @@ class Level:
         return [cube for cube in self.cubes if cube.reaches(*regions)]
 
     def require_characteristics(self, names: Iterable[str]) -> None:
-        for name in (name for name in names if name not in self.characteristics):
-            raise unknown("characteristic", name, self.characteristics)
+        require_known("characteristic", names, self.characteristics)
 
     def require_figures(self, names: Iterable[str]) -> None:
-        for name in (name for name in names if name not in self.decimals):
-            raise unknown("key figure", name, self.decimals)
+        require_known("key figure", names, self.decimals)
 
     def require_region(self, region: Region) -> None:
         self.require_characteristics(region)
         cubes = [cube.name for cube in self.cubes]
-        for name in region.get(CUBE, ANY).values.difference(cubes):
-            raise unknown("cube", name, cubes)
+        require_known("cube", sorted(region.get(CUBE, ANY).values), cubes)

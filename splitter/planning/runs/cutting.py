@@ -32,7 +32,7 @@ def cut(operation: Operation, how: Packaging) -> dict[str, Any]:
     def values(name: str) -> list[str]:
         return values_of(name, operation.level, operation.filter, how.values_from)
 
-    name = how.characteristic * (how.type == packaging.CONFIGURED)
+    name = how.characteristic if how.type == packaging.CONFIGURED else ""
     if how.type == packaging.AUTOMATIC:
         obstacles = operation.function.obstacles(operation.level)
         permitted = (each for each, why in obstacles.items() if not why)

@@ -7,7 +7,7 @@ from typing import Any
 from django.contrib.auth.models import User
 
 from console.kit.config.section import within
-from console.kit.refusal import Refusal, quote, some, suggest, unknown
+from console.kit.refusal import Refusal, quote, require_known, some, suggest
 from splitter.planning.models import Sequence, SequenceStep, Value, Variant
 from splitter.planning.models.locks import operations
 from splitter.planning.models.sequences import require_permitted, require_values
@@ -64,8 +64,7 @@ def packaged_steps(
     sequence: Sequence, overrides: dict[str, str]
 ) -> list[tuple[SequenceStep, Packaging]]:
     steps = {str(step.number): step for step in sequence.steps.exclude(function=None)}
-    for number in overrides.keys() - steps.keys():
-        raise unknown("step", number, steps, "packaging")
+    require_known("step", overrides, steps, "packaging")
     packaged = []
     for number, step in steps.items():
         assert step.function
@@ -81,8 +80,7 @@ def packaged_steps(
 def _variables(sequence: Sequence, variant: Variant, given: Written) -> Written:
     needed = sequence.variables()
     require_values(given)
-    for name in given.keys() - needed:
-        raise unknown("variable", name, needed, "values")
+    require_known("variable", given, needed, "values")
     values = {**variant.values, **given}
     if missing := [f"${name}" for name in needed if name not in values]:
         origin = f"The variant {variant} gives" if variant.pk else "There is"

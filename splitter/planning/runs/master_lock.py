@@ -26,8 +26,9 @@ def take(run: Run) -> None:
     cubes = {claim.cube.id: claim.cube for claim in wanted}
     storage.guard(cubes)
     current = {cube.pk: cube.shape for cube in Cube.objects.filter(pk__in=cubes)}
-    for cube in (cube for cube in cubes.values() if current.get(cube.id) != cube):
-        raise Refusal(f"The cube {cube.name} was redefined after this run had been requested.")
+    for cube in cubes.values():
+        if current.get(cube.id) != cube:
+            raise Refusal(f"The cube {cube.name} was redefined after this run had been requested.")
     for lock in Lock.objects.on(*cubes):
         for claim in wanted:
             if any(claim.conflicts_with(held) for held in lock.claims):

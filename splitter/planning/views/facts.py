@@ -11,10 +11,9 @@ from django.urls import reverse
 
 from console.kit import sql
 from console.kit.files.text import tidy
-from console.kit.forms import style
+from console.kit.forms import as_validation_error, style
 from console.kit.refusal import Refusal
 from console.kit.ui.pages import download, page, render
-from splitter.engine.models.routine import as_validation_error
 from splitter.planning import storage
 from splitter.planning.facts import loading, reports
 from splitter.planning.fields import TermsField

@@ -40,4 +40,5 @@ class Command(commands.Command):
             for each in found["results"]
         ]
         table = commands.as_table(["Id", "Enterprise", "Date", "State", "Document"], rows)
-        self.result(found, f"{table * bool(rows)}{found['count']:,} found, {len(rows):,} listed.")
+        counts = f"{found['count']:,} found, {len(rows):,} listed."
+        self.result(found, table + counts if rows else counts)

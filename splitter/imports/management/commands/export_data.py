@@ -27,7 +27,9 @@ class Command(commands.Command):
 
     @naming_flags()
     def handle(self, *, kind: str, run: int | None, output: Path | None, **options: Any) -> None:
-        extension = output.suffix[1:].lower() if output else "json" * self.as_json
+        extension = "json" if self.as_json else "csv"
+        if output:
+            extension = output.suffix[1:].lower()
         chosen = options["format"] or (extension if extension in WRITERS else "csv")
         if not output and (
             (self.as_json and chosen != "json") or (chosen == "xlsx" and sys.stdout.isatty())

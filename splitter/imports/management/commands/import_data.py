@@ -11,6 +11,7 @@ from console.kit.audit import log_action
 from console.kit.files.advice import flag, naming_flags
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import read_file
+from console.kit.sql import storable
 from splitter.engine.management.base import progress_bar
 from splitter.imports import kind_registry as kinds
 from splitter.imports.models import Upload
@@ -50,9 +51,10 @@ class Command(commands.Command):
         with progress_bar() as move, transaction.atomic():
             outcome = import_file(kind, read_file(file, MAX_FILE), chosen, move)
             summary = ", ".join(f"{count:,} {name}" for name, count in outcome.counts.items())
-            subject = Upload(pk=0, name=file.name.encode(errors="replace").decode())
+            subject = Upload(pk=0, name=storable(file.name))
             log_action(subject, f"Import {kind.name}", rows=(None, summary))
             transaction.set_rollback(options["dry_run"])
         for message in [*outcome.notes, *(f"Skipped. {row}" for row in outcome.skipped)]:
             self.say(message)
-        self.result(outcome.counts, f"{summary}." + " Nothing was saved." * options["dry_run"])
+        unsaved = " Nothing was saved." if options["dry_run"] else ""
+        self.result(outcome.counts, f"{summary}.{unsaved}")

@@ -19,7 +19,7 @@ LEFT = SystemRecord.objects.filter(attempt__ended_at__isnull=False)
 
 @agent(every=TICK, exclusive=True, cue=lambda _: any_of(LEFT))
 def synchronise_left_records(server: str) -> None:
-    """Those of a process that has died, or has no more work."""
+    """Synchronises the system records of a process that has died, or has no more work."""
     for run in set(LEFT.values_list("attempt__task__run", flat=True)):
         blocks.synchronise(run, only_ended=True)
 
@@ -42,6 +42,6 @@ def run_continuously(server: str) -> None:
 
 
 def _left_work(run: Run) -> bool:
-    """Whether a member failed for another reason than a rejection."""
+    """Says whether a member failed for another reason than a rejection."""
     rejected = Transaction.objects.filter(status=Transaction.State.REJECTED, step__run=run)
     return run.failures.count() > rejected.values("step", "member").distinct().count()

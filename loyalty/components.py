@@ -1,6 +1,5 @@
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -15,10 +14,14 @@ from loyalty.ledger.expiry import Expiry, member_ids
 from loyalty.ledger.posting import Poster
 from loyalty.models import Transaction
 from loyalty.rules.batching import Batching
-from splitter.engine import context
-from splitter.engine.chunks import claims
-from splitter.engine.chunks.bad_rows import isolate
-from splitter.engine.component import Component, Result, Selection, register
+from splitter.engine.component import (
+    Context,
+    HarmlessSettings,
+    Result,
+    Selection,
+    SelfCommitting,
+    register,
+)
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Run, Step
 from splitter.engine.request import Request
@@ -42,54 +45,56 @@ REJECTIONS = """
 register(Expiry)
 
 
-@register
-class Engine(Component):
-    """A member fails when a transaction of theirs is rejected. Their others are saved."""
+class EngineSettings(HarmlessSettings):
+    passes: int
+    batching: Batching
 
-    name = "loyalty"
-    label = "Loyalty engine"
-    unit = "members"
-    atomic = False
-    has_failure_limit = False
-    panel = "loyalty/panel.html"
-
-    def freeze(self, request: Request) -> dict[str, Any]:
-        return {
-            **super().freeze(request),
-            "passes": max(preferences.PASSES.get(), 1),
-            "batching": asdict(preferences.batching()),
-        }
-
-    def identity(self, request: Request, frozen: dict[str, Any]) -> None:
+    @property
+    def identity(self) -> None:
         """A start must not be refused because the continuous engine is at work.
 
         Each run takes only what is still pending, under its member's lock.
         """
 
-    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
-        return True
 
-    def next_step(self, run: Run) -> Selection | None:
+@register
+class Engine(SelfCommitting[EngineSettings]):
+    """A member fails when a transaction of theirs is rejected. Their others are saved."""
+
+    name = "loyalty"
+    label = "Loyalty engine"
+    unit = "members"
+    settings_type = EngineSettings
+    has_failure_limit = False
+    panel = "loyalty/panel.html"
+
+    def freeze(self, request: Request) -> EngineSettings:
+        self.check(request)
+        passes = max(preferences.PASSES.get(), 1)
+        return EngineSettings(passes=passes, batching=preferences.batching())
+
+    def next_step(self, context: Context[EngineSettings]) -> Selection | None:
+        run, settings = context.run, context.settings
         pending = Transaction.objects.filter(status=Transaction.State.PENDING)
         number = run.steps.count() + 1
         if number == 1 and run.takes_over_id:
             rejections.reopen(Transaction.objects.filter(step__run=run.takes_over_id))
-        if number > run.frozen["passes"] or (number > 1 and not pending.exists()):
+        if number > settings.passes or (number > 1 and not pending.exists()):
             return None
         backlog = pending.values("member").annotate(own=Count("pk"))
         each = int(backlog.aggregate(each=Avg("own"))["each"] or 1)
-        most = min(Batching(**run.frozen["batching"]).group * CHUNK_GROUPS, CHUNK_TRANSACTIONS)
-        size = None if run.request.chunk_size else min(run.chunk_size, most // each or 1)
+        most = min(settings.batching.group * CHUNK_GROUPS, CHUNK_TRANSACTIONS)
+        size = None if run.request.chunk_size else min(context.chunk_size, most // each or 1)
         return Selection(f"Pass {number}", pending.values("member"), chunk_size=size)
 
-    def process(self, step: Step, keys: Keys) -> Result:
-        poster = Poster(context.current_attempt(), Batching(**step.run.frozen["batching"]))
+    def process(self, context: Context[EngineSettings], keys: Keys) -> Result:
+        poster = Poster(context, context.settings.batching)
         if keys.round:
-            _reopen(step, keys)
-        broken = isolate(keys, partial(_post, poster), nullcontext, lambda: None).failed
+            _reopen(context, keys)
+        broken = context.isolate(keys, partial(_post, poster), nullcontext, to_the_end=True).failed
         rejected = {
             member: _rejection(key, why, count)
-            for member, key, why, count in sql.fetch(REJECTIONS, [keys.literal, step.pk])
+            for member, key, why, count in sql.fetch(REJECTIONS, [keys.literal, context.step.pk])
         }
         return Result(failed=rejected | broken)
 
@@ -104,15 +109,20 @@ class Engine(Component):
         blocks.synchronise(run.pk)
         blocks.count(run.tasks.get(step=None), processed=0, rejected=0, block_updates=0)
 
-    def saved_some(self, run: Run) -> bool:
-        """A member with a rejection has failed, and its other transactions are saved."""
+    def has_saved_work(self, run: Run) -> bool:
+        """Says whether any transaction was processed.
+
+        A member with a rejection has failed, and its other transactions are saved.
+        """
         return not run.error and any(run.counters().values())
 
 
 @transaction.atomic
-def _reopen(step: Step, keys: Keys) -> None:
-    task = claims.prove(context.current_attempt())
-    reopened = rejections.reopen(Transaction.objects.filter(step=step, member__in=list(keys)))
+def _reopen(context: Context[EngineSettings], keys: Keys) -> None:
+    task = context.prove()
+    reopened = rejections.reopen(
+        Transaction.objects.filter(step=context.step, member__in=list(keys))
+    )
     blocks.count(task, rejected=-reopened)
 
 
@@ -128,7 +138,10 @@ def _post(poster: Poster, keys: Keys) -> Result:
 
 
 def _groups(backlog: Iterable[tuple[Any, ...]], most: int) -> Iterator[list[int]]:
-    """Members who have at most so many transactions between them, or one who has more."""
+    """Groups members who have at most so many transactions between them.
+
+    One who has more is alone.
+    """
     members: list[int] = []
     total = 0
     for member, count in backlog:

@@ -13,8 +13,8 @@ from loyalty.models import Member, Partner, PointBlock, Program, Transaction
 from splitter.engine.models import Run
 from splitter.imports.exporting import columns_of
 from splitter.imports.fields import Field
+from splitter.imports.file_rows import FileRows, analyze
 from splitter.imports.kind_registry import Kind, Only, register
-from splitter.imports.reading.file_rows import FileRows, analyze
 
 PROGRAM = Field("program", "The program of a new member. Default: the only one.", names=Program)
 
@@ -81,7 +81,7 @@ class Transactions(Kind):
         return export_transactions(self.narrow(Transaction.objects.order_by("pk"), only))
 
     def export_run(self, run: Run, only: Only) -> Export:
-        """Those that it processed or rejected."""
+        """Exports the transactions that the run processed or rejected."""
         rows = Transaction.objects.filter(step__run=run).order_by("pk")
         return export_transactions(self.narrow(rows, only))
 

@@ -136,5 +136,7 @@ def _moment(body: SlaMomentIn | None) -> datetime | None:
 
 
 def _as_text(body: Input) -> dict[str, Any]:
-    """So that a time without an offset reaches the form as it is, and means the console's zone."""
+    """Turns a body into text, so that a time without an offset reaches the form as it is, and means
+    the console's zone.
+    """
     return body.model_dump(mode="json")

@@ -16,7 +16,10 @@ from sla.rules.case import Case, Rule
 
 
 def lock_id(key: str) -> None:
-    """Whoever adds assignments looks first, so nobody else may add the same meanwhile."""
+    """Locks an id.
+
+    Whoever adds assignments looks first, so nobody else may add the same meanwhile.
+    """
     sql.lock("sla ids", shared=True)
     sql.lock(f"sla id {key}")
 
@@ -100,7 +103,9 @@ def allowed(assignment: Assignment) -> list[str]:
 def _changing(
     pk: int, what: str, author: str, at: datetime | None = None
 ) -> Iterator[tuple[Case, Rule, datetime]]:
-    """Under the lock that the agent takes too, so an event commits wholly before, or sees this."""
+    """Changes an assignment under the lock that the agent takes too, so that an event commits
+    wholly before, or sees the change.
+    """
     with transaction.atomic():
         if not (cases := store.lock([pk])):
             raise Refusal("The assignment has been deleted.")

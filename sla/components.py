@@ -2,10 +2,18 @@ from typing import Any
 
 from django import forms
 
-from console.kit.refusal import unknown
+from console.kit.refusal import require_known
 from sla import store
 from sla.models import Assignment, Note, ServiceLevel
-from splitter.engine.component import Component, Result, Selection, register
+from splitter.engine.component import (
+    Component,
+    Context,
+    HarmlessSettings,
+    Result,
+    Selection,
+    cleaned,
+    register,
+)
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
@@ -16,8 +24,16 @@ class RecomputeParameters(forms.Form):
     service_level = forms.CharField(help_text="The name of the service level that has changed.")
 
 
+class RecomputeSettings(HarmlessSettings):
+    service_level: str
+    id: int
+
+    def title(self, label: str) -> str:
+        return f"Recompute the open assignments of {self.service_level}"
+
+
 @register
-class Recompute(Component):
+class Recompute(Component[RecomputeSettings]):
     """Gives open assignments the times that their service level gives now."""
 
     name = "sla_recompute"
@@ -26,29 +42,23 @@ class Recompute(Component):
     permission = "sla.change_servicelevel"
     chunk_size = 1000
     unit = "assignments"
+    settings_type = RecomputeSettings
 
-    def freeze(self, request: Request) -> dict[str, Any]:
-        frozen = super().freeze(request)
+    def freeze(self, request: Request) -> RecomputeSettings:
+        name = cleaned(self.form, request.parameters)["service_level"]
         ids = dict(ServiceLevel.objects.values_list("name", "pk"))
-        if (name := frozen["service_level"]) not in ids:
-            raise unknown("service level", name, ids, "service_level")
-        return {**frozen, "id": ids[name]}
+        require_known("service level", [name], ids, "service_level")
+        return RecomputeSettings(service_level=name, id=ids[name])
 
-    def title(self, request: Request, frozen: dict[str, Any]) -> str:
-        return f"Recompute the open assignments of {frozen['service_level']}"
-
-    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
-        return True
-
-    def next_step(self, run: Run) -> Selection | None:
-        if run.steps.exists():
+    def next_step(self, context: Context[RecomputeSettings]) -> Selection | None:
+        if context.run.steps.exists():
             return None
         # Now and not at the end, so that an edit during the run marks it again.
-        ServiceLevel.objects.filter(pk=run.frozen["id"]).update(outdated=False)
-        chosen = Assignment.objects.filter(service_level=run.frozen["id"], resolved=None)
+        ServiceLevel.objects.filter(pk=context.settings.id).update(outdated=False)
+        chosen = Assignment.objects.filter(service_level=context.settings.id, resolved=None)
         return Selection("Open assignments", chosen.values("pk"))
 
-    def process(self, step: Step, keys: Keys) -> Result:
+    def process(self, context: Context[RecomputeSettings], keys: Keys) -> Result:
         cases = [case for case in store.lock(keys) if not case.resolved]
         rules, changed = store.rules({case.service_level_id for case in cases}), []
         for case in cases:
@@ -58,7 +68,7 @@ class Recompute(Component):
                 case.forget_failures()
                 changed.append(case)
         store.update(changed)
-        author = f"run {step.run_id}"
+        author = f"run {context.run.pk}"
         Note.objects.bulk_create(
             Note(assignment_id=case.id, text="Recomputed", author=author) for case in changed
         )
@@ -69,4 +79,4 @@ class Recompute(Component):
 
     def finish(self, run: Run) -> None:
         if run.state != RunState.SUCCEEDED:
-            ServiceLevel.objects.filter(pk=run.frozen["id"]).update(outdated=True)
+            ServiceLevel.objects.filter(pk=RecomputeSettings.of(run).id).update(outdated=True)

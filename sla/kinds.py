@@ -14,8 +14,8 @@ from sla.models import Assignment, Event, ServiceLevel
 from sla.rules.case import YEARS, outcome
 from splitter.imports.exporting import FETCHED, columns_of
 from splitter.imports.fields import Field
+from splitter.imports.file_rows import FileRows
 from splitter.imports.kind_registry import Kind, Only, register
-from splitter.imports.reading.file_rows import FileRows
 
 
 class OverdueForm(forms.Form):

@@ -10,7 +10,7 @@ from console.kit.batches import batched
 from console.kit.refusal import Refusal
 from sla import store
 from sla.rules.case import Case, Fired
-from splitter.imports.reading.file_rows import FileRows
+from splitter.imports.file_rows import FileRows
 
 BATCH = 5000
 MOST_RECORDED = 5_000_000

@@ -23,12 +23,12 @@ DERIVED = ["wake_at", "next_type"]
 
 
 def now() -> datetime:
-    """The database's clock decides what is due."""
+    """Reads the database's clock, which decides what is due."""
     return sql.fetch("SELECT statement_timestamp()")[0][0]
 
 
 def rules(ids: Collection[int] | None = None) -> dict[int, Rule]:
-    """Always read afresh, but parsed only once for each content."""
+    """Reads service levels. They are always read afresh, but parsed only once for each content."""
     found = sql.fetch(
         """SELECT level.id, row_to_json(level)::text, row_to_json(calendar)::text
            FROM sla_servicelevel level LEFT JOIN sla_calendar calendar ON calendar.id = calendar_id
@@ -75,7 +75,7 @@ def insert(cases: Sequence[Case]) -> None:
 
 
 def update(cases: Sequence[Case], names: Sequence[str] = NAMES[2:]) -> None:
-    """Only for those that this transaction has locked."""
+    """Saves assignments that this transaction has locked."""
     changes = ", ".join(f"{name} = new.{name}" for name in [*names, *DERIVED])
     sql.execute(
         f"""UPDATE sla_assignment a SET {changes}

@@ -77,7 +77,7 @@ class TokenScreen(ReadOnlyScreen):
         return Token.objects.visible_to(request.user).select_related("user")
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        """A token can do no more than its user, so whoever may see theirs may make one."""
+        """Lets whoever may see their tokens make one. A token can do no more than its user."""
         return self.has_view_permission(request)
 
     def page_of(self, token: Token) -> str:

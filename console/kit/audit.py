@@ -11,7 +11,10 @@ from django.http import HttpRequest
 
 
 def log_action(subject: Model, action: str, **changes: tuple[Any, Any]) -> None:
-    """Each keyword names what changed, and gives its value before and after."""
+    """Writes an action to the audit log.
+
+    Each keyword names what changed, and gives its value before and after.
+    """
     pairs = {name: [str(before), str(after)] for name, (before, after) in changes.items()}
     LogEntry.objects.log_create(
         subject, action=LogEntry.Action.UPDATE, changes=pairs, changes_text=action
@@ -31,5 +34,5 @@ class ActorMiddleware(AuditlogMiddleware):
 
 
 def act_as(user: User) -> None:
-    """For a request whose user is known only after the middleware has run."""
+    """Names the audit log's actor, for a request whose user is known only after the middleware."""
     auditlog_value.get({}).update(actor=user, additional_data={"user": str(user)})

@@ -6,7 +6,7 @@ T = TypeVar("T")
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """`itertools.batched` needs Python 3.12."""
+    """Cuts items into lists of at most that size. `itertools.batched` needs Python 3.12."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch

@@ -6,7 +6,7 @@ from django.utils.module_loading import module_has_submodule
 
 
 def app_modules(name: str) -> list[ModuleType]:
-    """The module of that name in each of our apps that has one."""
+    """Imports the module of that name in each of our apps that has one."""
     return [
         import_module(f"{config.name}.{name}")
         for config in apps.get_app_configs()

@@ -114,5 +114,5 @@ def _require_known(what: str, given: MultiValueDict[str, Any], known: Collection
 
 
 def scoped(request: HttpRequest, key: str) -> str:
-    """One caller's key never meets another's."""
+    """Ties an idempotency key to its user and address, so that it never meets another caller's."""
     return key and f"api {request.user.pk} {sha256(f'{request.path} {key}'.encode()).hexdigest()}"

@@ -2,7 +2,7 @@ import os
 
 
 def named(kind: str) -> dict[str, str]:
-    """The variables LOADSPLITTER_<KIND>_<NAME>, by their lower-case names."""
+    """Reads the variables LOADSPLITTER_<KIND>_<NAME>, by their lower-case names."""
     prefix = f"LOADSPLITTER_{kind.upper()}_"
     return {
         name.removeprefix(prefix).lower(): value

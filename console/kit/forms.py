@@ -15,7 +15,9 @@ F = TypeVar("F", bound=forms.BaseForm)
 
 
 def bind(form_class: type[F], values: Mapping[str, Any], what: str = "key", **options: Any) -> F:
-    """A valid form holding `values`, and the initial value of each field that they leave out."""
+    """Makes a valid form holding `values`, and the initial value of each field that
+    they leave out.
+    """
     form = form_class(data={}, **options)
     data = {}
     if strange := [name for name in values if name not in form.fields]:

@@ -40,7 +40,7 @@ GROUP_ORDER = {"Operate": -1, "Data": 1, "System": 2}
 
 
 def navigation(request: HttpRequest) -> list[dict[str, Any]]:
-    """The first group is unfolded, and the one that holds the page."""
+    """Builds the sidebar. The first group is unfolded, and so is the one that holds the page."""
     groups: list[dict[str, Any]] = []
     for title, items in _groups().items():
         entries = [

@@ -28,7 +28,11 @@ STORE = """
 
 
 def notify(*notifications: Notification, channels: Collection[str] = ()) -> None:
-    """Call it in the transaction that causes them. With no channels named, the default ones."""
+    """Stores notifications.
+
+    Call it in the transaction that causes them. With no channels named, they go to the default
+    ones.
+    """
     if not notifications:
         return
     with transaction.atomic(savepoint=False):
@@ -46,7 +50,7 @@ def notify(*notifications: Notification, channels: Collection[str] = ()) -> None
 
 @transaction.atomic
 def send_test(channel: Channel, sender: str) -> None:
-    """Through the outbox and a server, as the real ones go."""
+    """Sends a test through the outbox and a server, as the real ones go."""
     test = Notification(level=Level.INFO, subject=f"A test of the channel {channel}, by {sender}")
     notify(test, channels=[channel.name])
     test.deliveries.update(due_at=Now())
@@ -58,7 +62,7 @@ def offer(name: str) -> None:
 
 
 def deliver(name: str, url: str) -> None:
-    """Once the channel's oldest notification is due, sends all that wait as one message."""
+    """Sends all that wait as one message, once the channel's oldest notification is due."""
     waiting = Delivery.objects.filter(channel=name)
     if not waiting.filter(due_at__lte=Now()).exists():
         return

@@ -55,7 +55,7 @@ def require_known(what: str, names: Iterable[str], known: Collection[str], field
 
 
 def quote(text: object) -> str:
-    """A user's value as it appears in a message: short, and free of control characters."""
+    """Gives a user's value as it appears in a message: short, and free of control characters."""
     value = str(text)
     shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in value[:80])
     return f"“{shown}…”" if len(value) > 80 else f"“{shown}”"

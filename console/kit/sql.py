@@ -24,7 +24,7 @@ def fetch(statement: str, parameters: Parameters = None) -> list[tuple[Any, ...]
 def batches(
     query: str, parameters: Parameters = None, size: int = 5000
 ) -> Iterator[list[tuple[Any, ...]]]:
-    """For a result that need not fit in memory."""
+    """Fetches a result in batches, so that it need not fit in memory."""
     with connection.chunked_cursor() as cursor:
         cursor.execute(query, parameters)
         while rows := cursor.fetchmany(size):
@@ -32,12 +32,15 @@ def batches(
 
 
 def array(values: Iterable[object]) -> str:
-    """Of numbers or dates. The driver takes several times as long over a list."""
+    """Writes an array of numbers or dates. The driver takes several times as long over a list."""
     return "{" + ",".join(map(str, values)) + "}"
 
 
 def moment(text: str, zone: str) -> str:
-    """SQL for a stored date. A day begins at midnight in the zone, and a time has its offset."""
+    """Writes SQL for a stored date.
+
+    A day begins at midnight in the zone, and a time has its offset.
+    """
     return f"""CASE WHEN length({text}) = 10 THEN ({text})::timestamp AT TIME ZONE {zone}
                ELSE ({text})::timestamptz END"""
 
@@ -70,7 +73,7 @@ def copy(target: str, lines: Iterable[str]) -> None:
 
 
 def csv_line(values: Iterable[object]) -> str:
-    """For `copy`. A tuple of numbers becomes an array, and only None becomes NULL."""
+    """Writes a line for `copy`. A tuple of numbers becomes an array, and only None becomes NULL."""
     return ",".join(map(_csv_field, values))
 
 

@@ -54,7 +54,7 @@ ANALYZE;
 
 
 def backup(file: Path) -> None:
-    """The file appears only when it is whole, and only its owner can read it."""
+    """Writes a backup. The file appears only when it is whole, and only its owner can read it."""
     if file.is_dir():
         raise Refusal(f"{file} is a folder. Name a file.")
     try:
@@ -79,7 +79,10 @@ def holds_data() -> bool:
 
 
 def restore(file: Path, overwrite: bool) -> None:
-    """Whole or not at all. Runs that were active come back paused, and chains held."""
+    """Restores a backup, whole or not at all.
+
+    Runs that were active come back paused, and chains held.
+    """
     if " TABLE public engine_run " not in _require(_call("pg_restore", "--list", "--", str(file))):
         raise Refusal(f"{file} is not a backup of Loadsplitter.")
     call_command("migrate", verbosity=0, skip_checks=False)
@@ -119,7 +122,9 @@ def _replace_database(file: Path) -> None:
 
 
 def _database() -> str:
-    """Without the password, which anyone could read in the list of processes."""
+    """Gives the connection string without the password, which anyone could read in the list of
+    processes.
+    """
     parameters = connection.get_connection_params()
     return make_conninfo(
         **{

@@ -12,7 +12,10 @@ FITNESS = "SELECT current_setting('server_encoding') = 'UTF8' AND lower('É') = 
 
 @checks.register(checks.Tags.database)
 def database_knows_unicode(databases: Sequence[str] | None, **kwargs: Any) -> list[checks.Error]:
-    """Nothing would fail at once: rules and searches would pass over names with accents."""
+    """Checks that the database handles Unicode.
+
+    Otherwise nothing would fail at once, but rules and searches would pass over names with accents.
+    """
     if not databases or sql.fetch(FITNESS)[0][0]:
         return []
     return [

@@ -21,7 +21,10 @@ class Console(UnfoldAdminSite):
             }
 
             def confirm_login_allowed(self, user: AbstractBaseUser) -> None:
-                """Not only staff. Authentication has already turned away the inactive."""
+                """Lets in every user, and not only staff.
+
+                Authentication has already turned away the inactive.
+                """
 
         self.login_form = LoginForm
         super().__init__(name)

@@ -86,7 +86,7 @@ def _state(user: User) -> dict[str, Any]:
 
 
 def _cards(user: User) -> list[Card]:
-    """The areas come before the layers that they stand on."""
+    """Collects the apps' cards. The areas come before the layers that they stand on."""
     stories = demo.stories()
     modules = sorted(app_modules("cards"), key=lambda each: each.__package__ in BASE_APPS)
     return [

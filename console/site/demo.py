@@ -46,7 +46,7 @@ def load_once(say: Callable[[str], None]) -> None:
 
 
 def load(servers: list[str]) -> None:
-    """A chain across three areas, whose schedule is paused."""
+    """Adds a chain across three areas, whose schedule is paused."""
     backfill, cut = CHANGES
     plan = {"sequence": "Sales plan", "variant": "Cautious"}
     jobs = [
@@ -64,7 +64,7 @@ def load(servers: list[str]) -> None:
 
 
 def stories() -> dict[str, Story]:
-    """Those of the samples that are loaded, by the app whose card tells them."""
+    """Gives the stories of the samples that are loaded, by the app whose card tells them."""
     loaded = set(LoadedDemo.objects.values_list("module", flat=True))
     told = {each.__name__: each.STORY for each in app_modules("demo") if each.__name__ in loaded}
     # The chain's goes on the engine's card.

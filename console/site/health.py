@@ -8,7 +8,7 @@ from splitter.engine.runs import wakeups
 
 @never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
-    """Open to anyone, so it tells no more than whether the two servers answer."""
+    """Says whether the two servers answer. It is open to anyone, so it tells no more."""
     try:
         database = bool(sql.fetch("SELECT 1"))
     except Error:

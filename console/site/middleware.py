@@ -6,7 +6,10 @@ Handler = Callable[[HttpRequest], HttpResponse]
 
 
 def refuse_nul(get_response: Handler) -> Handler:
-    """PostgreSQL can neither store nor search for it, so no view could answer."""
+    """Refuses an address with a NUL in it.
+
+    PostgreSQL can neither store nor search for it, so no view could answer.
+    """
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if "%00" in request.get_full_path():

@@ -99,7 +99,9 @@ def synchronise(run: int, only_ended: bool = False) -> None:
 
 
 def count(task: Task, **more: int) -> None:
-    """In the transaction that did the work, so that a crash loses no count. The task is locked."""
+    """Adds to a locked task's counters, in the transaction that did the work, so that a crash loses
+    no count.
+    """
     task.counters = Counter(task.counters)
     task.counters.update(more)
     task.save(update_fields=["counters"])

@@ -13,9 +13,16 @@ from loyalty.ledger import store
 from loyalty.models import Member
 from loyalty.models.program import EXPIRY
 from loyalty.rules.books import Line
-from splitter.engine.component import Component, Result, Selection
+from splitter.engine.component import (
+    Component,
+    Context,
+    HarmlessSettings,
+    Result,
+    Selection,
+    cleaned,
+)
 from splitter.engine.keys import Keys
-from splitter.engine.models import Run, Step
+from splitter.engine.models import Step
 from splitter.engine.request import Request
 
 FIRST_PENDING = """
@@ -34,30 +41,32 @@ class ExpiryParameters(forms.Form):
     )
 
 
-class Expiry(Component):
+class ExpirySettings(HarmlessSettings):
+    as_of: date
+
+
+class Expiry(Component[ExpirySettings]):
     name = EXPIRY
     label = "Loyalty expiry"
     form = ExpiryParameters
+    settings_type = ExpirySettings
     unit = "members"
 
-    def freeze(self, request: Request) -> dict[str, Any]:
+    def freeze(self, request: Request) -> ExpirySettings:
         today = timezone.localdate()
-        as_of = super().freeze(request)["as_of"] or today
+        as_of = cleaned(self.form, request.parameters)["as_of"] or today
         if as_of > today:
             raise Refusal("as_of is in the future, and expiry cannot be undone.", "as_of")
-        return {"as_of": as_of.isoformat()}
+        return ExpirySettings(as_of=as_of)
 
-    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
-        return True
-
-    def next_step(self, run: Run) -> Selection | None:
-        if run.steps.exists():
+    def next_step(self, context: Context[ExpirySettings]) -> Selection | None:
+        if context.run.steps.exists():
             return None
-        due = Member.objects.filter(next_expiry__lt=run.frozen["as_of"])
+        due = Member.objects.filter(next_expiry__lt=context.settings.as_of)
         return Selection("Members with points to expire", due.values("pk"))
 
-    def process(self, step: Step, keys: Keys) -> Result:
-        as_of = date.fromisoformat(step.run.frozen["as_of"])
+    def process(self, context: Context[ExpirySettings], keys: Keys) -> Result:
+        as_of = context.settings.as_of
         members = store.lock_members(keys)
         first_pending = dict(sql.fetch(FIRST_PENDING, [settings.TIME_ZONE, keys.literal]))
         lines, following, waiting = [], {}, 0

@@ -144,7 +144,7 @@ class Problem(NamedTuple):
 def problems(
     source: str, values: Mapping[str, Any], rules: list[Rule] = RULES, rows: str = RESOLVED
 ) -> list[Problem]:
-    """The first rule that each row breaks."""
+    """Finds the first rule that each row breaks."""
     first = " ".join(f"WHEN {rule.broken_if} THEN {n}" for n, rule in enumerate(rules))
     value = " ".join(f"WHEN {n} THEN r.{rule.field}::text" for n, rule in enumerate(rules))
     statement = f"""SELECT r.line, broken, CASE broken {value} END

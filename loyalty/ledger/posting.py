@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from django.db import transaction
 
 from loyalty.ledger import blocks, store
 from loyalty.rules.batching import Batching
 from loyalty.rules.books import Books
-from splitter.engine.chunks import claims
-from splitter.engine.models import Attempt
+from splitter.engine.component import Context
 
 
 class Outdated(Exception):
@@ -19,9 +19,9 @@ class Outdated(Exception):
 
 @dataclass(frozen=True)
 class Poster:
-    """Without an attempt it works in real time."""
+    """Without the context of a run it works in real time."""
 
-    attempt: Attempt | None = None
+    context: Context[Any] | None = None
     batching: Batching = field(default_factory=Batching)
 
     def post(self, members: Sequence[int], until: tuple[datetime, int] | None = None) -> None:
@@ -41,8 +41,8 @@ class Poster:
 
         No points are ever set aside: under the lock, all that is not awarded is available.
         """
-        task = self.attempt and claims.prove(self.attempt)
-        attempt = self.attempt.pk if self.attempt else None
+        task = self.context.prove() if self.context else None
+        attempt = self.context.attempt.pk if self.context else None
         programs = store.lock_members(members)
         found = store.pending(members, self.batching.group + 1, until)
         if not (postings := found[: self.batching.group]):

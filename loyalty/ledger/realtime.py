@@ -44,7 +44,10 @@ def retry(rejected: Transaction) -> Transaction:
 
 
 def _apply(stored: Transaction) -> Transaction:
-    """The member's earlier pending transactions go first, whichever way they came."""
+    """Applies a transaction.
+
+    The member's earlier pending transactions go first, whichever way they came.
+    """
     stored.refresh_from_db()
     if stored.status == Transaction.State.PENDING:
         Poster().post([stored.member_id], until=(stored.date, stored.pk))

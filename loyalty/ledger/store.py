@@ -75,7 +75,7 @@ def wallets(members: Collection[int]) -> dict[int, Wallet]:
 
 
 def originals(reversals: Sequence[Posting]) -> dict[int, Original]:
-    """By reversal. Two reversals of one transaction get the same object."""
+    """Finds each reversal's original. Two reversals of one transaction get the same object."""
     if not reversals:
         return {}
     named: dict[int, Original] = {}
@@ -98,7 +98,10 @@ def save(books: Books, step: int | None) -> None:
 
 
 def append(lines: Sequence[Line]) -> None:
-    """The only way into the ledger, and the only way a balance changes."""
+    """Adds lines to the ledger.
+
+    This is the only way into it, and the only way a balance changes.
+    """
     if not lines:
         return
     sql.copy(

@@ -14,7 +14,9 @@ from splitter.engine.models import Attempt
 
 class BlockQuerySet(models.QuerySet["PointBlock"]):
     def with_balance(self) -> "BlockQuerySet":
-        """In one statement, so that a synchronisation is seen whole or not at all."""
+        """Adds each block's balance in one statement, so that a synchronisation is seen whole or
+        not at all.
+        """
         records = SystemRecord.objects.filter(block=OuterRef("pk"))
         pending = Subquery(records.values(sum=Func("used", function="sum")))
         return self.annotate(
@@ -23,7 +25,10 @@ class BlockQuerySet(models.QuerySet["PointBlock"]):
         )
 
     def lock(self) -> None:
-        """Lock order: task, members, blocks, each by id. A block's lock covers its records."""
+        """Locks the blocks.
+
+        Lock order: task, members, blocks, each by id. A block's lock covers its records.
+        """
         list(self.select_for_update(no_key=True).order_by("pk").values_list("pk"))
 
 

@@ -24,7 +24,7 @@ class Batching:
         return min(max(self.size or 0, SMALLEST_GROUP), LARGEST_GROUP)
 
     def floor(self, points: int) -> int:
-        """The fewest points that a batched award may leave in a block of that size."""
+        """Gives the fewest points that a batched award may leave in a block of that size."""
         return ceil(Fraction(str(self.percent or 0)) * points / 100)
 
 
@@ -92,7 +92,10 @@ class Workload:
         return synchronisations + self.awarded - batched
 
     def recommended(self) -> Batching:
-        """No setting can overdraw a block, so the unbatched tail is kept short."""
+        """Recommends the two settings.
+
+        No setting can overdraw a block, so the unbatched tail is kept short.
+        """
         size = LARGEST_GROUP if self.accruals >= 100_000 * self.processes else 1000
         percent = round(100 * RECOMMENDED_TAIL * self.points / self.block, 2)
         return Batching(size, min(max(percent, 0.01), 2))

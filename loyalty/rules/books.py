@@ -44,7 +44,10 @@ class Wallet:
     expired: Counter[Expiry] = field(default_factory=Counter)
 
     def spendable(self, day: date) -> list[tuple[Expiry, int]]:
-        """Soonest first. Points past their day are left out, even before the job removes them."""
+        """Lists the points that can be spent, soonest to expire first.
+
+        Those past their day are left out, even before the job removes them.
+        """
         lots = sorted(self.held.items(), key=lambda lot: lot[0] or date.max)
         return [(expires, points) for expires, points in lots if (expires or date.max) >= day]
 
@@ -180,7 +183,7 @@ def _line(posting: Posting, points: int, block: int | None, expires: Expiry) -> 
 
 
 def totals(lines: Iterable[Line]) -> tuple[dict[int, int], dict[int, date]]:
-    """By member: the change of balance, and the soonest day on which new points expire."""
+    """Gives each member's change of balance, and the soonest day on which new points expire."""
     changes: dict[int, int] = defaultdict(int)
     soonest: dict[int, date] = {}
     for member, _, _, points, _, _, expires in lines:

@@ -10,7 +10,9 @@ MOST_BARS = 60
 
 
 def run_out(remaining: int, used: int, since: date | None, today: date) -> date | None:
-    """The day on which it empties if use goes on as it has `since`. None is not in sight."""
+    """Finds the day on which the block empties if use goes on as it has `since`, or None if that is
+    not in sight.
+    """
     if used <= 0 or since is None:
         return None
     days = ceil(remaining * ((today - since).days + 1) / used)
@@ -18,7 +20,7 @@ def run_out(remaining: int, used: int, since: date | None, today: date) -> date 
 
 
 def burn_down(points: int, used: Mapping[date, int], today: date) -> list[tuple[date, int]]:
-    """The points left at evenly spaced days, from before the first award until today."""
+    """Gives the points left at evenly spaced days, from before the first award until today."""
     if not used:
         return []
     first, last = min(used), max(*used, today)

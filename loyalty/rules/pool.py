@@ -47,7 +47,7 @@ class Pool:
         return found
 
     def draw(self, owner: Owner, day: date, points: int) -> Parts | None:
-        """All of the points, or None."""
+        """Takes all of the points from the blocks, or returns None."""
         usable = self.usable(owner, day)
         if usable and 0 < points <= (first := usable[0]).remaining:  # Nearly every award.
             first.remaining -= points

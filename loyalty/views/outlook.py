@@ -43,7 +43,7 @@ def with_pace(blocks: QuerySet[PointBlock]) -> QuerySet[Any]:
 
 
 def run_out(block: Any) -> date | None:
-    """`block` comes from `with_pace`. One that ends first does not run out."""
+    """Finds when a block from `with_pace` runs out. One that ends first does not."""
     if not block.lately or state(block) not in (BlockState.IN_USE, BlockState.LOW):
         return None
     since = max(block.first_award, _window_start())

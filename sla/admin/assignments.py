@@ -37,7 +37,9 @@ class StateFilter(admin.SimpleListFilter):
         return [(name, label) for name, (label, _) in SELECTIONS.items()]
 
     def choices(self, changelist: Any) -> Iterator[Any]:
-        """Without the admin's own first choice, for here no choice means the open ones."""
+        """Lists the choices without the admin's own first, because here no choice means the open
+        ones.
+        """
         for name, label in self.lookup_choices:
             address = changelist.get_query_string({self.parameter_name: name or None})
             yield {
@@ -86,7 +88,7 @@ class AssignmentScreen(LargeScreen):
         return {**own, **super().get_actions(request)}
 
     def get_deleted_objects(self, assignments: Any, request: HttpRequest) -> Any:
-        """Its events go with it, though nobody may delete them alone."""
+        """Lets an assignment's events go with it, though nobody may delete them alone."""
         events = Event.objects.filter(assignment__in=assignments).count()
         return [str(each) for each in assignments], {"SLA events": events}, set(), []
 

@@ -43,7 +43,7 @@ class ServiceLevelScreen(Screen):
         return redirect(_offer(level)) if level.outdated else response
 
     def get_deleted_objects(self, levels: Any, request: HttpRequest) -> Any:
-        """The admin would load every assignment, to list it as being in the way."""
+        """Counts the assignments that are in the way. The admin would load every one of them."""
         count = Assignment.objects.filter(service_level__in=levels).count()
         in_the_way = [f"SLA assignments: {count:,}"] if count else []
         return [str(each) for each in levels], {}, set(), in_the_way

@@ -57,5 +57,8 @@ def _notification(case: Case, rule: Rule, event: Fired) -> Notification:
 
 @cache
 def _page() -> str:
-    """Resolved once, as doing it for each event takes a tenth of the agent's time."""
+    """Gives the address of an assignment's page.
+
+    It is resolved once, as doing so for each event takes a tenth of the agent's time.
+    """
     return reverse("sla_assignment", args=[0]).replace("/0/", "/{}/")

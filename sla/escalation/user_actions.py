@@ -71,7 +71,10 @@ class Performance:
             connection.close()
 
     def _perform_one(self) -> bool:
-        """The try is counted in a commit of its own, which this process's death cannot undo."""
+        """Fires one event.
+
+        The try is counted in a commit of its own, which this process's death cannot undo.
+        """
         with brief_transaction():
             if not (cases := firing.claim_one_of(self.type, self.levels)):
                 return False
@@ -110,7 +113,9 @@ class Performance:
 
 
 def _lock_unchanged(seen: Case) -> Case | None:
-    """None if it has since been paused, resolved, given other times or taken up elsewhere."""
+    """Locks an assignment, or returns None if it has since been paused, resolved, given other times
+    or taken up elsewhere.
+    """
     return next((case for case in store.lock([seen.id]) if case.call == seen.call), None)
 
 

@@ -17,7 +17,10 @@ class Advice:
 
 
 def advise(nodes: int, events: Iterable[int], peaks: bool = False) -> Advice:
-    """`events` is how many of each type fall due in one interval."""
+    """Works out the agent's settings.
+
+    `events` is how many of each type fall due in one interval.
+    """
     share = max(ceil(max(events) / nodes), 1)
     process = ceil(share * PEAK) if peaks else share
     retrieve = nodes + SPARE if nodes > 1 else 2 * process

@@ -124,7 +124,7 @@ class Case:
         return Fired(self.id, type, number, due, self.urgency, reassign, acting)
 
     def overdue(self, rule: Rule, now: datetime) -> int:
-        """How many events would fire by now, counted without firing them."""
+        """Counts the events that would fire by now, without firing them."""
         types = [] if self.paused else [type for due, type in self.pending if due <= now]
         if LATE not in types or not (self.next_late and (every := rule.steps[LATE].length)):
             return len(types)

@@ -28,7 +28,7 @@ def parse_length(text: str) -> timedelta:
 
 
 def describe_length(length: timedelta, largest: str = "d") -> str:
-    """Its two largest units. Working time has no days."""
+    """Writes a length in its two largest units. Working time has no days."""
     minutes, seconds = divmod(int(length.total_seconds()), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24) if largest == "d" else (0, hours)
@@ -38,7 +38,7 @@ def describe_length(length: timedelta, largest: str = "d") -> str:
 
 
 def parse_days(text: str) -> list[str]:
-    """One day, or a range such as mon-fri."""
+    """Reads one day, or a range such as mon-fri."""
     ends = [each.strip() for each in re.split("[-–]", text.lower(), maxsplit=1)]
     if not all(each in DAYS + DAY_NAMES for each in ends):
         raise ValueError(f"{quote(text)} is not a day. Use {', '.join(DAYS)}, or such as mon-fri.")

@@ -34,7 +34,10 @@ class Hours:
         return max(sum((year.until(end) - year.until(start) for year in years), NONE), NONE)
 
     def add(self, start: datetime, length: timedelta) -> datetime:
-        """Time that runs out at closing is due then, and not at the next opening."""
+        """Adds working time to a moment.
+
+        Time that runs out at closing is due then, and not at the next opening.
+        """
         if length <= NONE:
             return start
         left = length + _year(self, start.year).until(start)
@@ -69,7 +72,10 @@ class Clock(NamedTuple):
 
 
 def public_holidays(country: str, years: Sequence[int]) -> set[date]:
-    """`country` is such as US or DE-BY. Raises NotImplementedError for an unknown one."""
+    """Gives a country's public holidays.
+
+    `country` is such as US or DE-BY. Raises NotImplementedError for an unknown one.
+    """
     code, _, region = country.partition("-")
     return set(holidays.country_holidays(code, subdiv=region or None, years=years))
 
@@ -112,7 +118,9 @@ def _year(hours: Hours, number: int) -> _Year:
 
 
 def _when_clocks_reach(day: date, minutes: int, zone: ZoneInfo) -> datetime:
-    """The first of a time that comes twice, and the jump itself for one that is skipped."""
+    """Finds when clocks reach a time: the first of one that comes twice, and the jump itself for
+    one that is skipped.
+    """
     wall = datetime.combine(day, time()) + minutes * MINUTE
     moment = wall.replace(tzinfo=zone).astimezone(UTC)
     while (moment - MINUTE).astimezone(zone).replace(tzinfo=None) >= wall:

@@ -35,7 +35,7 @@ def nodes() -> list[str]:
 
 
 def by_type() -> list[dict[str, Any]]:
-    """The backlog, and how long after their time the recent events fired."""
+    """Gives the backlog, and how long after their time the recent events fired."""
     waiting = due().values_list("next_type").annotate(n=Count("*"), age=Now() - Min("wake_at"))
     backlog = {type: {"backlog": count, "oldest": age} for type, count, age in waiting}
     delays = {
@@ -61,14 +61,19 @@ def recent_intervals() -> dict[str, list[Interval]]:
 
 
 def is_behind(patience: timedelta) -> bool:
-    """Whether every interval for that long has left a backlog. Old events alone prove nothing."""
+    """Says whether every interval for that long has left a backlog.
+
+    Old events alone prove nothing.
+    """
     since = Now() - patience
     cleared = Interval.objects.filter(ended__gt=since, backlog=False)
     return Interval.objects.filter(ended__lte=since).exists() and not cleared.exists()
 
 
 def live_load() -> dict[str, int]:
-    """For each type, the next interval's events, or those of the busiest recent one if more."""
+    """Counts for each type the next interval's events, or those of the busiest recent
+    one if more.
+    """
     interval = timedelta(seconds=INTERVAL.get())
     coming = dict(due(interval).values_list("next_type").annotate(n=Count("*")))
     busiest = dict(
@@ -84,7 +89,7 @@ def live_load() -> dict[str, int]:
 
 
 def attainment(by: str, level: ServiceLevel | None) -> list[dict[str, Any]]:
-    """Newest first, and only the periods in which something was resolved."""
+    """Gives attainment by period, newest first, for the periods in which something was resolved."""
     resolved = Assignment.objects.filter(resolved__isnull=False)
     periods = (
         (resolved.filter(service_level=level) if level else resolved)
@@ -104,5 +109,5 @@ def attainment(by: str, level: ServiceLevel | None) -> list[dict[str, Any]]:
 
 
 def percent(part: int, whole: int) -> float:
-    """Rounded down, so that 100 means all."""
+    """Works out a percentage, rounded down so that 100 means all."""
     return 1000 * part // whole / 10 if whole else 0

@@ -36,7 +36,7 @@ def timeline(assignment: Assignment) -> list[Entry]:
 
 
 def time_left(assignment: Assignment) -> str:
-    """By the clock on the wall."""
+    """Says how much time is left, by the clock on the wall."""
     if assignment.resolved or assignment.paused or not assignment.deadline:
         return ""
     left = assignment.deadline - timezone.now()

@@ -1,21 +1,21 @@
-from functools import lru_cache
-from typing import Any
-
 from django import forms
 from django.contrib.auth.models import User
 
+from console.kit.config.section import within
 from console.kit.refusal import Refusal
+from splitter.assignment.frozen import AssignmentSettings, AssignmentTarget
 from splitter.assignment.models import Change
 from splitter.assignment.runs import freezing
 from splitter.assignment.runs.assigner import Assigner
 from splitter.assignment.runs.room import make_room
 from splitter.assignment.runs.undo import Revert
-from splitter.engine.component import Result, Selection, register
+from splitter.engine.component import Context, Result, Selection, register
 from splitter.engine.keys import Keys
-from splitter.engine.models import Run, Step
+from splitter.engine.models import Run
 from splitter.engine.request import Request
 from splitter.engine.runs import overlap
 from splitter.records.component import RecordComponent
+from splitter.records.frozen import FrozenTarget, TargetStep
 from splitter.records.models import ObjectType
 
 
@@ -29,60 +29,42 @@ class AssignmentParameters(forms.Form):
 
 
 @register
-class Assign(RecordComponent):
+class Assign(RecordComponent[AssignmentSettings]):
     name = "assignment"
     label = "Assignment"
     form = AssignmentParameters
+    settings_type = AssignmentSettings
     object_type_parameters = ["rule_group"]
     panel = "assignment/panel.html"
 
-    def freeze(self, request: Request) -> dict[str, Any]:
-        frozen = super().freeze(request)
-        modes = {target["parameters"]["reporting_mode"] for target in frozen["targets"]}
+    def freeze(self, request: Request) -> AssignmentSettings:
+        records = self.freeze_targets(request)
+        targets = [_with_rules(target) for target in records.targets]
+        modes = {target.parameters["reporting_mode"] for target in targets}
         if len(modes) > 1:
             raise Refusal(
                 "Reporting mode must be the same for every object type.", "reporting_mode"
             )
-        return {
-            **frozen,
-            "reporting": True in modes,
-            "people": freezing.freeze_people(frozen["targets"]),
-        }
+        return AssignmentSettings(
+            targets=targets,
+            staged_under=records.staged_under,
+            reporting=True in modes,
+            people=freezing.freeze_people([rule for target in targets for rule in target.rules]),
+        )
 
-    def freeze_target(self, object_type: ObjectType, parameters: dict[str, Any]) -> dict[str, Any]:
-        return freezing.freeze_rules(object_type, parameters["rule_group"])
-
-    def title(self, request: Request, frozen: dict[str, Any]) -> str:
-        return super().title(request, frozen) + " (reporting)" * frozen["reporting"]
-
-    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
-        return True
-
-    def reopen(self, run: Run, confirmed: bool, user: User | None) -> None:
-        """A new run is harmless, but an old one would put its rules over those of a later one."""
-        if not (confirmed or run.frozen["reporting"]):
+    def begin(self, run: Run, user: User | None, *, again: bool, confirmed: bool) -> None:
+        """Asks before an old run puts its rules over those of a later one."""
+        if again and not (confirmed or AssignmentSettings.of(run).reporting):
             overlap.ask_if_done_since(run)
 
-    def next_step(self, run: Run) -> Selection | None:
-        if not run.steps.exists():
-            targets = run.frozen["targets"]
-            if run.frozen["reporting"]:
-                run.note("Reporting mode: nothing is changed. The counters say what would be.")
-            for target in targets:
-                for doubt in freezing.doubts(target, run.frozen["people"]):
-                    run.note(doubt)
-            make_room({Assigner(run, target): self.selected(run, target) for target in targets})
-            moved = Change.objects.filter(run=run).count()
-            if moved and not run.frozen["reporting"]:
-                run.note(
-                    f"{moved:,} records of people with a maximum load were moved first, all at "
-                    "once. They stay moved if the run is cancelled, and undo restores them."
-                )
-        return super().next_step(run)
+    def next_step(self, context: Context[AssignmentSettings]) -> Selection | None:
+        if not context.run.steps.exists():
+            self._prepare(context)
+        return super().next_step(context)
 
-    def process(self, step: Step, keys: Keys) -> Result:
-        unmatched = self.unmatched(step, keys, lock=not step.run.frozen["reporting"])
-        counters = self._assigner(step).assign(keys.without(unmatched))
+    def process(self, context: Context[AssignmentSettings], keys: Keys) -> Result:
+        unmatched = self.unmatched(context, keys, lock=not context.settings.reporting)
+        counters = context.state(_assigner).assign(keys.without(unmatched))
         del counters["moves"]
         return Result(
             {"assigned": 0, "changed": 0, "unassigned": 0, **counters}, unmatched=unmatched
@@ -91,9 +73,36 @@ class Assign(RecordComponent):
     def purge(self, run: Run) -> None:
         Change.objects.filter(run=run).delete()
 
-    @lru_cache(1)  # noqa: B019 (one instance, and a process works on one step at a time)
-    def _assigner(self, step: Step) -> Assigner:
-        return Assigner(step.run, self.target(step))
+    def _prepare(self, context: Context[AssignmentSettings]) -> None:
+        """Notes what the user should know, and makes room with those who have a maximum load."""
+        run, settings = context.run, context.settings
+        if settings.reporting:
+            run.note("Reporting mode: nothing is changed. The counters say what would be.")
+        selections = {}
+        for target in settings.targets:
+            for doubt in freezing.doubts(target, settings.people):
+                run.note(doubt)
+            selections[Assigner(run.pk, settings, target)] = self.selected(run, target)
+        make_room(selections, context.report)
+        moved = Change.objects.filter(run=run).count()
+        if moved and not settings.reporting:
+            run.note(
+                f"{moved:,} records of people with a maximum load were moved first, all at once. "
+                "They stay moved if the run is cancelled, and undo restores them."
+            )
+
+
+def _with_rules(target: FrozenTarget) -> AssignmentTarget:
+    object_type = ObjectType.objects.get(pk=target.id)
+    with within(target.name):
+        rules = freezing.freeze_rules(object_type, target.parameters["rule_group"])
+    owner = freezing.default_owner_of(object_type)
+    return AssignmentTarget(**target.model_dump(), rules=rules, default_owner=owner)
+
+
+def _assigner(context: Context[AssignmentSettings]) -> Assigner:
+    target = context.settings.targets[context.details(TargetStep).target]
+    return Assigner(context.run.pk, context.settings, target)
 
 
 register(Revert)

@@ -25,11 +25,11 @@ def explain(record: Record) -> dict[str, Any]:
         "last_run": _last_run(record),
     }
     try:
-        frozen = freezing.freeze_rules(record.object_type)
+        rules = freezing.freeze_rules(record.object_type)
     except Refusal as refusal:
         return {**found, "problem": str(refusal)}
-    people = freezing.freeze_people([frozen])
-    rulebook = Rulebook(frozen, people, timezone.get_default_timezone())
+    owner, people = freezing.default_owner_of(record.object_type), freezing.freeze_people(rules)
+    rulebook = Rulebook(rules, owner, people, timezone.get_default_timezone())
     ids = sql.array([record.pk])
     values = store.read_records(ids, rulebook.fields, lock=False)[0][3:]
     current = store.read_seats(ids).get(record.pk, ())
@@ -70,7 +70,7 @@ def _last_run(record: Record) -> int | None:
 def _criteria(rulebook: Rulebook, rule: Rule, values: Values) -> list[dict[str, Any]]:
     return [
         {
-            "text": each.spec["text"],
+            "text": each.spec.text,
             "met": bool(rulebook.meets(each, values)),
             "value": None if each.place is None else values[each.place] or "empty",
             "required": each.required,

@@ -52,7 +52,7 @@ class ObjectTypeForm(forms.ModelForm[ObjectType]):
         self.initial["default_owner"] = self._owners.values_list("person", flat=True).first()
 
     def _save_m2m(self) -> None:
-        """Django's hook for whatever needs the saved instance."""
+        """Saves what needs the saved instance. This is Django's hook for it."""
         if person := self.cleaned_data["default_owner"]:
             DefaultOwner.objects.update_or_create(
                 object_type=self.instance, defaults={"person": person}

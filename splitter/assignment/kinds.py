@@ -14,8 +14,8 @@ from splitter.assignment.rules.decision import Seat
 from splitter.engine.models import Run
 from splitter.imports.exporting import FETCHED, columns_of, with_details
 from splitter.imports.fields import Field
+from splitter.imports.file_rows import FileRows, upsert
 from splitter.imports.kind_registry import Kind, Only, register
-from splitter.imports.reading.file_rows import FileRows, upsert
 from splitter.records.kinds import OBJECT_TYPE, RECORD_ID
 
 HEADINGS = ["object_type", "id", "person", "primary", "manual", "score", "rule"]
@@ -40,7 +40,9 @@ class People(Kind):
         return rows.where(condition, "max_load", "is not a whole number of records")
 
     def load(self, rows: FileRows) -> tuple[int, int]:
-        """One by one, because people are configuration: each change goes into the audit log."""
+        """Saves people one by one, because they are configuration: each change goes into the audit
+        log.
+        """
         people = {
             each.key: each for each in Person.objects.select_for_update(no_key=True).order_by("pk")
         }
@@ -154,7 +156,7 @@ class Assignments(Kind):
         return export_assignments(self.narrow(assignments, only))
 
     def export_run(self, run: Run, only: Only) -> Export:
-        """What it gave, or would give, to the records that it changed."""
+        """Exports what the run gave, or would give, to the records that it changed."""
         changes = _changes(self.narrow(Change.objects.filter(run=with_details(run)), only))
         rows = ([*record, *seat] for record, _, after in changes for seat in after.values())
         return Export(HEADINGS, rows)

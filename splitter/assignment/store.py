@@ -29,7 +29,7 @@ def gained(before: Seats, after: Seats) -> tuple[int, ...]:
 
 
 def read_records(ids: str, fields: Sequence[str], lock: bool) -> list[tuple[Any, ...]]:
-    """For each record of the array `ids`: its number, id, lock and the fields, as text."""
+    """Reads the number, id, lock and fields of each record in the array `ids`, as text."""
     columns = [COLUMNS.get(field, "attributes ->> %s") for field in fields]
     return sql.fetch(
         f"""SELECT {", ".join(["id", "key", "locked", *columns])} FROM records_record
@@ -60,7 +60,10 @@ def read_changes(run: int, ids: str) -> dict[int, tuple[Seats, Seats]]:
 
 
 def lock_people(people: Iterable[int]) -> None:
-    """After the records, and in id order, so that parallel chunks cannot deadlock."""
+    """Locks people.
+
+    That comes after the records, and in id order, so that parallel chunks cannot deadlock.
+    """
     sql.execute(
         "SELECT FROM assignment_person WHERE id = ANY(%s) ORDER BY id FOR NO KEY UPDATE",
         [list(people)],
@@ -68,7 +71,7 @@ def lock_people(people: Iterable[int]) -> None:
 
 
 def read_loads(report: int | None = None) -> Counter[int]:
-    """The load of everyone who still exists. A report adds what it would change."""
+    """Reads the load of everyone who still exists. A report adds what it would change."""
     rows = sql.fetch(
         """SELECT person.id, coalesce(sum(amount), 0)::bigint FROM assignment_person person
            LEFT JOIN (SELECT person_id, amount FROM assignment_load UNION ALL
@@ -81,7 +84,10 @@ def read_loads(report: int | None = None) -> Counter[int]:
 
 
 def write_seats(seats: Mapping[int, Seats], occupied: Iterable[int]) -> None:
-    """`occupied` are those of the records that have assignments now."""
+    """Writes the records' assignments.
+
+    `occupied` are those of the records that have assignments now.
+    """
     if records := list(occupied):
         sql.execute("DELETE FROM assignment_assignment WHERE record_id = ANY(%s)", [records])
     sql.copy(

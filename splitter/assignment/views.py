@@ -47,7 +47,7 @@ def report(request: HttpRequest, pk: int) -> HttpResponseBase:
         )
     table = TallyTable(tallies.select_related("person"), orderable=True)
     tables.RequestConfig(request, paginate={"per_page": 50}).configure(table)
-    title = "What run {} would change" if run.frozen.get("reporting") else "What run {} changed"
+    title = "What run {} would change" if undo.is_reporting(run) else "What run {} changed"
     return render(request, "assignment/report.html", title.format(pk), run=run, table=table)
 
 

@@ -1,24 +1,30 @@
 """Functions that tick at an interval, whatever the slots are doing. Declared in `agents.py`."""
 
 import logging
+import math
+import threading
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 from uuid import uuid4
 
+from django.db import connection
 from django.db.models import Exists, Q, QuerySet
 
 from console.kit import sql
 from splitter.engine.db.errors import explain
 from splitter.engine.db.sessions import end_connections, tagged
-from splitter.engine.timing import DEAD_AFTER
+from splitter.engine.timing import DEAD_AFTER, HEARTBEAT
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Tick = Callable[[str], bool | None]
 Cue = Callable[[str], Q]
+
+LOOK_AGAIN = HEARTBEAT * 2.5
 
 registry: dict[str, "Agent"] = {}
 
@@ -68,7 +74,7 @@ class Agent:
 
 
 def any_of(*queries: QuerySet[Any, Any]) -> Q:
-    """For a cue: whether any of the queries finds a row."""
+    """Makes a cue that is true if any of the queries finds a row."""
     return Q(*map(Exists, queries), _connector=Q.OR)
 
 
@@ -88,9 +94,24 @@ def agent(
 
 
 def for_each(items: Iterable[T], handle: Callable[[T], object]) -> None:
-    """One that fails, and is tried again at the next tick, does not hold up the others."""
+    """Handles each item.
+
+    One that fails does not hold up the others, and is tried again at the next tick.
+    """
     for item in items:
         try:
             handle(item)
         except Exception as error:
             logger.warning("%s(%s) failed: %s", handle.__name__, item, explain(error))
+
+
+def rest(interval: Callable[[], float], stop: threading.Event, longest: float = math.inf) -> None:
+    """Sleeps for the interval, asking for it again now and then in case it has shrunk."""
+    began = time.monotonic()
+    while True:
+        seconds = interval()
+        if seconds > HEARTBEAT:
+            connection.close()
+        left = began + min(seconds, longest) - time.monotonic()
+        if stop.wait(min(left, LOOK_AGAIN)) or left <= LOOK_AGAIN:
+            return

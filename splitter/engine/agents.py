@@ -23,7 +23,10 @@ def dispatch(name: str) -> None:
 
 @agent(every=TICK, cue=lambda _: any_of(Run.objects.halting()))
 def complete_halts(server: str) -> None:
-    """On every server, because only some may reach what a run works on."""
+    """Brings halting runs to rest.
+
+    It runs on every server, because only some may reach what a run works on.
+    """
     for run in Run.objects.halting().defer("frozen"):
         try:
             halting.halt(run.pk)
@@ -57,7 +60,10 @@ def start_what_is_due(server: str) -> None:
 
 
 def _deliver(channel: str, url: str) -> None:
-    """An agent, and so a thread, for each channel: a dead one delays nothing else."""
+    """Registers an agent for a channel.
+
+    Each has a thread of its own, so that a dead one delays nothing else.
+    """
     offered = Channel.objects.filter(name=channel, offered=True)
 
     def tick(server: str) -> None:

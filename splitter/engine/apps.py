@@ -14,7 +14,7 @@ class EngineConfig(AppConfig):
     operator_permissions = ["engine.start_run", "engine.control_run", "engine.drain_server"]
 
     def ready(self) -> None:
-        import splitter.engine.routines.endings  # noqa: F401
+        import splitter.engine.routines.chains  # noqa: F401 (it listens for the ends of runs)
 
         autodiscover_modules("components")
         for name in settings.USER_MODULES:

@@ -10,17 +10,16 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 
 from console.kit.forms import bind
-from splitter.engine import context
-from splitter.engine.component import Component, Result, Selection
+from splitter.engine.component import Component, Context, Result, Selection, Settings, cleaned
 from splitter.engine.keys import Keys
-from splitter.engine.models import Run, Step
+from splitter.engine.request import Request
 
 
 @dataclass
 class Rows:
     """One chunk or, while a bad row is being looked for, a part of one."""
 
-    step: Step
+    context: Context[Any]
     keys: Keys
     parameters: dict[str, Any]
     counters: Counter[str] = field(default_factory=Counter, init=False)
@@ -47,48 +46,55 @@ class Rows:
         self.skipped[str(id)] = reason
 
     def log(self, message: str) -> None:
-        self.step.run.log(message, server=context.current_attempt().server)
+        self.context.run.log(message, server=self.context.attempt.server)
 
 
 def as_given(form: type[forms.Form], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Valid, and with the defaults, but not cleaned: JSON would turn a date back into text."""
+    """Checks the parameters and adds the defaults, but leaves them as text.
+
+    They are cleaned anew for each use, because JSON would turn a date back into text.
+    """
     values = bind(form, given, "parameter").data
     return {name: value for name, value in values.items() if value is not None or name in given}
 
 
-def cleaned(form: type[forms.Form], given: Mapping[str, Any]) -> dict[str, Any]:
-    return bind(form, given, "parameter").cleaned_data
+class GivenSettings(Settings):
+    """Its only fields are the parameters of a user's own form."""
+
+    def cleaned(self, form: type[forms.Form]) -> dict[str, Any]:
+        return cleaned(form, self.model_extra or {})
 
 
-class OnKeys(Component):
+class OnKeys(Component[GivenSettings]):
     """Works in the console's own database, in the transaction that marks the chunk done."""
 
+    settings_type = GivenSettings
     key_type = "bigint"
 
     def select(self, parameters: dict[str, Any]) -> QuerySet[Any, Any] | Iterable[Any]:
-        """A query, whose primary keys are taken unless it names one column, or the keys."""
+        """Gives a query, whose primary keys are taken unless it names one column, or the keys."""
         raise NotImplementedError
 
     def work(self, rows: Rows) -> None:
         raise NotImplementedError
 
-    def parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        return as_given(self.form, given)
+    def freeze(self, request: Request) -> GivenSettings:
+        return GivenSettings(**as_given(self.form, request.parameters))
 
-    def next_step(self, run: Run) -> Selection | None:
-        if run.steps.exists():
+    def next_step(self, context: Context[GivenSettings]) -> Selection | None:
+        if context.run.steps.exists():
             return None
-        keys = self.select(cleaned(self.form, run.frozen))
+        keys = self.select(context.settings.cleaned(self.form))
         if isinstance(keys, QuerySet) and keys.query.default_cols:
             keys = keys.values("pk")
         if isinstance(keys, QuerySet) and keys.db != DEFAULT_DB_ALIAS:
             # The engine can stage a query only within its own database.
             keys = [key for (key,) in keys.query.get_compiler(keys.db).results_iter()]
         if not isinstance(keys, QuerySet):
-            keys = Keys.cut(sorted(set(keys) - {None}), run.chunk_size, self.key_type)
+            keys = Keys.cut(sorted(set(keys) - {None}), context.chunk_size, self.key_type)
         return Selection("Rows", keys, key_type=self.key_type)
 
-    def process(self, step: Step, keys: Keys) -> Result:
-        rows = Rows(step, keys, cleaned(self.form, step.run.frozen))
+    def process(self, context: Context[GivenSettings], keys: Keys) -> Result:
+        rows = Rows(context, keys, context.settings.cleaned(self.form))
         self.work(rows)
         return rows.result

@@ -1,197 +1,142 @@
-"""The one interface between the engine and the work. Apps register theirs in `components.py`."""
+"""The one interface between the engine and the work. Apps register theirs in `components.py`.
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+The engine calls a component's methods in this order: `authorize`, `freeze` and `begin` at the
+request, then `next_step` and `process` for each step, `finish` at the end, and `purge` much later.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, Generic, TypeVar
 
 from django import forms
+from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
 
+from console.kit.config.system_preference import Preference
 from console.kit.forms import bind
-from console.kit.refusal import Refusal, unknown
+from console.kit.refusal import unknown
+from splitter.engine.chunks.cutting import Selection
+from splitter.engine.chunks.outcome import Hold, Result, Retry
+from splitter.engine.context import Context
 from splitter.engine.keys import Keys
+from splitter.engine.models import Attempt, Chunk, Run, Step
+from splitter.engine.models.frozen import HarmlessSettings, Settings
 from splitter.engine.request import Request
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
+# An app imports all that it needs to write a component from here.
+__all__ = [
+    "Component",
+    "Context",
+    "HarmlessSettings",
+    "Hold",
+    "Result",
+    "Retry",
+    "Selection",
+    "SelfCommitting",
+    "Settings",
+    "cleaned",
+    "offers",
+    "register",
+]
 
-    from splitter.engine.models import Chunk, Run, Step
+S = TypeVar("S", bound=Settings)
+C = TypeVar("C", bound="Component[Any]")
+Offers = Callable[[], Iterable[str]]
 
-C = TypeVar("C", bound="Component")
-
-registry: dict[str, "Component"] = {}
-
-
-@dataclass
-class Selection:
-    """A step's keys, and the context that `process` finds on the step.
-
-    `keys` is a query of one column, or sorted, distinct keys cut to `run.chunk_size`.
-    """
-
-    label: str
-    keys: QuerySet[Any, Any] | Iterable[Keys]
-    context: dict[str, Any] = field(default_factory=dict)
-    key_type: str = "bigint"
-    chunk_size: int | None = None
-    """Set it where a chunk's size has a meaning that neither a job nor a rate limit may change."""
-    split: Literal["by rows", "by keys", "in order"] = "by rows"
-    """By keys, each is worth a task whatever the threshold. In order, there is one task."""
-    of: int = 1
-    """How many steps the run will have, if that is known. Each is an equal part of its percent."""
-    subject: str = ""
-    """What the keys stand for, where the label may change or does not say. A take-over leaves out
-    the keys that earlier steps of the same subject have done."""
+registry: dict[str, "Component[Any]"] = {}
+_offers: list[Offers] = []
 
 
-@dataclass
-class Result:
-    counters: Mapping[str, int] = field(default_factory=dict)
-    failed: dict[Any, str] = field(default_factory=dict)
-    """Keys whose work was not saved, each with its error. They can be retried."""
-    skipped: dict[str, str] = field(default_factory=dict)
-    """Things passed over on purpose, each with its reason. They are listed, and fail nothing."""
-    left: int = 0
-    """How many keys at the chunk's end were not tried, because the failure limit was reached."""
-    unmatched: list[str] = field(default_factory=list)
-    """Keys that the selection no longer finds. They were left alone, and are counted and listed."""
-
-    def __iadd__(self, other: "Result") -> "Result":
-        counters = Counter(self.counters)
-        counters.update(other.counters)
-        self.counters = counters
-        self.failed.update(other.failed)
-        self.skipped.update(other.skipped)
-        self.left += other.left
-        self.unmatched += other.unmatched
-        return self
-
-    @property
-    def all_counters(self) -> Mapping[str, int]:
-        if not self.unmatched:
-            return self.counters
-        return {**self.counters, "no_longer_matched": len(self.unmatched)}
-
-
-class Retry(Exception):
-    """Nobody's fault: try the chunk again, after a back-off."""
-
-
-class Hold(Retry):
-    """Do not start the chunk yet, and ask again shortly."""
-
-
-class Component:
+class Component(Generic[S]):
     """Raising `Refusal` in a worker stops the run. Other errors in `process` fail single keys."""
 
     name = ""
     label = ""
     form: type[forms.Form] = forms.Form
-    atomic = True
-    """False: it commits by itself, and repeating a chunk is harmless."""
+    """Of the request's parameters."""
+    settings_type: type[S] = Settings  # type: ignore[assignment]
+    request_keys: ClassVar[tuple[str, ...]] = ()
+    """Those of a request's OPTIONAL_KEYS that it takes."""
     chunk_size = 5000
     unit = "rows"
     """What its keys are called on screens, in the plural."""
     permission = "engine.start_run"
+    configuration_preference: "Preference[Any] | None" = None
+    """Names the configuration for a request that does not."""
     listed = True
     """Whether Distribute Data offers it. Others are started from screens of their own."""
-    takes_object_types = False
     has_failure_limit = True
     notifies = True
     """Whether the end of a run is announced."""
     panel = ""
-    """A template that the run's page includes."""
+    """A template that the run's page includes. It gets `run` and `settings`."""
     form_panel = ""
     """A template that the request's form includes."""
 
-    def authorize(self, request: Request, user: "User", saved: bool) -> None:
+    def authorize(self, request: Request, user: User, saved: bool) -> None:
         """Raises PermissionDenied. Whoever may start runs may start a `saved` job as it is."""
         if not user.has_perm("engine.start_run" if saved else self.permission):
             raise PermissionDenied
 
     def check(self, request: Request) -> None:
         """Refuses a job that can never be right. What it works on need not exist yet."""
-        self.parameters(request.parameters)
+        cleaned(self.form, request.parameters)
 
-    def freeze(self, request: Request) -> dict[str, Any]:
-        """Refuses a wrong request, or returns the JSON that becomes `run.frozen`."""
-        if request.object_types or request.mode or request.request_id:
-            raise Refusal(f"{self.name} takes no object types, mode or request id.", "object_types")
-        return self.parameters(request.parameters)
+    def freeze(self, request: Request) -> S:
+        """Refuses a wrong request, or fixes the settings that the run keeps to its end."""
+        return self.settings_type(**cleaned(self.form, request.parameters))
 
-    def parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        return bind(self.form, given, "parameter").cleaned_data
+    def begin(self, run: Run, user: User | None, *, again: bool, confirmed: bool) -> None:
+        """Takes what the run must hold, in the transaction that starts it. A Refusal prevents that.
 
-    def title(self, request: Request, frozen: dict[str, Any]) -> str:
-        return self.label or self.name
-
-    def identity(self, request: Request, frozen: dict[str, Any]) -> object:
-        """JSON that is equal for two requests of the same work, which must not overlap.
-
-        None lets unsaved requests overlap.
+        It is called `again` at a resume or a retry, and may then raise Unconfirmed.
         """
-        return frozen
 
-    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
-        """Whether doing a key again changes nothing more, so that nobody need be asked."""
-        return False
-
-    def default_configuration(self, frozen: dict[str, Any]) -> str:
-        """For a request that names none. Blank leaves it to the installation's default.
-
-        A form that has no request yet asks with an empty `frozen`.
-        """
-        return ""
-
-    def needs(self, frozen: dict[str, Any]) -> list[str]:
-        """What a server must offer to work on the run."""
-        return []
-
-    def offers(self) -> list[str]:
-        return []
-
-    def begin(self, run: "Run") -> None:
-        """Called in the transaction that creates the run, so a Refusal prevents it."""
-
-    def reopen(self, run: "Run", confirmed: bool, user: "User | None") -> None:
-        """As `begin`, at a resume or a retry. It may raise Unconfirmed."""
-
-    def next_step(self, run: "Run") -> Selection | None:
-        """Called in a worker's transaction, once all earlier steps have finished."""
+    def next_step(self, context: Context[S]) -> Selection | None:
+        """Selects the next step's keys, in a worker's transaction. None ends the run."""
         raise NotImplementedError
 
-    def process(self, step: "Step", keys: Keys) -> Result:
+    def process(self, context: Context[S], keys: Keys) -> Result:
+        """Does the work on some keys, in the transaction that marks them done."""
         raise NotImplementedError
 
-    def describe(self, step: "Step", keys: list[Any]) -> Mapping[Any, str]:
-        """The ids by which the user knows these keys."""
+    def describe(self, step: Step, keys: list[Any]) -> Mapping[Any, str]:
+        """Gives the ids by which the user knows these keys."""
         return {}
 
-    def repeats(self, run: "Run") -> int | None:
-        """How many keys that the run, or one that it took over, did would be selected again now.
+    def repeats(self, run: Run) -> int | None:
+        """Counts the keys that the run, or one that it took over, did and would now select again.
 
         None if it cannot tell.
         """
         return None
 
-    def halt(self, run: "Run") -> Iterable[tuple["Chunk", Result]]:
-        """Not atomic: makes sure that nothing more commits in this epoch of the run.
+    def finish(self, run: Run) -> None:
+        """Lets go of what `begin` took, in the transaction that ends the run in any way."""
+
+    def purge(self, run: Run) -> None:
+        """Removes what it kept for an old run that can no longer be resumed."""
+
+
+class SelfCommitting(Component[S]):
+    """Its `process` commits by itself, and so must make sure that repeating a chunk is harmless.
+
+    It proves its attempt in each of its transactions, and isolates its bad rows by itself.
+    """
+
+    @property
+    def commits_by_itself(self) -> bool:
+        return True
+
+    def halt(self, run: Run) -> Iterable[tuple[Chunk, Result]]:
+        """Makes sure that nothing more commits in this epoch of the run.
 
         Returns the chunks that it committed, but that the engine has not yet marked.
         """
         return []
 
-    def saved_some(self, run: "Run") -> bool:
-        """Whether work was saved although no key succeeded, so that the run is `partial`."""
+    def has_saved_work(self, run: Run) -> bool:
+        """Says whether work was saved although no key succeeded, so that the run is `partial`."""
         return False
-
-    def finish(self, run: "Run") -> None:
-        """Called at any ending, in the transaction that ends the run. Safe to call twice."""
-
-    def purge(self, run: "Run") -> None:
-        """Removes what it kept for an old run that can no longer be resumed."""
 
 
 def register(kind: type[C]) -> type[C]:
@@ -199,12 +144,58 @@ def register(kind: type[C]) -> type[C]:
     return kind
 
 
-def find(name: str) -> Component:
+def offers(find: Offers) -> Offers:
+    """Registers a function that lists what this server has, of what some runs need."""
+    _offers.append(find)
+    return find
+
+
+def offered_here() -> list[str]:
+    own = {offer for find in _offers for offer in find()}
+    return sorted(own | {f"component {name}" for name in registry})
+
+
+def cleaned(form: type[forms.Form], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Refuses wrong parameters, or returns their values with the defaults."""
+    return bind(form, given, "parameter").cleaned_data
+
+
+def find(name: str) -> Component[Any]:
     if name not in registry:
         raise unknown("component", name, registry, "component")
     return registry[name]
 
 
-def offered_here() -> list[str]:
-    own = {offer for each in registry.values() for offer in each.offers()}
-    return sorted(own | {f"component {name}" for name in registry})
+def find_or_blank(name: str) -> Component[Any]:
+    """Finds a component, or gives a blank one.
+
+    A run or a job outlives its component's module, and must still be shown.
+    """
+    return registry.get(name) or Component()
+
+
+def of(run: Run) -> Component[Any]:
+    return find_or_blank(run.component_name)
+
+
+def settings_of(run: Run) -> Settings:
+    return of(run).settings_type.of(run)
+
+
+def self_committing(run: Run) -> SelfCommitting[Any] | None:
+    """Gives the run's component, if it commits by itself."""
+    work = of(run)
+    return work if isinstance(work, SelfCommitting) and work.commits_by_itself else None
+
+
+def chunk_size_of(run: Run) -> int:
+    size = run.request.chunk_size or of(run).chunk_size
+    # The engine cuts its own chunks to a rate limit later, as they come up.
+    return min(size, run.rate_limit or size) if self_committing(run) else size
+
+
+def context_for(attempt: Attempt) -> Context[Any]:
+    """Makes the context of an attempt. The caller closes it."""
+    step = Step.objects.select_related("run").filter(tasks=attempt.task).first()
+    run = step.run if step else Run.objects.get(pk=attempt.task.run_id)
+    return Context(attempt, run, step, settings_of(run), chunk_size_of(run))

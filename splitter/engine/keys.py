@@ -30,7 +30,10 @@ class Keys(Sequence[Any]):
 
     @classmethod
     def joined(cls, elements: Sequence[str], type: str = "bigint") -> "Keys":
-        """Much faster than `of`, for texts that are valid elements of an array as they are."""
+        """Makes keys of texts that are valid elements of an array as they are.
+
+        It is much faster than `of`.
+        """
         return cls("{" + ",".join(elements) + "}", len(elements), type)
 
     @classmethod
@@ -48,7 +51,7 @@ class Keys(Sequence[Any]):
         return Keys(keys.literal, keys.size, self.type, self.position + start, self.round)
 
     def without(self, texts: Collection[str]) -> "Keys":
-        """The other keys, in their order."""
+        """Gives the other keys, in their order."""
         if not texts:
             return self
         left_out = set(texts)

@@ -1,4 +1,7 @@
+"""Where every run begins."""
+
 from dataclasses import asdict
+from typing import TypeVar
 
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -6,13 +9,17 @@ from django.db.models.functions import Now
 
 from console.kit import sql
 from console.kit.audit import log_action
+from console.kit.refusal import Refusal
 from splitter.engine import component
 from splitter.engine.chunks import takeover
-from splitter.engine.models import Configuration, Job, Run, Task
+from splitter.engine.models import ChainRun, Configuration, Job, Run, Task
 from splitter.engine.preferences import FAILURE_LIMIT
-from splitter.engine.request import PRIORITIES, Request
+from splitter.engine.request import OPTIONAL_KEYS, Request
 from splitter.engine.rules.split import ANY_SERVER
 from splitter.engine.runs import overlap, wakeups
+from splitter.engine.states import Priority
+
+R = TypeVar("R", Run, ChainRun)
 
 
 @transaction.atomic
@@ -36,29 +43,31 @@ def distribute_data(
     work = component.find(request.component)
     if user:
         work.authorize(request, user, saved=job is not None)
-    if key:
-        sql.lock(key)
-        if earlier := Run.objects.filter(idempotency_key=key).first():
-            return earlier
-    frozen = work.freeze(request)
+    if started := started_with(key, Run):
+        return started
+    for name in OPTIONAL_KEYS:
+        if getattr(request, name) and name not in work.request_keys:
+            raise Refusal(f"{work.name} takes no {name.replace('_', ' ')}.", name)
+    settings = work.freeze(request)
     earlier = takeover.claim(request) if request.take_over else None
-    subjects = overlap.subjects_of(work, request, frozen, job.pk if job else None)
+    subjects = overlap.subjects_of(work.name, settings, job.pk if job else None)
     subjects = sorted({*subjects, *(earlier.subjects if earlier else [])})
     active = overlap.lock_and_find_active(subjects)
-    must_ask = not (active or confirmed or work.is_harmless_to_repeat(frozen))
+    must_ask = not (active or confirmed or settings.is_harmless_to_repeat)
     if must_ask and attended and not earlier:
         overlap.ask_if_half_done(subjects, user)
-    configuration = request.configuration or work.default_configuration(frozen)
+    preferred = work.configuration_preference and work.configuration_preference.get()
+    configuration = request.configuration or settings.default_configuration or preferred or ""
     failure_limit = FAILURE_LIMIT.get() if work.has_failure_limit else None
     run = Run.objects.create(
-        title=(job.name if job else work.title(request, frozen))[:200],
+        title=(job.name if job else settings.title(work.label or work.name))[:200],
         job=job,
         component_name=work.name,
         request_data=request.dump(),
         layout_data=asdict(Configuration.objects.layout(configuration)),
-        frozen=frozen,
-        needs=[f"component {work.name}", *work.needs(frozen)],
-        priority=PRIORITIES[request.priority],
+        frozen=settings.model_dump(),
+        needs=[f"component {work.name}", *settings.needs],
+        priority=Priority.named(request.priority),
         failure_limit=request.failure_limit or failure_limit,
         rate_limit=request.rate_limit,
         takes_over=earlier,
@@ -67,7 +76,8 @@ def distribute_data(
         idempotency_key=key,
         user=user,
     )
-    work.begin(run)  # First, because it may know better what is in the way.
+    # First, because the component may know better what is in the way.
+    work.begin(run, user, again=False, confirmed=confirmed)
     if active:
         raise overlap.busy_with(active)
     if must_ask and earlier:
@@ -81,3 +91,14 @@ def distribute_data(
 
 def run_job(job: Job, user: User | None = None, key: str = "") -> Run:
     return distribute_data(job.request, user, key, job)
+
+
+def started_with(key: str, model: type[R]) -> R | None:
+    """Finds the run or chain run that an idempotency key has started.
+
+    It locks the key until the transaction ends, so that of two requests only one starts anything.
+    """
+    if not key:
+        return None
+    sql.lock(key)
+    return model.objects.filter(idempotency_key=key).first()

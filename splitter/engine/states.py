@@ -54,6 +54,23 @@ class TaskState(Status):
 
 
 OPEN = frozenset({TaskState.QUEUED, TaskState.RUNNING, TaskState.PAUSED})
+CLOSED = frozenset(TaskState) - OPEN
+
+# Each state, and the only states from which a task may enter it.
+TASK_TRANSITIONS: dict[TaskState, frozenset[TaskState]] = {
+    # Handed back, rescued or resumed. A closed task is queued when it is given more to do.
+    TaskState.QUEUED: CLOSED | {TaskState.RUNNING, TaskState.PAUSED},
+    # A slot has claimed it.
+    TaskState.RUNNING: frozenset({TaskState.QUEUED}),
+    # Its run was halted. A closed task is cancelled when its source has lost some of its work.
+    TaskState.PAUSED: frozenset({TaskState.QUEUED, TaskState.RUNNING}),
+    TaskState.CANCELLED: frozenset(TaskState) - {TaskState.CANCELLED},
+    # Its server is gone, and its chunks have passed to another task.
+    TaskState.MOVED: frozenset({TaskState.QUEUED}),
+    # It has no chunk left. A cancelled or failed task may turn out to have none.
+    TaskState.SUCCEEDED: frozenset({TaskState.RUNNING, TaskState.CANCELLED, TaskState.FAILED}),
+    TaskState.FAILED: frozenset({TaskState.RUNNING}),
+}
 
 
 class Outcome(Status):
@@ -77,6 +94,10 @@ class Priority(models.IntegerChoices):
     HIGH = 2
     NORMAL = 3
     LOW = 4
+
+    @classmethod
+    def named(cls, name: str) -> "Priority":
+        return cls[name.upper()]
 
 
 class ProcessState(Status):

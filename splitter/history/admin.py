@@ -99,7 +99,7 @@ class OrderScreen(ReadOnlyScreen):
         return order.get_absolute_url()
 
     def get_search_results(self, request: HttpRequest, rows: QuerySet[Any], term: str) -> Any:
-        """An id may hold spaces, at which the admin would split it."""
+        """Searches for the whole text. An id may hold spaces, at which the admin would split it."""
         return rows.filter(key=term.strip()) if term.strip() else rows, False
 
     def export(self, rows: QuerySet[Any]) -> Export:

@@ -8,8 +8,7 @@ from ninja import Query, Router, Schema, Status
 from console.kit.endpoints import Bearer, IdempotencyKey, scoped
 from console.kit.forms import bind
 from console.kit.ui.pages import user_of
-from splitter.engine.api.schemas import RunOut
-from splitter.engine.runs.summary import find_run, summarise
+from splitter.engine.runs.summary import RunSummary, find_run, summarise
 from splitter.engine.start import distribute_data
 from splitter.history import coverage, search
 from splitter.history.index import choice
@@ -62,7 +61,7 @@ class PreviewOut(Schema):
 
 
 @router.post(
-    "sync-criteria/{path:name}/runs", auth=Bearer("engine.start_run"), response={201: RunOut}
+    "sync-criteria/{path:name}/runs", auth=Bearer("engine.start_run"), response={201: RunSummary}
 )
 def start_history_sync(request: HttpRequest, name: str, key: IdempotencyKey = "") -> Any:
     wanted = sync.request_for(get_object_or_404(SyncCriteria, name=name).name)

@@ -7,7 +7,10 @@ from splitter.history.models import IndexException, SavedIndex, SyncCriteria
 
 
 def cards(user: User) -> list[Card]:
-    """It counts no orders: there may be millions, and the dashboard asks every two seconds."""
+    """Makes the dashboard's card.
+
+    It counts no orders: there may be millions, and the dashboard asks every two seconds.
+    """
     if not user.has_perms(["history.view_synccriteria", "history.view_indexexception"]):
         return []
     if not (criteria := SyncCriteria.objects.count()):

@@ -77,7 +77,10 @@ class Month:
 
 
 def tally(enterprise: str) -> dict[int, dict[str, Month]]:
-    """By month and colony. Taken before the index is asked, it is never ahead of the index."""
+    """Counts orders by month and colony.
+
+    Taken before the index is asked, it is never ahead of the index.
+    """
     found: dict[int, dict[str, Month]] = defaultdict(dict)
     rows = sql.fetch(TALLY, {"zone": settings.TIME_ZONE, "enterprise": enterprise})
     for day, colony, *counts in rows:
@@ -87,7 +90,7 @@ def tally(enterprise: str) -> dict[int, dict[str, Month]]:
 
 
 def grid(enterprise: str) -> list[Month]:
-    """Every month from the first order to the last."""
+    """Lists every month from the first order to the last."""
     found = tally(enterprise)
     criteria = SyncCriteria.objects.filter(enterprise_code=enterprise)
     scopes = {each.name: each.scope for each in criteria}

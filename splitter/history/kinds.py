@@ -15,8 +15,8 @@ from splitter.history.models import Heading, Order
 from splitter.history.models.orders import MAX_CODE
 from splitter.imports.exporting import FETCHED
 from splitter.imports.fields import Field
+from splitter.imports.file_rows import FileRows, analyze
 from splitter.imports.kind_registry import Kind, Only, register
-from splitter.imports.reading.file_rows import FileRows, analyze
 
 MAX_CODES = 1000
 FIELDS = ["id", "enterprise", "order_date", "colony", "draft"]
@@ -83,7 +83,10 @@ class HistoryOrders(Kind):
         return rows.where(far, "order_date", "is not between the years 1900 and 2998")
 
     def load(self, rows: FileRows) -> tuple[int, int]:
-        """What the file has no column for stays as it is. An empty cell clears its value."""
+        """Saves the orders.
+
+        What the file has no column for stays as it is. An empty cell clears its value.
+        """
         _set_state_aside(rows)
         headings = [
             Heading(key=fold(each.heading), name=each.heading) for each in rows.others.values()
@@ -118,7 +121,10 @@ class HistoryOrders(Kind):
 
 
 def _set_state_aside(rows: FileRows) -> None:
-    """An export's own `state` is no part of the document. Any other keeps a name of its own."""
+    """Leaves a column called `state` out of the document.
+
+    That is for an export's own. Any other keeps a name of its own.
+    """
     for name, column in list(rows.others.items()):
         if fold(column.heading) == "state":
             ours = f"SELECT bool_and({name} = ANY(%s)) FROM import_rows"

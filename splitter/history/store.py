@@ -38,7 +38,7 @@ KEYS = "ANY((SELECT %s::bigint[])::bigint[])"
 
 
 def hold_imports() -> None:
-    """No import changes an order until this transaction ends. Other batches go on."""
+    """Keeps imports from changing any order until this transaction ends. Other batches go on."""
     sql.execute(HOLD_IMPORTS)
 
 
@@ -81,7 +81,7 @@ def pending(orders: QuerySet[LiveOrder]) -> QuerySet[LiveOrder]:
 
 
 def indexed() -> QuerySet[Order]:
-    """What the index must hold: the staged orders and the archived ones."""
+    """Finds what the index must hold: the staged orders and the archived ones."""
     return Order.objects.exclude(index_name="")
 
 

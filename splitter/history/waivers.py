@@ -9,7 +9,10 @@ from splitter.history.models import IndexException
 
 @transaction.atomic
 def set_waived(exceptions: QuerySet[IndexException], waived: bool) -> str:
-    """A waived order stays in history. No sync tries it, and it holds up no archiving."""
+    """Waives exceptions, or takes that back.
+
+    A waived order stays in history. No sync tries it, and it holds up no archiving.
+    """
     changing = exceptions.filter(waived=not waived)
     first, ids = changing.first(), list(changing.values_list("order__key", flat=True))
     count = changing.update(waived=waived)

@@ -5,15 +5,14 @@ from django.db import transaction
 from django.http import HttpRequest
 from ninja import File, Form, Router, Status, UploadedFile
 
-from console.kit import sql
 from console.kit.endpoints import Bearer, IdempotencyKey, scoped, takes_filters
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import require_size
 from console.kit.refusal import Refusal
 from console.kit.ui.pages import user_of
-from splitter.engine.api.schemas import RunOut
 from splitter.engine.models import Run
-from splitter.engine.runs.summary import find_run, summarise
+from splitter.engine.runs.summary import RunSummary, find_run, summarise
+from splitter.engine.start import started_with
 from splitter.imports import kind_registry as kinds
 from splitter.imports.forms import read_options
 from splitter.imports.models import Upload
@@ -26,7 +25,7 @@ OptionsJson = Annotated[
 ]
 
 
-@router.post("imports/{kind}", auth=Bearer("imports.add_upload"), response={201: RunOut})
+@router.post("imports/{kind}", auth=Bearer("imports.add_upload"), response={201: RunSummary})
 def start_import(
     request: HttpRequest,
     kind: str,
@@ -42,9 +41,8 @@ def start_import(
     except (ValueError, RecursionError) as error:
         raise Refusal("The options are not valid JSON.", "options") from error
     with transaction.atomic():
-        if key := scoped(request, key):
-            sql.lock(key)
-        if not (run := Run.objects.filter(idempotency_key=key or None).first()):
+        key = scoped(request, key)
+        if not (run := started_with(key, Run)):
             upload = Upload(kind=kind, name=(file.name or "")[:255], user=user_of(request))
             upload.store(file)
             run = upload.start(chosen, user_of(request), key)

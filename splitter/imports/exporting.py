@@ -14,7 +14,10 @@ FETCHED = 5000
 
 
 def columns_of(rows: QuerySet[Any, Any], headings: Sequence[str], **paths: str) -> Export:
-    """A heading is the name of a field, unless `paths` gives its ORM lookup."""
+    """Makes an export of a query.
+
+    A heading is the name of a field, unless `paths` gives its ORM lookup.
+    """
     lookups = (paths.get(heading, heading) for heading in headings)
     return Export(headings, rows.values_list(*lookups).iterator(FETCHED))
 

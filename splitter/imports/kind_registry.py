@@ -17,8 +17,8 @@ from console.kit.forms import bind
 from console.kit.refusal import Refusal, require_known, unknown
 from splitter.engine.models import Run
 from splitter.imports.fields import Field
+from splitter.imports.file_rows import FileRows
 from splitter.imports.options import Options
-from splitter.imports.reading.file_rows import FileRows
 
 K = TypeVar("K", bound="Kind")
 Only = Mapping[str, str]
@@ -56,7 +56,10 @@ class Kind:
     """What is added here is shown with the import's result."""
 
     def for_import(self, options: Options, user: User | None = None) -> Self:
-        """The user's permissions may limit it. A command and a saved job have no user."""
+        """Makes a copy of the kind for one import.
+
+        The user's permissions may limit it. A command and a saved job have no user.
+        """
         own = copy(self)
         own.chosen, own.zone, own.notes = self.choose(options.own), options.spelling.zone, []
         return own
@@ -70,7 +73,7 @@ class Kind:
         """Refuses a file that lacks more than a field's `required` can say."""
 
     def known_types(self, owners: set[str], columns: Mapping[str, Type | None]) -> dict[str, Type]:
-        """The types that the other columns already have, for these values of `typed_by`.
+        """Gives the types that the other columns already have, for these values of `typed_by`.
 
         A column comes with the type that the user has chosen for it, if any.
         """
@@ -108,7 +111,7 @@ def importable() -> dict[str, Kind]:
 
 
 def own_options() -> dict[str, forms.Field]:
-    """Those of every kind, for where the options are declared before the kind is known."""
+    """Gives the options of every kind, for where they are declared before the kind is known."""
     return {name: field for kind in registry.values() for name, field in kind.form().fields.items()}
 
 

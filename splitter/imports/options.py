@@ -47,7 +47,7 @@ class Options(Reading):
         super().__init__(own={**given.pop("own", {}), **own}, **given)
 
     def dump(self) -> dict[str, Any]:
-        """Those that were given, as the API takes them."""
+        """Gives the options that were chosen, as the API takes them."""
         values = asdict(self)
         own = values.pop("own")
         return {name: value for name, value in (values | own).items() if value}

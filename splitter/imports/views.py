@@ -6,7 +6,9 @@ from django.template.response import TemplateResponse
 from console.kit.forms import style
 from console.kit.ui.pages import download, page, posted_key, render, user_of
 from splitter.engine.models import Run
+from splitter.engine.start import started_with
 from splitter.imports import kind_registry as kinds
+from splitter.imports.components import ImportSettings
 from splitter.imports.forms import UploadForm
 from splitter.imports.models import Upload
 from splitter.imports.reading.preview import preview
@@ -36,7 +38,7 @@ def map_columns(request: HttpRequest, pk: int) -> HttpResponse:
     if not request.user.has_perm(kind.import_permission):
         raise PermissionDenied
     # Asked first, because an import that has succeeded no longer has its file.
-    if earlier := Run.objects.filter(idempotency_key=posted_key(request) or None).first():
+    if earlier := started_with(posted_key(request), Run):
         return redirect(earlier)
     posted = request.POST.dict() or _earlier_choices(stored)
     shown = preview(kind, stored.read(), posted, user_of(request))
@@ -65,8 +67,8 @@ def download_kind(request: HttpRequest, name: str, run: int | None) -> HttpRespo
 
 
 def _earlier_choices(stored: Upload) -> dict[str, str]:
-    """After a refused import, the form starts from what was chosen then."""
-    choices = dict((stored.run and stored.run.frozen["options"]) or {})
+    """Gives the choices of a refused import, for the form to start from."""
+    choices = dict((stored.run and ImportSettings.of(stored.run).options) or {})
     for option in ("map", "set", "type"):
         choices |= {f"{option}-{name}": value for name, value in choices.pop(option, {}).items()}
     return choices

@@ -33,7 +33,10 @@ class Advice:
 
 
 def advise(step: SequenceStep) -> Advice:
-    """A restriction that holds a variable is counted as if it were not there."""
+    """Works out what a step could be packaged by.
+
+    A restriction that holds a variable is counted as if it were not there.
+    """
     assert step.function
     try:
         level = step.function.aggregation_level.freeze()

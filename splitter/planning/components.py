@@ -9,18 +9,17 @@ from django.core.exceptions import PermissionDenied
 from console.kit.config.section import within
 from console.kit.forms import PairsField
 from console.kit.refusal import Refusal, some
-from splitter.engine import context
-from splitter.engine.component import Component, Result, Selection, register
+from splitter.engine.component import Component, Context, Result, Selection, cleaned, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
 from splitter.planning.fields import NameField, TermsField
+from splitter.planning.frozen import Packages, SequenceSettings
 from splitter.planning.functions.execution import execute
 from splitter.planning.models import Release, Sequence, Variant
-from splitter.planning.models.locks import operations
 from splitter.planning.preferences import CONFIGURATION
 from splitter.planning.rules.filters import exactly
-from splitter.planning.rules.packaging import AUTOMATIC, Packaging
+from splitter.planning.rules.packaging import AUTOMATIC
 from splitter.planning.runs import cutting, freezing, master_lock, succession
 
 
@@ -52,12 +51,14 @@ class SequenceParameters(forms.Form):
 
 
 @register
-class ExecuteSequence(Component):
+class ExecuteSequence(Component[SequenceSettings]):
     """A key is the number of a package."""
 
     name = "planning"
     label = "Planning sequence"
     form = SequenceParameters
+    settings_type = SequenceSettings
+    configuration_preference = CONFIGURATION
     unit = "packages"
     has_failure_limit = False
     panel = "planning/panel.html"
@@ -70,73 +71,68 @@ class ExecuteSequence(Component):
             raise PermissionDenied(_not_yours(variant.name, variant.user))
 
     def check(self, request: Request) -> None:
-        parameters = self.parameters(request.parameters)
+        parameters = cleaned(self.form, request.parameters)
         freezing.packaged_steps(Sequence.find(parameters["sequence"]), parameters["packaging"])
 
-    def freeze(self, request: Request) -> dict[str, Any]:
-        return freezing.freeze(super().freeze(request))
+    def freeze(self, request: Request) -> SequenceSettings:
+        return freezing.freeze(cleaned(self.form, request.parameters))
 
-    def title(self, request: Request, frozen: dict[str, Any]) -> str:
-        return f"Sequence {frozen['sequence']}" + f", {frozen['variant']}" * bool(frozen["variant"])
-
-    def identity(self, request: Request, frozen: dict[str, Any]) -> object:
-        """Packaging changes no result. Other values may mean other data, as the lock will tell."""
-        return [frozen["sequence"], frozen["variables"]]
-
-    def default_configuration(self, frozen: dict[str, Any]) -> str:
-        return CONFIGURATION.get() or ""
-
-    def begin(self, run: Run) -> None:
-        _require_owner(run, run.user)
+    def begin(self, run: Run, user: User | None, *, again: bool, confirmed: bool) -> None:
+        settings = SequenceSettings.of(run)
+        if not settings.may_be_run_by(user):
+            raise Refusal(_not_yours(settings.variant, settings.owner), "variant")
+        if again:
+            master_lock.take_again(run, confirmed)
+            return
         master_lock.take(run)
-        for doubt in freezing.doubts(run.frozen):
+        for doubt in freezing.doubts(settings):
             run.note(doubt)
         if run.takes_over:
-            accepted = self.parameters(run.request.parameters)["accept_changed_data"]
+            accepted = cleaned(self.form, run.request.parameters)["accept_changed_data"]
             succession.check(run, run.takes_over, accepted)
 
-    def reopen(self, run: Run, confirmed: bool, user: User | None) -> None:
-        _require_owner(run, user)
-        master_lock.take_again(run, confirmed)
-
-    def next_step(self, run: Run) -> Selection | None:
-        place, labels = run.steps.count(), freezing.labels(run.frozen)
+    def next_step(self, context: Context[SequenceSettings]) -> Selection | None:
+        run, labels = context.run, context.settings.labels
+        place = run.steps.count()
         if place == len(labels):
             return None
+        label = labels[place]
         if run.tasks.filter(failed__gt=0).exists():
-            run.log(f"{labels[place]} does not start, because a package has failed.")
+            run.log(f"{label} does not start, because a package has failed.")
             return None
-        with within(labels[place]):
-            context = succession.inherited(run, labels[place]) or self._cut(run, place)
-        keys = Keys.cut(range(1, len(context["packages"]) + 1), 1)
+        with within(label):
+            cut = succession.inherited(run, label) or _cut(context, place)
+        keys = Keys.cut(range(1, len(cut.packages) + 1), 1)
         return Selection(
-            labels[place],
+            label,
             keys,
-            context,
+            cut,
             chunk_size=1,
             split="by keys",
             of=len(labels),
-            subject=succession.subject(labels[place], context),
+            subject=cut.subject(label),
         )
 
-    def process(self, step: Step, keys: Keys) -> Result:
-        run, name = step.run, step.context["characteristic"]
-        package = exactly({name: step.context["packages"][keys[0] - 1]} if name else {})
+    def process(self, context: Context[SequenceSettings], keys: Keys) -> Result:
+        settings, cut = context.settings, context.details(Packages)
+        package = exactly(
+            {cut.characteristic: cut.packages[keys[0] - 1]} if cut.characteristic else {}
+        )
         counters: Counter[str] = Counter()
-        for place, operation in enumerate(operations(run.frozen)):
-            if run.frozen["whole"]:
-                context.report(run.frozen["steps"][place]["label"])
-            if run.frozen["whole"] or place == step.number - 1:
+        for place, operation in enumerate(settings.operations):
+            if settings.whole:
+                context.report(settings.steps[place].label)
+            if settings.whole or place == context.step.number - 1:
                 counters.update(execute(operation, package))
-        master_lock.prove(run)
+        master_lock.prove(context.run)
         return Result(counters)
 
     def describe(self, step: Step, keys: list[Any]) -> Mapping[Any, str]:
-        if not (name := step.context["characteristic"]):
+        cut = Packages.model_validate(step.context)
+        if not (name := cut.characteristic):
             return dict.fromkeys(keys, step.label)
-        values = step.context["packages"]
         return {
-            key: f"{step.label}, package {key} ({name} {some(values[int(key) - 1], 5)})"
+            key: f"{step.label}, package {key} ({name} {some(cut.packages[int(key) - 1], 5)})"
             for key in keys
         }
 
@@ -146,18 +142,14 @@ class ExecuteSequence(Component):
     def purge(self, run: Run) -> None:
         Release.objects.filter(run=run).delete()
 
-    def _cut(self, run: Run, place: int) -> dict[str, Any]:
-        how = Packaging(**run.frozen["steps"][place]["packaging"])
-        context = cutting.cut(operations(run.frozen)[place], how)
-        if how.type == AUTOMATIC and not context["characteristic"]:
-            label = freezing.labels(run.frozen)[place]
-            run.note(f"{label} is one subjob: no characteristic is permitted.")
-        return context
 
-
-def _require_owner(run: Run, user: User | None) -> None:
-    if not freezing.may_run(run.frozen, user):
-        raise Refusal(_not_yours(run.frozen["variant"], run.frozen["owner"]), "variant")
+def _cut(context: Context[SequenceSettings], place: int) -> Packages:
+    settings = context.settings
+    how = settings.steps[place].packaging
+    cut = cutting.cut(settings.operations[place], how)
+    if how.type == AUTOMATIC and not cut.characteristic:
+        context.run.note(f"{settings.labels[place]} is one subjob: no characteristic is permitted.")
+    return cut
 
 
 def _not_yours(variant: str, owner: str) -> str:

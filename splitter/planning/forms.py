@@ -171,7 +171,7 @@ class FunctionForm(WholeForm):
         }
 
     def clean(self) -> dict[str, Any]:
-        """A parameter that the type has no use for is refused, unless a former type left it."""
+        """Refuses a parameter that the type has no use for, unless a former type left it."""
         values = self.cleaned_data
         for name in FUNCTION_PARAMETERS if "type" in values else []:
             if values.get(name) and name not in PARAMETERS[values["type"]]:

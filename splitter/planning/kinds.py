@@ -15,9 +15,9 @@ from console.kit.files.table import TOTALS, BadRow
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal
 from splitter.imports.fields import Field
+from splitter.imports.file_rows import FileRows
 from splitter.imports.kind_registry import Kind, Only, register
 from splitter.imports.options import Options
-from splitter.imports.reading.file_rows import FileRows
 from splitter.planning.facts import loading
 from splitter.planning.facts.file_layout import Layout
 from splitter.planning.facts.reports import export_facts

@@ -32,20 +32,23 @@ def literal(value: str | list[str]) -> str:
 
 
 def reading(cube: Shape, name: str, figure: bool = False) -> str:
-    """SQL for a characteristic or key figure, also one that the cube lacks."""
+    """Writes SQL for a characteristic or key figure, also one that the cube lacks."""
     if name in cube.characteristics or name in cube.decimals:
         return column(name)
     return "0::numeric" if figure else f'{literal(cube.constant(name))} COLLATE "C"'
 
 
 def natural(name: str) -> list[str]:
-    """SQL that sorts as `notation.in_order` does."""
+    """Writes SQL that sorts as `notation.in_order` does."""
     is_number = f"{column(name)} ~ {literal(f'^{NUMBER.pattern}$')}"
     return [f"CASE WHEN {is_number} THEN {column(name)}::numeric END", column(name)]
 
 
 def reshape(cube: Shape, before: Shape | None) -> None:
-    """Facts get `#` for a new characteristic, and zero for a new key figure."""
+    """Creates or alters a cube's table.
+
+    Facts get `#` for a new characteristic, and zero for a new key figure.
+    """
     if before is None:
         drop(cube)  # One may be left from before a restore.
         sql.execute(f"CREATE TABLE {table(cube)} ()")
@@ -78,7 +81,7 @@ def has_facts(cube: Shape) -> bool:
 
 
 def present(cubes: Iterable[Shape], name: str) -> set[str]:
-    """The values of a characteristic that these cubes' facts have."""
+    """Finds the values of a characteristic that these cubes' facts have."""
     found = (
         sql.fetch(f"SELECT DISTINCT {reading(each, name)} FROM {table(each)}") for each in cubes
     )
@@ -86,7 +89,10 @@ def present(cubes: Iterable[Shape], name: str) -> set[str]:
 
 
 def guard(cube_ids: Iterable[int]) -> None:
-    """Whoever takes a master lock, or writes without one, holds this until the transaction ends."""
+    """Locks cubes until the transaction ends.
+
+    Whoever takes a master lock, or writes without one, calls it.
+    """
     for each in sorted(set(cube_ids)):
         sql.lock(f"planning cube {each}")
 

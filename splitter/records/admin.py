@@ -14,6 +14,7 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 from console.kit.audit import log_action
 from console.kit.files.export import Export, plain
 from console.kit.ui.screens import Inline, LargeScreen
+from splitter.engine.admin.routines import JobScreen
 from splitter.records.kinds import export_records
 from splitter.records.models import Attribute, Record, StagedRow
 
@@ -102,3 +103,7 @@ class StagedRowScreen(LargeScreen):
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+# The form of a job needs object types, so it is this app's, though the list is the engine's.
+JobScreen.add_page = "new_job"

@@ -12,7 +12,10 @@ from splitter.records.models import StagedRow
 
 @agent(every=3600)
 def purge_staged_rows(server: str) -> None:
-    """Only rows that a run has used. Those that still wait for one are the user's to remove."""
+    """Removes old staged rows that a run has used.
+
+    Those that still wait for one are the user's to remove.
+    """
     cutoff = Now() - timedelta(days=RETENTION_DAYS.get())
     requests = StagedRow.objects.values_list("request_id").annotate(last=Max("staged_at"))
     for request_id, last_staged in requests.filter(last__lt=cutoff):

@@ -13,7 +13,7 @@ from console.kit.files.table import BadRow
 from console.kit.files.text import fold
 from console.kit.files.typed import typed
 from console.kit.refusal import Refusal, quote
-from splitter.imports.reading.file_rows import FileRows
+from splitter.imports.file_rows import FileRows
 from splitter.records.models import RETYPING, Attribute, ObjectType
 
 
@@ -79,7 +79,10 @@ class AttributeTypes:
             attribute.save()
 
     def _require_allowed(self, attribute: Attribute, kind: Type) -> None:
-        """A new type rewrites every record, and changes what rules and clauses match."""
+        """Checks that the user may change an attribute's type.
+
+        A new type rewrites every record, and changes what rules and clauses match.
+        """
         allowed = not self.user or self.user.has_perm("records.change_attribute")
         if attribute.type not in ("", kind) and not allowed:
             raise Refusal(

@@ -7,11 +7,12 @@ from typing import Any
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
-from splitter.engine.authoring import Rows, as_given, cleaned
-from splitter.engine.component import Result
+from splitter.engine.authoring import Rows, as_given
+from splitter.engine.component import Context, Result, cleaned
 from splitter.engine.keys import Keys
-from splitter.engine.models import Step
+from splitter.engine.request import Request
 from splitter.records.component import RecordComponent
+from splitter.records.frozen import RecordSettings
 from splitter.records.models import Record
 
 
@@ -24,18 +25,23 @@ class RecordRows(Rows):
         return Record.objects.filter(pk__in=RawSQL(self.sql, []))
 
 
-class OnRecords(RecordComponent):
+class OnRecords(RecordComponent[RecordSettings]):
+    settings_type = RecordSettings
+
     def work(self, rows: RecordRows) -> None:
         raise NotImplementedError
 
     def parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
         return as_given(self.form, given)
 
-    def process(self, step: Step, keys: Keys) -> Result:
-        target = self.target(step)
-        unmatched = self.unmatched(step, keys)
-        parameters = cleaned(self.form, target["parameters"])
-        rows = RecordRows(step, keys.without(unmatched), parameters, target["name"])
+    def freeze(self, request: Request) -> RecordSettings:
+        return self.freeze_targets(request)
+
+    def process(self, context: Context[RecordSettings], keys: Keys) -> Result:
+        target = self.target(context)
+        unmatched = self.unmatched(context, keys)
+        parameters = cleaned(self.form, target.parameters)
+        rows = RecordRows(context, keys.without(unmatched), parameters, target.name)
         if rows.keys:
             self.work(rows)
         return replace(rows.result, unmatched=unmatched)

@@ -15,7 +15,7 @@ MAX_DEPTH = 20
 
 
 def parse(clause: str, object_type: str) -> exp.Expr | None:
-    """The condition, or None for a clause that selects every record."""
+    """Parses a clause. Returns None for one that selects every record."""
     if len(clause) > MAX_LENGTH:
         raise refuse(f"is longer than the limit of {MAX_LENGTH:,} characters")
     text = re.sub(r"^\s*where\b", "", clause, flags=re.IGNORECASE)

@@ -1,7 +1,7 @@
 """The base of components whose keys are records: a step for each object type of the request."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 from django.db.models import BooleanField, Exists, OuterRef, QuerySet
 from django.db.models.expressions import RawSQL
@@ -9,26 +9,29 @@ from django.db.models.expressions import RawSQL
 from console.kit import sql
 from console.kit.batches import batched
 from console.kit.config.section import within
-from console.kit.refusal import Refusal, quote, some
+from console.kit.refusal import Refusal, quote
 from console.kit.wording import counted
 from splitter.engine.chunks import results, takeover
-from splitter.engine.component import Component, Selection
+from splitter.engine.component import Component, Context, Selection, cleaned
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
-from splitter.engine.request import Request, Target
+from splitter.engine.request import OPTIONAL_KEYS, Request, Target
 from splitter.records import clause, where
+from splitter.records.frozen import FrozenTarget, RecordSettings, TargetStep
 from splitter.records.models import ObjectType, Record, StagedRow
 
+S = TypeVar("S", bound=RecordSettings)
 
-class RecordComponent(Component):
+
+class RecordComponent(Component[S]):
     unit = "records"
-    takes_object_types = True
+    request_keys = OPTIONAL_KEYS
     object_type_parameters: Sequence[str] = ()
     """The parameters that Distribute Data asks for once for each object type."""
 
-    def freeze_target(self, object_type: ObjectType, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Whatever else the step for this object type must keep from the run's start."""
-        return {}
+    def parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Refuses wrong parameters, or returns them as the run keeps them."""
+        return cleaned(self.form, given)
 
     def check(self, request: Request) -> None:
         if not (request.object_types or request.mode == "read"):
@@ -40,20 +43,14 @@ class RecordComponent(Component):
             self.parameters({**request.parameters, **target.parameters})
             clause.parse(target.where, target.name)
 
-    def identity(self, request: Request, frozen: dict[str, Any]) -> object:
-        targets = [
-            [each["id"], each["where"].split(), each["parameters"]] for each in frozen["targets"]
-        ]
-        return [targets, request.mode == "read" and request.request_id]
-
     def repeats(self, run: Run) -> int:
         family, total = run.last_successor().lineage(), 0
-        for target in run.frozen["targets"]:
-            if done := takeover.done_in(family, _subject(target), "bigint"):
+        for target in RecordSettings.of(run).targets:
+            if done := takeover.done_in(family, target.subject, "bigint"):
                 total += _matching(run, target).filter(pk__in=done).count()
         return total
 
-    def freeze(self, request: Request) -> dict[str, Any]:
+    def freeze_targets(self, request: Request) -> RecordSettings:
         staged = StagedRow.objects.filter(request_id=request.request_id)
         if request.request_id and not request.mode and staged.exists():
             raise Refusal(
@@ -72,20 +69,17 @@ class RecordComponent(Component):
         )
         targets = request.object_types or [Target(each.name) for each in staged_types]
         frozen = [self._freeze(target, request) for target in targets]
-        if len({target["id"] for target in frozen}) < len(frozen):
+        if len({target.id for target in frozen}) < len(frozen):
             raise Refusal(
                 "An object type is listed twice. Join its clauses with OR.", "object_types"
             )
-        return {"targets": frozen}
+        return RecordSettings(targets=frozen, staged_under=request.request_id if reading else "")
 
-    def title(self, request: Request, frozen: dict[str, Any]) -> str:
-        names = some([target["name"] for target in frozen["targets"]], 4)
-        return f"{self.label or self.name}: {names or request.request_id}"
-
-    def next_step(self, run: Run) -> Selection | None:
-        targets, number = run.frozen["targets"], run.steps.count()
+    def next_step(self, context: Context[S]) -> Selection | None:
+        run, targets = context.run, context.settings.targets
+        number = run.steps.count()
         if number == 0 and run.request.mode == "read":
-            _report_unknown(run)
+            _report_unknown(run, targets)
         if number >= len(targets):
             return None
         records = self.selected(run, targets[number])
@@ -93,25 +87,25 @@ class RecordComponent(Component):
             records = _stage(run, targets[number], records, first=number == 0)
         target, keys = targets[number], records.values("pk")
         return Selection(
-            target["name"], keys, {"target": number}, of=len(targets), subject=_subject(target)
+            target.name, keys, TargetStep(target=number), of=len(targets), subject=target.subject
         )
 
-    def selected(self, run: Run, target: dict[str, Any]) -> QuerySet[Record]:
-        """The records that the run is to do."""
+    def selected(self, run: Run, target: FrozenTarget) -> QuerySet[Record]:
+        """Finds the records that the run is to do."""
         records = _matching(run, target)
-        if done := takeover.done_before(run, _subject(target), "bigint"):
+        if done := takeover.done_before(run, target.subject, "bigint"):
             # NOT IN would read all the done keys again for each record.
             rest = f"SELECT id FROM records_record WHERE object_type_id = %s EXCEPT ({done.sql})"
-            records = records.filter(pk__in=RawSQL(rest, [target["id"], *done.params]))
+            records = records.filter(pk__in=RawSQL(rest, [target.id, *done.params]))
         return records
 
-    def unmatched(self, step: Step, keys: Keys, lock: bool = True) -> list[str]:
-        """The keys of the records that have stopped matching the step's WHERE clause.
+    def unmatched(self, context: Context[S], keys: Keys, lock: bool = True) -> list[str]:
+        """Finds the keys of the records that have stopped matching the step's WHERE clause.
 
         The lock keeps the others from changing until the chunk is saved.
         """
-        target = self.target(step)
-        object_type = target["where"].strip() and ObjectType.objects.filter(pk=target["id"]).first()
+        target = self.target(context)
+        object_type = target.where.strip() and ObjectType.objects.filter(pk=target.id).first()
         if not object_type:
             return []
         in_chunk = RawSQL("id = ANY(%s::bigint[])", [keys.literal], BooleanField())
@@ -119,53 +113,43 @@ class RecordComponent(Component):
         if lock:
             records = records.select_for_update(no_key=True)
         present = list(records.values_list("pk", flat=True))
-        matching = where.select(object_type, target["where"]).filter(in_chunk).order_by()
+        matching = where.select(object_type, target.where).filter(in_chunk).order_by()
         still = set(matching.values_list("pk", flat=True))
         return [str(pk) for pk in present if pk not in still]
 
-    def target(self, step: Step) -> dict[str, Any]:
-        """The step's object type (`id`, `name`), `where` and `parameters`."""
-        return step.run.frozen["targets"][step.context["target"]]
+    def target(self, context: Context[S]) -> FrozenTarget:
+        return context.settings.targets[context.details(TargetStep).target]
 
     def describe(self, step: Step, keys: list[Any]) -> dict[Any, str]:
         return dict(Record.objects.filter(pk__in=keys).values_list("pk", "key"))
 
-    def _freeze(self, target: Target, request: Request) -> dict[str, Any]:
+    def _freeze(self, target: Target, request: Request) -> FrozenTarget:
         object_type = ObjectType.objects.find(target.name)
         with within(object_type.name):
             where.select(object_type, target.where)
             parameters = self.parameters({**request.parameters, **target.parameters})
-            return {
-                "id": object_type.pk,
-                "name": object_type.name,
-                "where": target.where,
-                "parameters": parameters,
-                **self.freeze_target(object_type, parameters),
-            }
+        return FrozenTarget(
+            id=object_type.pk, name=object_type.name, where=target.where, parameters=parameters
+        )
 
 
-def _subject(target: dict[str, Any]) -> str:
-    """By number, because an object type can be renamed."""
-    return f"object type {target['id']}"
-
-
-def _matching(run: Run, target: dict[str, Any]) -> QuerySet[Record]:
-    object_type = ObjectType.objects.filter(pk=target["id"]).first()
+def _matching(run: Run, target: FrozenTarget) -> QuerySet[Record]:
+    object_type = ObjectType.objects.filter(pk=target.id).first()
     if object_type is None:
         return Record.objects.none()
-    records = where.select(object_type, target["where"])
+    records = where.select(object_type, target.where)
     if run.request.mode == "read":
         records = records.filter(key__in=_staged(run, target).values("key"))
     return records
 
 
-def _staged(run: Run, target: dict[str, Any]) -> QuerySet[StagedRow]:
+def _staged(run: Run, target: FrozenTarget) -> QuerySet[StagedRow]:
     rows = StagedRow.objects.filter(request_id=run.request.request_id)
-    return rows.filter(object_type__iexact=target["name"])
+    return rows.filter(object_type__iexact=target.name)
 
 
 def _stage(
-    run: Run, target: dict[str, Any], records: QuerySet[Record], first: bool
+    run: Run, target: FrozenTarget, records: QuerySet[Record], first: bool
 ) -> QuerySet[Record]:
     """Keeps the selection under the request id, where a later request can read it."""
     request_id = run.request.request_id
@@ -177,18 +161,16 @@ def _stage(
     sql.execute(
         f"""INSERT INTO staged_row (request_id, object_type, id)
             SELECT %s, %s, * FROM ({query}) AS ids""",
-        [request_id, target["name"], *parameters],
+        [request_id, target.name, *parameters],
     )
-    return Record.objects.filter(
-        object_type=target["id"], key__in=_staged(run, target).values("key")
-    )
+    return Record.objects.filter(object_type=target.id, key__in=_staged(run, target).values("key"))
 
 
-def _report_unknown(run: Run) -> None:
+def _report_unknown(run: Run, targets: Sequence[FrozenTarget]) -> None:
     rows = StagedRow.objects.filter(request_id=run.request.request_id)
     if not rows.exists():
         run.note(f"No rows are staged under {quote(run.request.request_id)}.")
-    requested = {target["id"] for target in run.frozen["targets"]}
+    requested = {target.id for target in targets}
     for name in rows.order_by("object_type").values_list("object_type", flat=True).distinct():
         object_type = ObjectType.objects.filter(name__iexact=name).first()
         if object_type and object_type.pk not in requested:

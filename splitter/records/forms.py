@@ -12,7 +12,8 @@ from console.kit.refusal import Refusal
 from splitter.engine.component import Component
 from splitter.engine.models import Configuration
 from splitter.engine.request import MAX_NAME, Request, Target
-from splitter.engine.views.forms import PaceForm, bounded
+from splitter.engine.views.forms import PaceForm, number_field
+from splitter.records.component import RecordComponent
 from splitter.records.models import ObjectType
 
 BASIC = ["configuration"]
@@ -38,10 +39,8 @@ class RequestForm(PaceForm):
         max_length=MAX_NAME,
         help_text="The name under which rows are staged. Default: none.",
     )
-    chunk_size = bounded("chunk_size", "Keys in one commit. Default: the component's own.")
-    take_over = bounded(
-        "take_over", "The number of a run: leave out the keys that it has done. Default: none."
-    )
+    chunk_size = number_field("chunk_size")
+    take_over = number_field("take_over")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -72,13 +71,15 @@ class TargetPart:
 
 
 class RequestEditor:
-    def __init__(self, component: Component, data: QueryDict | None, like: Request) -> None:
+    def __init__(self, component: Component[Any], data: QueryDict | None, like: Request) -> None:
         self.component = component
         self.form = style(RequestForm(data, initial=like.dump(), unit=component.unit))
-        if not component.takes_object_types:
+        self.takes_object_types = isinstance(component, RecordComponent)
+        if not self.takes_object_types:
             for name in STAGING:
                 del self.form.fields[name]
-        if default := component.default_configuration({}):
+        preference = component.configuration_preference
+        if default := preference and preference.get():
             field: Any = self.form.fields["configuration"]
             field.choices = [("", f"The default ({default})"), *field.choices[1:]]
         own = set(getattr(component, "object_type_parameters", ()))
@@ -88,7 +89,7 @@ class RequestEditor:
         }
         self.parameters = self._parameters(data, "p", shared, component.form().fields.keys() - own)
         listed = {target.name.lower(): target for target in like.object_types}
-        object_types = list(ObjectType.objects.all()) if component.takes_object_types else []
+        object_types = list(ObjectType.objects.all()) if self.takes_object_types else []
         # A job may name a type that its first import has yet to create.
         known = {each.name.lower() for each in object_types}
         self.unseen = [target for name, target in listed.items() if name not in known]
@@ -114,7 +115,7 @@ class RequestEditor:
         return any(each.errors or each.value() not in (None, "", "normal") for each in self.more)
 
     def request(self) -> Request | None:
-        """None while a field is wrong."""
+        """Builds the request, or returns None while a field is wrong."""
         included = [part for part in self.targets if part.is_included]
         parts = [each for part in included for each in (part.form, part.parameters)]
         if not all([form.is_valid() for form in (self.form, self.parameters, *parts)]):  # noqa: C419
@@ -144,10 +145,12 @@ class RequestEditor:
 
 
 def _place(object_type: ObjectType, listed: dict[str, Target]) -> int:
-    """A request keeps the order of its steps."""
+    """Gives an object type's place in the request, so that it keeps the order of its steps."""
     return [*listed, object_type.name.lower()].index(object_type.name.lower())
 
 
 def _posted(form: forms.Form) -> dict[str, Any]:
-    """As typed and not as cleaned, since the request is stored as JSON and validated again."""
+    """Gives a form's values as typed and not as cleaned, since the request is stored as JSON and
+    validated again.
+    """
     return {name: form[name].data for name in form.fields if form[name].data != ""}

@@ -13,9 +13,9 @@ from console.kit.refusal import Refusal
 from splitter.engine.request import MAX_NAME
 from splitter.imports.exporting import FETCHED, columns_of
 from splitter.imports.fields import Field
+from splitter.imports.file_rows import FileRows, analyze, upsert
 from splitter.imports.kind_registry import Kind, Only, register
 from splitter.imports.options import Options
-from splitter.imports.reading.file_rows import FileRows, analyze, upsert
 from splitter.records.attribute_types import AttributeTypes
 from splitter.records.models import Attribute, ObjectType, Record, StagedRow
 
@@ -76,7 +76,10 @@ class Records(Kind):
         return created, updated
 
     def _upsert(self, rows: FileRows, object_type: ObjectType, name: str) -> tuple[int, int]:
-        """What the file has no column for stays as it is. An empty cell clears its attribute."""
+        """Saves the records.
+
+        What the file has no column for stays as it is. An empty cell clears its attribute.
+        """
         merged = f"""{rows.merged("record", "name", "locked")},
                      record.attributes - %(keys)s::text[] || excluded.attributes"""
         return upsert(

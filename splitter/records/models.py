@@ -51,7 +51,7 @@ class ObjectType(models.Model):
         return self.name
 
     def fields(self) -> dict[str, "Attribute"]:
-        """The built-in fields and the attributes, by their folded names."""
+        """Gives the built-in fields and the attributes, by their folded names."""
         own = {name: Attribute(name=name, key=name, type=kind) for name, kind in BUILT_IN.items()}
         return own | {attribute.key: attribute for attribute in self.attributes.all()}
 

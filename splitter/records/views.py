@@ -1,4 +1,5 @@
 from dataclasses import replace
+from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
@@ -12,8 +13,9 @@ from splitter.engine import component
 from splitter.engine.models import Job, Run
 from splitter.engine.request import Request
 from splitter.engine.views.forms import JobForm
-from splitter.engine.views.runs import start_from_page
+from splitter.engine.views.start import start_from_page
 from splitter.records import where
+from splitter.records.component import RecordComponent
 from splitter.records.forms import RequestEditor
 from splitter.records.models import ObjectType
 from splitter.records.tables import record_table
@@ -64,10 +66,10 @@ def _edit(request: HttpRequest, job: Job, like: Request) -> HttpResponse:
     return render(request, "records/job.html", f"Job: {job}" if job.pk else "New job", **context)
 
 
-def _offered(request: HttpRequest) -> list[component.Component]:
+def _offered(request: HttpRequest) -> list[component.Component[Any]]:
     listed = (each for each in component.registry.values() if each.listed)
     allowed = [each for each in listed if request.user.has_perm(each.permission)]
-    return sorted(allowed, key=lambda each: (not each.takes_object_types, each.label))
+    return sorted(allowed, key=lambda each: (not isinstance(each, RecordComponent), each.label))
 
 
 def _editor(request: HttpRequest, like: Request) -> RequestEditor:
@@ -91,7 +93,7 @@ def matches(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _template(request: HttpRequest) -> Request:
-    """The request that the form starts from: an earlier run's, or a blank one."""
+    """Gives the request that the form starts from: an earlier run's, or a blank one."""
     for name in ("like", "take_over"):
         if (number := request.GET.get(name, "")).isdecimal():
             earlier = get_object_or_404(Run, pk=number)

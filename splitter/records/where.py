@@ -116,7 +116,7 @@ class Translator:
     def _alike(
         self, nodes: list[exp.Expr], ordered: bool = False, as_text: bool = False
     ) -> list[Term]:
-        """The values, as one type: that of the fields among them."""
+        """Gives the values, as one type: that of the fields among them."""
         terms = [self._value(node, as_text) for node in nodes]
         fields = [term for term in terms if term.sql and term.type]
         literals = [term for term in terms if not term.sql]

@@ -40,7 +40,10 @@ def here() -> list[str]:
 
 
 def known() -> list[str]:
-    """The web process and commands may lack a source that workers have."""
+    """Lists the sources that any server has.
+
+    The web process and commands may lack a source that workers have.
+    """
     offers = (offer for each in Server.objects.values_list("offers", flat=True) for offer in each)
     return sorted({*here(), *(each[len(OFFER) :] for each in offers if each.startswith(OFFER))})
 

@@ -6,7 +6,6 @@ behind PgBouncer, the connection and its name pass to other applications.
 """
 
 import time
-import weakref
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -15,13 +14,12 @@ from psycopg import errors
 from psycopg.pq import TransactionStatus
 
 from console.kit.refusal import Refusal
-from splitter.engine import context
-from splitter.engine.chunks import claims
-from splitter.engine.component import Retry
+from splitter.engine.component import Context, Retry
 from splitter.engine.db.sessions import CHECK_DEFERRED
 from splitter.engine.models import Attempt, Run
 from splitter.engine.timing import DEAD_AFTER, TICK
 from splitter.sources import connections
+from splitter.sources.frozen import SourceSettings
 
 # A chunk that is marked done must survive a crash of the source, whatever its own setting.
 BOUNDS = """
@@ -58,22 +56,27 @@ LOCK_KEYS = 2**31
 
 
 class Session:
-    """Without an attempt it does bookkeeping only, and nothing ends its transactions."""
+    """Without a context it does bookkeeping only, and nothing ends its transactions."""
 
-    def __init__(self, run: Run, attempt: Attempt | None = None) -> None:
-        self.run, self.source = run, run.frozen["source"]
-        # Weak, so that the session does not keep its attempt, and so itself, alive.
-        self._attempt = weakref.ref(attempt) if attempt else lambda: None
+    def __init__(self, run: Run, context: Context[Any] | None = None) -> None:
+        self.run, self.context, self.settings = run, context, SourceSettings.of(run)
+        self.source = self.settings.source
         self.connection = connections.connect(self.source)
         # From the UUID, because a second installation on this source has the same run numbers.
         parts = ("run_high", "run_low", "attempts", "gate")
         self.lock_keys = {
             name: (run.uuid.int >> 32 * place) % LOCK_KEYS for place, name in enumerate(parts)
         }
-        self.kept: dict[str, Any] = {}
-        """What the component has worked out for this connection."""
         self._looked_around = 0.0
         self._next_position = -1
+
+    @classmethod
+    def of(cls, context: Context[Any]) -> "Session":
+        """Gives the attempt's own session, which lasts from chunk to chunk."""
+        session = context.state(open_session)
+        if session.connection.closed:
+            session.connection = connections.connect(session.source)
+        return session
 
     def __enter__(self) -> Self:
         return self
@@ -83,7 +86,7 @@ class Session:
 
     @contextmanager
     def transaction(self, seconds: float = 0, mode: str = "") -> Iterator[None]:
-        """A transaction under the run's time-outs. `mode` is as in SET TRANSACTION.
+        """Opens a transaction under the run's time-outs. `mode` is as in SET TRANSACTION.
 
         The user's work has `seconds` for each statement, and as long between two. Bookkeeping that
         idles as long as a dead worker's silence loses its locks.
@@ -104,8 +107,8 @@ class Session:
 
     @contextmanager
     def work_transaction(self, one_snapshot: bool = False) -> Iterator[None]:
-        """For the user's statements."""
-        seconds = self.run.frozen["statement_timeout"]
+        """Opens a transaction for the user's statements."""
+        seconds = self.settings.statement_timeout
         try:
             with self.transaction(
                 seconds, "ISOLATION LEVEL REPEATABLE READ" if one_snapshot else ""
@@ -133,12 +136,19 @@ class Session:
             self.connection.execute("SET LOCAL client_connection_check_interval = '1s'")
 
     def prove(self) -> None:
-        attempt = self._attempt()
-        assert attempt
-        claims.check(attempt)
+        """Raises if the attempt has lost its task."""
+        assert self.context
+        self.context.check()
+
+    def report(self, activity: str, share: float | None = None) -> None:
+        if self.context:
+            self.context.report(activity, share)
 
     def is_time_to_look_around(self, position: int, size: int) -> bool:
-        """Asked before each chunk. One out of sequence may be inherited from a frozen worker."""
+        """Says whether to look for former attempts and strain before this chunk.
+
+        One out of sequence may be inherited from a frozen worker.
+        """
         in_sequence = position == self._next_position
         self._next_position = position + size
         if in_sequence and time.monotonic() - self._looked_around < TICK:
@@ -178,7 +188,8 @@ class Session:
     def _opening(self, seconds: float, mode: str) -> str:
         statements = [f"SET TRANSACTION {mode};"] if mode else []
         statements.append(self._bounds(seconds))
-        if attempt := self._attempt():
+        if self.context:
+            attempt = self.context.attempt
             names = {"uuid": self.run.uuid.hex, "attempt": attempt.pk}
             statements.append(
                 MARKS.format(**names, **self.lock_keys, number=attempt.pk % LOCK_KEYS)
@@ -186,11 +197,11 @@ class Session:
         return "".join(statements)
 
     def _bounds(self, seconds: float) -> str:
-        limit = seconds or self.run.frozen["statement_timeout"]
+        limit = seconds or self.settings.statement_timeout
         bounds = {
             "statement": limit,
             # Waiting for a lock must end as a lock time-out, which is retried.
-            "lock": min(self.run.frozen["lock_timeout"], limit / 2),
+            "lock": min(self.settings.lock_timeout, limit / 2),
             "idle": max(seconds, DEAD_AFTER.total_seconds()),
         }
         text = BOUNDS.format_map({name: each * 1000 for name, each in bounds.items()})
@@ -199,17 +210,13 @@ class Session:
 
     def _pass_the_gate(self) -> None:
         # A transaction that has failed has lost its marks already.
-        if self._attempt() and self.connection.info.transaction_status == TransactionStatus.INTRANS:
+        if self.context and self.connection.info.transaction_status == TransactionStatus.INTRANS:
             self.connection.execute(PASS_THE_GATE.format_map(self.lock_keys))
 
 
-_sessions: weakref.WeakKeyDictionary[Attempt, Session] = weakref.WeakKeyDictionary()
+def open_session(context: Context[Any]) -> Session:
+    """Opens an attempt's session.
 
-
-def current(run: Run) -> Session:
-    """Kept from chunk to chunk, and closed when the worker lets go of the attempt."""
-    attempt = context.current_attempt()
-    if attempt not in _sessions or _sessions[attempt].connection.closed:
-        _sessions[attempt] = session = Session(run, attempt)
-        weakref.finalize(attempt, session.connection.close)
-    return _sessions[attempt]
+    Read as the context's state, it is never connected again, as befits work in a transaction.
+    """
+    return Session(context.run, context)

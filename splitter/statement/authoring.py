@@ -6,56 +6,64 @@ from typing import Any
 
 import psycopg
 
-from splitter.engine.authoring import Rows, as_given, cleaned
-from splitter.engine.component import Result
+from splitter.engine.authoring import Rows, as_given
+from splitter.engine.component import Context, Result, cleaned
 from splitter.engine.keys import Keys
-from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
-from splitter.sources.component import SourceComponent, bound, guard
 from splitter.sources.connections import Connection
 from splitter.sources.forms import Limits
-from splitter.sources.session import Session
+from splitter.sources.frozen import SourceSettings
+from splitter.sources.session import open_session
+from splitter.sources.source_component import SourceComponent, guard, require_source
 from splitter.sources.sql.changes import changes_of
 from splitter.sources.sql.text import Sql
 from splitter.sources.statements import trial
 
 
+class OwnSettings(SourceSettings):
+    given: dict[str, Any]
+    """The parameters of the user's form, as text."""
+
+    @property
+    def identity(self) -> object:
+        return {name: each for name, each in self.given.items() if name not in Limits.base_fields}
+
+
 @dataclass
 class SourceRows(Rows):
-    session: Session
+    source_type: str
 
     @property
     def connection(self) -> Connection:
         """In the chunk's transaction. Only what is written through it is done exactly once."""
-        return self.session.connection
+        return self.context.state(open_session).connection
 
     def execute(self, statement: str, **values: Any) -> psycopg.RawCursor[tuple[Any, ...]]:
         """Binds `:ids`, and each `:name` that is among `values` or the parameters."""
         read, values = Sql.read(statement), self.parameters | values
         self._try_once(read, values)
-        cursor = psycopg.RawCursor(self.connection).execute(
-            *bound(read, self.step, self.keys, values)
-        )
+        query, bound = read.bind({**values, "ids": self.keys.literal}, self.source_type)
+        cursor = psycopg.RawCursor(self.connection).execute(query, bound)
         changes = not str(cursor.statusmessage).startswith("SELECT")
-        if changes and not self.step.run.frozen["allow_more_rows"]:
+        if changes and not self.context.settings.allow_more_rows:
             guard(cursor.rowcount, self.keys)
         return cursor
 
     def _try_once(self, statement: Sql, values: Mapping[str, Any]) -> None:
-        """A program may well insert a row for each chunk, so an INSERT is only read."""
-        tried = self.session.kept.setdefault("tried", set())
+        """Looks for a stray OR. An INSERT is only read, as a program may log each chunk."""
+        tried = self.context.state(_statements_tried)
         if "ids" not in statement.names or hash(statement.text) in tried:
             return
         if verbs := {change.verb for change in changes_of(statement)}:
             if "INSERT" in verbs:
                 trial.refuse_stray_or(statement)
             else:
-                key_type = self.step.context["source_type"]
-                trial.require_no_change(self.connection, statement, values, key_type)
+                trial.require_no_change(self.connection, statement, values, self.source_type)
         tried.add(hash(statement.text))
 
 
-class OnSource(SourceComponent):
+class OnSource(SourceComponent[OwnSettings]):
+    settings_type = OwnSettings
     source = ""
     recheck = True
     allow_more_rows = False
@@ -65,34 +73,35 @@ class OnSource(SourceComponent):
         self.form = type(self.form.__name__, (Limits, self.form), {})
 
     def select(self, parameters: dict[str, Any]) -> str:
-        """A SELECT of keys, in which `:name` stands for that parameter."""
+        """Gives a SELECT of keys, in which `:name` stands for that parameter."""
         raise NotImplementedError
 
     def work(self, rows: SourceRows) -> None:
         raise NotImplementedError
 
-    def parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        values = cleaned(self.form, given)
-        return {
+    def freeze(self, request: Request) -> OwnSettings:
+        values = cleaned(self.form, request.parameters)
+        require_source(self.source.lower())
+        return OwnSettings(
             **{name: values[name] for name in Limits.base_fields},
-            "source": self.source.lower(),
-            "allow_more_rows": self.allow_more_rows,
-            "safe_to_repeat": self.safe_to_repeat,
-            "given": as_given(self.form, given),
-        }
+            source=self.source.lower(),
+            allow_more_rows=self.allow_more_rows,
+            safe_to_repeat=self.safe_to_repeat,
+            given=as_given(self.form, request.parameters),
+        )
 
-    def query(self, run: Run) -> tuple[str, Mapping[str, Any]]:
-        parameters = cleaned(self.form, run.frozen["given"])
+    def query(self, settings: OwnSettings) -> tuple[str, Mapping[str, Any]]:
+        parameters = cleaned(self.form, settings.given)
         return self.select(parameters), parameters
 
-    def identity(self, request: Request, frozen: dict[str, Any]) -> object:
-        given = frozen["given"].items()
-        return {name: value for name, value in given if name not in Limits.base_fields}
-
-    def rechecks(self, run: Run) -> bool:
+    def rechecks(self, settings: OwnSettings) -> bool:
         return self.recheck
 
-    def apply(self, session: Session, step: Step, keys: Keys) -> Result:
-        rows = SourceRows(step, keys, cleaned(self.form, step.run.frozen["given"]), session)
+    def apply(self, context: Context[OwnSettings], keys: Keys, source_type: str) -> Result:
+        rows = SourceRows(context, keys, cleaned(self.form, context.settings.given), source_type)
         self.work(rows)
         return rows.result
+
+
+def _statements_tried(context: Context[OwnSettings]) -> set[int]:
+    return set()

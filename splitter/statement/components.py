@@ -1,18 +1,17 @@
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import psycopg
+from django.contrib.auth.models import User
 
 from console.kit.refusal import some
 from splitter.engine.chunks import takeover
-from splitter.engine.component import Result, Selection, register
+from splitter.engine.component import Context, Result, Selection, register
 from splitter.engine.keys import Keys
-from splitter.engine.models import Run, Step
+from splitter.engine.models import Run
 from splitter.engine.request import Request
-from splitter.sources import connections
-from splitter.sources.component import SourceComponent, bound, guard
-from splitter.sources.session import Session
+from splitter.sources.session import Session, open_session
+from splitter.sources.source_component import SourceComponent, guard, require_source
 from splitter.sources.sql import outline, text
 from splitter.sources.sql.changes import Change, changes_of
 from splitter.sources.sql.question import Question
@@ -20,54 +19,39 @@ from splitter.sources.sql.text import Sql
 from splitter.sources.statements import trial
 from splitter.statement import rehearsal
 from splitter.statement.forms import RehearsalParameters, StatementParameters
-
-
-@lru_cache(maxsize=8)
-def checked(statement: str) -> Sql:
-    """Asked for each chunk, because a run of an earlier version began without a trial."""
-    read = text.statement(statement)
-    trial.refuse_stray_or(read)
-    return read
+from splitter.statement.frozen import RehearsalSettings, StatementSettings
 
 
 @register
-class Statement(SourceComponent):
+class Statement(SourceComponent[StatementSettings]):
     name = "statement"
     label = "SQL statement"
     form = StatementParameters
+    settings_type = StatementSettings
     chunk_size = 10_000
     permission = "statement.write_sql"
     panel = "statement/panel.html"
     form_panel = "statement/form_panel.html"
 
-    def freeze(self, request: Request) -> dict[str, Any]:
-        frozen = super().freeze(request)
-        changes = changes_of(text.statement(frozen["statement"]))
-        if frozen["recheck"]:
-            Question(text.selection(frozen["select"]), changes).require_askable()
-        return frozen
+    def freeze(self, request: Request) -> StatementSettings:
+        settings = super().freeze(request)
+        require_source(settings.source)
+        changes = self.changes(settings)
+        if settings.recheck:
+            Question(text.selection(settings.select), changes).require_askable()
+        return settings
 
-    def identity(self, request: Request, frozen: dict[str, Any]) -> object:
-        texts = [Sql.read(frozen[name]).essence for name in ("select", "statement")]
-        return [frozen["source"], *texts]
-
-    def title(self, request: Request, frozen: dict[str, Any]) -> str:
-        words = " ".join(frozen["statement"].split())
-        return f"SQL on {frozen['source']}: {words[:60]}{'…' * (len(words) > 60)}"
-
-    def known_sources(self) -> list[str]:
-        return connections.known()
-
-    def begin(self, run: Run) -> None:
-        """Keys that were done in one table, or by other work, must not be left out of this."""
-        for earlier in run.lineage()[1:]:
+    def begin(self, run: Run, user: User | None, *, again: bool, confirmed: bool) -> None:
+        """Refuses a take-over that would leave out keys that were done by other work."""
+        for earlier in [] if again else run.lineage()[1:]:
             if not takeover.count_done([earlier]):
                 continue
             # Whoever names the run to take over vouches for it. A chain's new job may be anything.
             is_replaced = run.job_id and run.job_id != earlier.job_id
             for names in (_tables, _key_columns, _work) if is_replaced else (_tables, _key_columns):
                 before, now = (
-                    names(text.statement(each.frozen["statement"])) for each in (earlier, run)
+                    names(text.statement(StatementSettings.of(each).statement))
+                    for each in (earlier, run)
                 )
                 if before and now and before.isdisjoint(now):
                     raise takeover.Impossible(
@@ -75,26 +59,27 @@ class Statement(SourceComponent):
                         f"{some(sorted(now))}, so their keys do not mean the same rows."
                     )
 
-    def query(self, run: Run) -> tuple[str, Mapping[str, Any]]:
-        return run.frozen["select"], {}
+    def query(self, settings: StatementSettings) -> tuple[str, Mapping[str, Any]]:
+        return settings.select, {}
 
-    def rechecks(self, run: Run) -> bool:
-        return bool(run.frozen["recheck"])
+    def rechecks(self, settings: StatementSettings) -> bool:
+        return settings.recheck
 
-    def changes(self, run: Run) -> list[Change]:
-        return changes_of(text.statement(run.frozen["statement"]))
+    def changes(self, settings: StatementSettings) -> list[Change]:
+        return changes_of(text.statement(settings.statement))
 
-    def try_out(self, session: Session, source_type: str) -> None:
-        statement = text.statement(session.run.frozen["statement"])
+    def try_out(self, context: Context[StatementSettings], source_type: str) -> None:
+        session, statement = Session.of(context), text.statement(context.settings.statement)
         with session.work_transaction():
             session.watch_client()
             trial.require_no_change(session.connection, statement, {}, source_type)
             raise psycopg.Rollback
 
-    def apply(self, session: Session, step: Step, keys: Keys) -> Result:
-        statement = bound(checked(step.run.frozen["statement"]), step, keys, {})
-        rows = psycopg.RawCursor(session.connection).execute(*statement).rowcount
-        if not step.run.frozen["allow_more_rows"]:
+    def apply(self, context: Context[StatementSettings], keys: Keys, source_type: str) -> Result:
+        query, values = context.state(_checked_statement).bind({"ids": keys.literal}, source_type)
+        connection = context.state(open_session).connection
+        rows = psycopg.RawCursor(connection).execute(query, values).rowcount
+        if not context.settings.allow_more_rows:
             guard(rows, keys)
         return Result({"rows_affected": rows} if rows >= 0 else {})
 
@@ -102,7 +87,7 @@ class Statement(SourceComponent):
         counters = run.counters()
         keys, unmatched = takeover.count_done([run]), counters.get("no_longer_matched", 0)
         # The count of a SELECT or a CALL says nothing about what it has changed.
-        is_counted = any(change.is_main for change in self.changes(run))
+        is_counted = any(change.is_main for change in self.changes(StatementSettings.of(run)))
         rows = counters.get("rows_affected", 0) if is_counted else keys - unmatched
         if rows < keys / 2:
             cause = "Do the keys fit the statement, and is its own condition right?"
@@ -121,29 +106,31 @@ class Rehearsal(Statement):
     name = "rehearsal"
     label = "Rehearsal"
     form = RehearsalParameters
+    settings_type = RehearsalSettings
     listed = False
     notifies = False
     panel = "statement/report.html"
 
-    def identity(self, request: Request, frozen: dict[str, Any]) -> None:
-        """Rehearsals change nothing, and so may overlap."""
-
-    def title(self, request: Request, frozen: dict[str, Any]) -> str:
-        return f"Rehearsal of {super().title(request, frozen)}"
-
-    def next_step(self, run: Run) -> Selection | None:
-        if run.steps.exists():
+    def next_step(self, context: Context[StatementSettings]) -> Selection | None:
+        if context.run.steps.exists():
             return None
-        return Selection("Rehearsal", [], rehearsal.rehearse(self, run))
+        return Selection("Rehearsal", [], rehearsal.rehearse(self, context))
 
     def halt(self, run: Run) -> list[Any]:
         return []
 
     def purge(self, run: Run) -> None:
-        """It left nothing on the source."""
+        """Does nothing, because a rehearsal leaves nothing on the source."""
 
     def repeats(self, run: Run) -> int:
         return 0
+
+
+def _checked_statement(context: Context[StatementSettings]) -> Sql:
+    """Looks for a stray OR once more, because a run of version 0.1.0 began without a trial."""
+    statement = text.statement(context.settings.statement)
+    trial.refuse_stray_or(statement)
+    return statement
 
 
 def _tables(statement: Sql) -> set[str]:
@@ -156,7 +143,9 @@ def _key_columns(statement: Sql) -> set[str]:
 
 
 def _work(statement: Sql) -> set[str]:
-    """What it does to which table and column or, where it does not say, the routines it calls."""
+    """Says what a statement does to which table and column or, where it does not say, which
+    routines it calls.
+    """
     found = set()
     for change in changes_of(statement):
         schema = "" if change.table.schema in ("", "public") else f"{change.table.schema}."

@@ -23,7 +23,9 @@ def ask(contacts: QuerySet[Contact]) -> int:
 
 
 def news(server: str) -> tuple[QuerySet[Contact], QuerySet[Contact], QuerySet[Server]]:
-    """A request, the tests of a server that was removed, and a server that may bring a source."""
+    """Finds what calls for a test: a request, a server that was removed, or one that may bring a
+    source.
+    """
     return (
         Contact.objects.filter(server=server, state=State.ASKED),
         Contact.objects.exclude(server__in=Server.objects.values("name")),

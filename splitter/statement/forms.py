@@ -3,6 +3,7 @@ from collections.abc import Callable
 from django import forms
 
 from console.kit.forms import as_validation_error
+from splitter.sources import connections
 from splitter.sources.forms import Limits
 from splitter.sources.sql import text
 
@@ -64,6 +65,9 @@ class StatementParameters(Limits):
     )
 
     field_order = ["source", "select", "statement", "recheck", "allow_more_rows", "safe_to_repeat"]
+
+    def known_sources(self) -> list[str]:
+        return connections.known()
 
     def clean_source(self) -> str:
         return str(self.cleaned_data["source"].lower())

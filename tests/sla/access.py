@@ -6,7 +6,7 @@ ACCESS = {
     # Their forms only redirect, to an assignment's own pages.
     **screen("sla.assignment", add=OPERATOR, change=VIEWER, delete=ADMINISTRATOR),
     **screen("sla.event", change=VIEWER),
-    **screen("sla.escalation.interval"),
+    **screen("sla.interval"),
     "new_sla_assignment": OPERATOR,
     "sla_assignment": VIEWER,
     "change_sla_assignment": OPERATOR,

@@ -42,7 +42,7 @@ def apply(document: dict[str, Any], dry_run: bool = False) -> dict[str, int]:
 
 
 def apply_new(document: dict[str, Any]) -> None:
-    """For samples, which must never change or mix with what a user has made."""
+    """Applies a document of samples, which must never change or mix with what a user has made."""
     with transaction.atomic():
         outcomes = apply(document)
         if outcomes["updated"] or outcomes["unchanged"]:
@@ -55,7 +55,10 @@ def dump() -> dict[str, Any]:
 
 
 def as_toml(document: dict[str, Any]) -> str:
-    """What reading would tidy, such as a no-break space in a job's SQL, is written as an escape."""
+    """Writes a document as TOML.
+
+    What reading would tidy, such as a no-break space in a job's SQL, is written as an escape.
+    """
 
     def escaped(line: str) -> str:
         return "".join(char if char.isascii() else f"\\U{ord(char):08X}" for char in line)

@@ -142,7 +142,10 @@ def _manager(form: type[forms.ModelForm[Any]]) -> models.Manager[Any]:
 
 
 def _key_of(field: forms.ModelChoiceField[Any]) -> str:
-    """A file refers to things by the key of their section, never by a database id."""
+    """Gives the name by which a file refers to something.
+
+    That is the key of its section, never a database id.
+    """
     assert field.queryset is not None
     model = field.queryset.model
     return next(each.key for each in registry.values() if _manager(each.form).model is model)
@@ -183,7 +186,7 @@ def _dump(form: type[forms.ModelForm[Any]], instance: models.Model) -> Entry:
 
 
 def _without_nulls(value: Any) -> Any:
-    """TOML has none, and to a form the empty text means the same."""
+    """Turns nulls into empty text. TOML has none, and to a form the two mean the same."""
     if isinstance(value, dict):
         return {name: _without_nulls(each) for name, each in value.items()}
     if isinstance(value, list):

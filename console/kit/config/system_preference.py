@@ -30,16 +30,21 @@ class Preference(Generic[T]):
         registry[self.name] = self
 
     def get(self) -> T:
-        """Read on every use, so that a change reaches all servers without a restart."""
+        """Reads the value.
+
+        It is read on every use, so that a change reaches all servers at once.
+        """
         return self.resolve(PreferenceValue.objects.filter(name=self.name).first())[0]
 
     def set_to(self, value: T) -> QuerySet[PreferenceValue]:
-        """For a query that must know: a row, if either of its stored values is this one."""
+        """Gives a query that finds a row if either of the preference's stored values is
+        this one.
+        """
         either = Q(application=value) | Q(override=value)
         return PreferenceValue.objects.filter(either, name=self.name)
 
     def resolve(self, stored: PreferenceValue | None) -> tuple[T, str]:
-        """The effective value and its origin."""
+        """Gives the effective value and its origin."""
         for origin in ("override", "application"):
             if (value := getattr(stored, origin, None)) is not None:
                 return value, origin

@@ -25,7 +25,9 @@ def flag(option: str) -> str:
 
 
 def option(name: str) -> str:
-    """`key_figure` is --key-figure, or “Key figure”."""
+    """Words an option's name as the user knows it: `key_figure` is --key-figure, or
+    “Key figure”.
+    """
     return advise(command=flag(name), screen=f"“{name.replace('_', ' ').capitalize()}”")
 
 

@@ -72,7 +72,7 @@ def match_date(text: str, order: str) -> re.Match[str] | None:
 
 
 def parse_moment(text: str, order: str = "dmy") -> datetime:
-    """Naive unless the text names an offset."""
+    """Reads a date and time. It is naive unless the text names an offset."""
     if not (match := match_date(text, order)):
         raise ValueError("is not a date")
     part = match.groupdict("")

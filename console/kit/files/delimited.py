@@ -62,7 +62,10 @@ class Delimited:
             raise Refusal(f"Line {line}: {cause}.", "file") from error
 
     def _fitness(self, separator: str) -> tuple[bool, int, int]:
-        """The right separator cuts the most rows into one same number of cells, above one."""
+        """Scores a separator.
+
+        The right separator cuts the most rows into one same number of cells, above one.
+        """
         widths: list[int] = []
         with suppress(Refusal):
             for _, row in islice(self._rows(separator), SAMPLE_ROWS):

@@ -92,7 +92,7 @@ def _csv_cell(value: object) -> str:
 
 
 def _write_cell(sheet: Any, line: int, place: int, value: object) -> int:
-    """Non-zero when the value does not fit."""
+    """Writes one cell. Returns non-zero when the value does not fit."""
     if value is None or value == "":
         return 0
     if isinstance(value, bool):

@@ -60,7 +60,10 @@ class Survey:
             self._add_spelled(value)
 
     def infer(self) -> Type | None:
-        """None for an empty column. A stray word does not turn amounts or dates into text."""
+        """Works out the column's type, or None if it is empty.
+
+        A stray word does not turn amounts or dates into text.
+        """
         if not self.seen:
             return None
         numbers, dates = self._numbers, self._dates
@@ -76,7 +79,7 @@ class Survey:
         return Type.TEXT
 
     def doubt(self, kind: Type | None) -> str:
-        """Why the type that it was given may not be the one that was meant."""
+        """Says why the type that it was given may not be the one that was meant."""
         column = f"Column {quote(self.heading)} is stored as"
         if kind == Type.NUMBER and not self.expected and self.fits["day number"] == self.seen:
             return f"{column} numbers. If they are dates, {advice.to_type(self.heading, 'date')}."
@@ -86,13 +89,16 @@ class Survey:
         return ""
 
     def leaning(self, one: str, other: str) -> str:
-        """The spelling that fits more values, or nothing when they fit equally."""
+        """Gives the spelling that fits more values, or nothing when they fit equally."""
         return (
             "" if self.fits[one] == self.fits[other] else max(one, other, key=self.fits.__getitem__)
         )
 
     def parser(self, kind: Type, told: Spelling, usual: Spelling) -> Callable[[str], str]:
-        """`told` comes from the user and always wins. `usual` only settles a tie."""
+        """Chooses how to read the column.
+
+        `told` comes from the user and always wins. `usual` only settles a tie.
+        """
         if kind == Type.BOOLEAN:
             return cells.parse_boolean
         if kind == Type.NUMBER:
@@ -120,7 +126,10 @@ class Survey:
         return not self.expected and self.seen > max(1000, 10 * (self._numbers + self._dates))
 
     def _add_plain_numbers(self, values: set[str]) -> set[str]:
-        """Nearly all numbers are plain, and are counted without a Python call for each."""
+        """Counts the plain numbers together.
+
+        Nearly all are plain, and this needs no Python call for each.
+        """
         plain = set(filter(cells.PLAIN_NUMBER.fullmatch, values))
         fractions = [value for value in plain if "." in value]
         spelled = set(fractions) - self.exact(fractions)

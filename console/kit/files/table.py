@@ -48,9 +48,10 @@ class Table:
         header_line: int = 0,
         optional: Collection[str] = (),
     ) -> None:
-        """`wanted` holds headings that the header should have, which tell it from title rows.
+        """Finds the header.
 
-        Together with `optional`, they tell its sheet from a workbook's others.
+        `wanted` holds headings that the header should have, which tell it from title rows. Together
+        with `optional`, they tell its sheet from a workbook's others.
         """
         require_size(len(data), MAX_FILE)
         self._wanted = set(map(fold, wanted))
@@ -80,7 +81,7 @@ class Table:
             yield batch
 
     def exact(self, column: int | None, cells: Iterable[str]) -> set[str]:
-        """Those of a column's cells that a workbook holds as numbers, not as text."""
+        """Gives those of a column's cells that a workbook holds as numbers, not as text."""
         return set() if column is None else self.source.exact(self._places[column], cells)
 
     def _filled_rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -127,7 +128,10 @@ class Table:
         return batch
 
     def _is_totals(self, row: list[str]) -> bool:
-        """Only where the word stands for an id. A company may be called Total."""
+        """Says whether a row is a line of totals.
+
+        It is only where the word stands for an id, since a company may be called Total.
+        """
         keys = zip(self._header, row, strict=False)
         return any(
             TOTALS.fullmatch(cell.strip()) for name, cell in keys if fold(name) in self._wanted
@@ -150,7 +154,10 @@ class Table:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """A batch's rows hold no cycles, and searching them for some would double the reading time."""
+    """Pauses the garbage collector.
+
+    A batch's rows hold no cycles, and searching them for some would double the reading time.
+    """
     gc.disable()
     try:
         yield

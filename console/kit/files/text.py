@@ -37,10 +37,13 @@ def decode(data: bytes) -> str:
 
 
 def tidy(text: str) -> str:
-    """macOS stores accents apart, web pages bring no-break spaces, and PostgreSQL refuses NUL."""
+    """Normalises a text.
+
+    macOS stores accents apart, web pages bring no-break spaces, and PostgreSQL refuses NUL.
+    """
     return unicodedata.normalize("NFC", text.replace("\0", "").replace("\xa0", " "))
 
 
 def fold(name: str) -> str:
-    """The form in which names are compared: “Max Load” is `max_load`."""
+    """Gives the form in which names are compared: “Max Load” is `max_load`."""
     return re.sub(r"[\s_-]+", "", tidy(name).casefold())

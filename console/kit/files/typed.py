@@ -9,7 +9,7 @@ BARE_NUMBER = re.compile(r"-?[0-9]{1,30}\.?[0-9]{0,30}([eE][-+]?[0-9]{1,2})?")
 
 
 def typed(text: str, kind: Type, zone: tzinfo) -> str | Decimal | datetime | bool:
-    """One value on its own, as in a clause or a rule. Raises ValueError, naming the fault."""
+    """Reads one value on its own, as in a clause or a rule. Raises ValueError, naming the fault."""
     if kind == Type.NUMBER:
         return Decimal(text if BARE_NUMBER.fullmatch(text) else cells.parse_number(text))
     if kind == Type.DATE:

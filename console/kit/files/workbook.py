@@ -32,7 +32,10 @@ class Workbook:
     has_guards = False
 
     def __init__(self, data: bytes, sheet: str, headings: Collection[str]) -> None:
-        """Without a name, it takes the only sheet with data, or else with one of the headings."""
+        """Opens a sheet.
+
+        Without a name, it takes the only one with data, or else with one of the headings.
+        """
         try:
             archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(SIGNATURES[0]) else None
             if archive:
@@ -52,7 +55,9 @@ class Workbook:
         self._typed: dict[int, set[str]] = defaultdict(set)
 
     def exact(self, place: int, cells: Iterable[str]) -> set[str]:
-        """Those that come from number cells, whose decimal mark is never in doubt."""
+        """Gives the cells that are numbers in the workbook, whose decimal mark is never
+        in doubt.
+        """
         return set(filter(PLAIN_NUMBER.fullmatch, cells)) - self._typed[place]
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:

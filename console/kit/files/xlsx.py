@@ -19,7 +19,10 @@ Marks = dict[int, dict[int, str]]
 
 
 def require_bounds(archive: ZipFile) -> None:
-    """Calamine allocates a sheet's whole rectangle, so one far-off cell could take all memory."""
+    """Refuses a sheet that spans too many cells.
+
+    Calamine allocates a sheet's whole rectangle, so one far-off cell could take all memory.
+    """
     if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED:
         limit = MAX_UNPACKED // MEGABYTE
         raise Refusal(f"The workbook unpacks to more than the limit of {limit} MB.", "file")
@@ -80,7 +83,7 @@ def _elements(archive: ZipFile, name: str, path: str) -> list[Element]:
 
 
 def _blocks(archive: ZipFile, name: str) -> Iterator[bytes]:
-    """They overlap, so that no cell is cut in two."""
+    """Reads a sheet's XML in blocks. They overlap, so that no cell is cut in two."""
     tail = b""
     with archive.open(name) as part:
         while block := part.read(MEGABYTE):

@@ -1,7 +1,10 @@
+from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 from uuid import uuid4
 
 from django import template
+from django.apps import apps
 from django.template.backends.utils import csrf_input
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -27,7 +30,27 @@ def words(name: str) -> str:
 
 @register.simple_tag(takes_context=True)
 def once(context: template.RequestContext) -> SafeString:
-    """The CSRF token, and one that `posted_key` reads."""
+    """Writes the CSRF token, and one that `posted_key` reads."""
     return csrf_input(context.request) + format_html(
         '<input type="hidden" name="token" value="{}">', uuid4().hex
     )
+
+
+@register.simple_tag(takes_context=True)
+def from_apps(context: template.RequestContext, name: str) -> SafeString:
+    """Renders `<app>/parts/<name>.html` of each app that has it.
+
+    So a page can show the buttons of apps above its own, without knowing them.
+    """
+    return SafeString("".join(each.render(context) for each in _parts(name)))
+
+
+@cache
+def _parts(name: str) -> list[template.Template]:
+    found = []
+    for config in apps.get_app_configs():
+        with suppress(template.TemplateDoesNotExist):
+            found.append(
+                template.Engine.get_default().get_template(f"{config.label}/parts/{name}.html")
+            )
+    return found

@@ -30,7 +30,7 @@ def row_button(label: str, url: str, action: str = "") -> SafeString:
 
 
 def number(field: str, heading: str) -> Any:
-    """A sortable column with thousands separators."""
+    """Makes a sortable column with thousands separators."""
 
     @admin.display(description=heading, ordering=field)
     def column(screen: object, row: Model) -> str:
@@ -41,7 +41,7 @@ def number(field: str, heading: str) -> Any:
 
 
 def status(heading: str = "State", ordering: str | None = "state") -> Any:
-    """The badge of a row's `status`."""
+    """Makes a column that shows the badge of a row's `status`."""
 
     @admin.display(description=heading, ordering=ordering)
     def column(screen: object, row: Any) -> str:

@@ -21,7 +21,10 @@ class Listing(ChangeList):
         return {name: value for name, value in filters.items() if name != COUNT_ALL}
 
     def get_ordering_field(self, field_name: str) -> Any:
-        """The admin only hides the heading's link, and would still sort by an address's order."""
+        """Ignores an order that the list does not offer.
+
+        The admin only hides the heading's link, and would still sort by an address's order.
+        """
         if self.sortable_by is None or field_name in self.sortable_by:
             return super().get_ordering_field(field_name)
         return None

@@ -47,12 +47,12 @@ def page(*permissions: str) -> Callable[[View], View]:
 
 
 def is_confirmed(request: HttpRequest) -> bool:
-    """Whether the user has answered the question that this form raised when first posted."""
+    """Says whether the user has answered the question that this form raised when first posted."""
     return "confirmed" in request.POST
 
 
 def _ask(request: HttpRequest, question: Unconfirmed) -> HttpResponse:
-    """The page holds what was posted, and posts it again as confirmed."""
+    """Shows a question. The page holds what was posted, and posts it again as confirmed."""
     posted = [(name, value) for name, values in request.POST.lists() for value in values]
     action = request.POST.get("action", "start").capitalize()
     context = {"refusal": question, "posted": posted, "action": action}
@@ -78,12 +78,14 @@ def download(request: HttpRequest, name: str, export: Export) -> StreamingHttpRe
 
 
 def user_of(request: HttpRequest) -> User:
-    """Behind `page`, the user is never anonymous."""
+    """Gives the request's user. Behind `page`, the user is never anonymous."""
     assert isinstance(request.user, User)
     return request.user
 
 
 def posted_key(request: HttpRequest) -> str:
-    """The idempotency key of a form that holds `{% once %}`, so that two clicks start one run."""
+    """Gives the idempotency key of a form that holds `{% once %}`, so that two clicks start one
+    run.
+    """
     token = request.POST.get("token", "")
     return f"form {request.path[:200]} {token[:32]}" if token.isalnum() else ""

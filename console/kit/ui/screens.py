@@ -93,7 +93,7 @@ class Screen(Suggesting, ModelAdmin):
         return Listing
 
     def export_view(self, request: HttpRequest) -> HttpResponseBase:
-        """The list as it is searched, filtered and sorted, on all its pages."""
+        """Exports the list as it is searched, filtered and sorted, on all its pages."""
         asked, listing = request.GET, request.GET.copy()
         listing.pop("format", None)
         request.GET = listing  # type: ignore[assignment]
@@ -125,7 +125,10 @@ class Screen(Suggesting, ModelAdmin):
         return redirect(self.page_of(row))
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
-        """The audit log knows more than the admin's own history: commands, and old values."""
+        """Leads to the audit log.
+
+        It knows more than the admin's own history: commands, and old values.
+        """
         log = reverse("admin:auditlog_logentry_changelist")
         kind = ContentType.objects.get_for_model(self.model)
         return redirect(f"{log}?{urlencode({'content_type': kind.pk, 'object_pk': object_id})}")
@@ -194,7 +197,7 @@ class LargeScreen(Screen):
 
 
 def confirm_deletion(request: HttpRequest, what: str) -> HttpResponse:
-    """A page that posts the list's action again, with `confirmed`."""
+    """Shows a page that posts the list's action again, with `confirmed`."""
     posted = [(name, value) for name, values in request.POST.lists() for value in values]
     return render(request, "kit/delete_rows.html", f"Delete {what}?", posted=posted)
 

@@ -31,7 +31,10 @@ class Home:
         return cls(Path(os.environ.get("LOADSPLITTER_HOME") or default).expanduser().resolve())
 
     def variables(self) -> str:
-        """The text of `.env`. Passing over an unreadable one would lead to the wrong database."""
+        """Reads the text of `.env`.
+
+        Passing over an unreadable one would lead to the wrong database.
+        """
         try:
             return (self.path / ".env").read_text("utf-8-sig")
         except FileNotFoundError:

@@ -89,7 +89,9 @@ def _version(data: Path) -> int | None:
 
 
 def _account(data: Path) -> dict[str, Any]:
-    """Popen's arguments for the unprivileged account that PostgreSQL needs when we are root."""
+    """Gives Popen's arguments for the unprivileged account that PostgreSQL needs when
+    we are root.
+    """
     if not is_root():
         return {}
     if data.exists():

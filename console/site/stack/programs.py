@@ -40,13 +40,13 @@ class Program:
 
 
 def postgres(major: int | None) -> Program:
-    """The server of that major version or, for a new cluster, the newest."""
+    """Finds the server of that major version or, for a new cluster, the newest."""
     package = f"postgresql-{major}" if major else "postgresql"
     return obtain(package, partial(_find_postgres, "postgres", major))
 
 
 def postgres_client(name: str, major: int) -> Program:
-    """A host that only talks to a database has no server to look beside."""
+    """Finds a client program. A host that only talks to a database has no server to look beside."""
     return obtain(f"postgresql-client-{major}", partial(_find_postgres, name, major))
 
 

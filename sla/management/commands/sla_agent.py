@@ -12,10 +12,10 @@ from console.kit import commands
 from console.kit.refusal import Refusal
 from sla.escalation.interval import Settings, run_interval
 from sla.preferences import INTERVAL
+from splitter.engine.agent_registry import rest
 from splitter.engine.db.errors import explain
 from splitter.engine.request import MAX_NAME
 from splitter.engine.timing import HEARTBEAT
-from splitter.engine.worker.agent_runner import rest
 
 logger = logging.getLogger(__name__)
 

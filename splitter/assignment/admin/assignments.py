@@ -101,7 +101,9 @@ class ChangeScreen(RecordRowScreen):
         return BY_RECORD if "run" in request.GET else ["run_id", "record_id"]
 
     def get_list_filter(self, request: HttpRequest) -> Any:
-        """Only within a run does an index lead from a record to its change."""
+        """Offers the object type as a filter only within a run, where an index leads from a record
+        to its change.
+        """
         return [PersonFilter, "record__object_type"] if "run" in request.GET else [PersonFilter]
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:

@@ -36,7 +36,10 @@ class PersonScreen(Screen):
         return export_people(rows)
 
     def get_deleted_objects(self, people: Any, request: HttpRequest) -> Any:
-        """Deleting an assignee would leave records with no owner, and nobody would notice."""
+        """Protects a person who has records.
+
+        Deleting an assignee would leave records with no owner, and nobody would notice.
+        """
         if holders := [
             f"The {each.load:,} records that {each} holds" for each in people if each.load
         ]:

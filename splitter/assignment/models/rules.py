@@ -1,5 +1,3 @@
-from typing import Any
-
 from auditlog.registry import auditlog
 from django.contrib.postgres.fields import ArrayField
 from django.core.exceptions import ValidationError
@@ -14,6 +12,7 @@ from console.kit.refusal import Refusal
 from splitter.assignment.models.people import Person
 from splitter.assignment.rules.criteria import Comparison
 from splitter.assignment.rules.decision import Filter
+from splitter.assignment.rules.specs import CriterionSpec
 from splitter.records.models import Attribute, ObjectType
 
 
@@ -133,19 +132,18 @@ class Criterion(models.Model):
         with as_validation_error():
             self.freeze(known)
 
-    def freeze(self, fields: dict[str, Attribute] | None) -> dict[str, Any]:
+    def freeze(self, fields: dict[str, Attribute] | None) -> CriterionSpec:
         names = ["skill", "any_of", "none_of", "min", "max", "pattern", "required", "score"]
-        spec = {name: getattr(self, name) for name in names}
-        spec |= {"key": fold(self.field), "text": str(self)}
+        key, type = fold(self.field), ""
         if self.field and fields is not None:
-            spec["type"] = (
-                fields.get(spec["key"]) or self.rule.object_type.find_field(self.field)
-            ).type
+            type = (fields.get(key) or self.rule.object_type.find_field(self.field)).type
+        own = {name: getattr(self, name) for name in names}
+        spec = CriterionSpec(key=key, text=str(self), type=type, **own)
         try:
             test = Comparison(spec, timezone.get_default_timezone())
         except ValueError as error:
             raise Refusal(f"{self.field}: {error}.") from error
-        typed = "type" in spec or not self.field
+        typed = spec.type or not self.field
         if typed and test.low is not None and test.high is not None and test.low > test.high:
             raise Refusal(f"{self.field or self.skill}: {self.min} is above {self.max}.")
         return spec

@@ -11,6 +11,7 @@ from typing import Any
 from console.kit.files.survey import Type
 from console.kit.files.text import tidy
 from console.kit.files.typed import BARE_NUMBER, typed
+from splitter.assignment.rules.specs import CriterionSpec
 
 REMEMBERED = 20_000
 WHOLE_DAY = timedelta(days=1, microseconds=-1)
@@ -19,17 +20,17 @@ WHOLE_DAY = timedelta(days=1, microseconds=-1)
 class Comparison:
     """The part of a criterion that compares one value with given values."""
 
-    def __init__(self, spec: dict[str, Any], zone: tzinfo) -> None:
+    def __init__(self, spec: CriterionSpec, zone: tzinfo) -> None:
         """Raises ValueError for a value that does not suit the field's type."""
-        self.type, self.zone = Type(spec.get("type") or Type.TEXT), zone
-        self.any_of = [self._span(text, self.type) for text in spec.get("any_of", [])]
-        self.none_of = [self._span(text, self.type) for text in spec.get("none_of", [])]
-        limits = [text for name in ("min", "max") if (text := spec.get(name))]
+        self.type, self.zone = Type(spec.type or Type.TEXT), zone
+        self.any_of = [self._span(text, self.type) for text in spec.any_of]
+        self.none_of = [self._span(text, self.type) for text in spec.none_of]
+        limits = [text for text in (spec.min, spec.max) if text]
         numeric = self.type == Type.TEXT and limits and all(map(BARE_NUMBER.fullmatch, limits))
         self.range_type = Type.NUMBER if numeric else self.type
-        self.low = self._span(spec["min"], self.range_type)[0] if spec.get("min") else None
-        self.high = self._span(spec["max"], self.range_type)[1] if spec.get("max") else None
-        wildcards = tidy(spec.get("pattern", "")).casefold().replace("[", "[[]").replace("%", "*")
+        self.low = self._span(spec.min, self.range_type)[0] if spec.min else None
+        self.high = self._span(spec.max, self.range_type)[1] if spec.max else None
+        wildcards = tidy(spec.pattern).casefold().replace("[", "[[]").replace("%", "*")
         self.pattern = re.compile(fnmatch.translate(wildcards)) if wildcards else None
 
     @property
@@ -48,7 +49,10 @@ class Comparison:
             return None
 
     def passes(self, texts: Iterable[str]) -> bool:
-        """A person's skill may have several values. No value at all passes only “none of”."""
+        """Says whether any of the values passes.
+
+        A person's skill may have several values. No value at all passes only “none of”.
+        """
         values = [(text, self.comparable(text)) for text in texts]
         if any(_among(value, self.none_of) for _, value in values):
             return False
@@ -88,7 +92,7 @@ def _among(value: Any, spans: list[tuple[Any, Any]]) -> bool:
 class Criterion:
     """With a field it tests the record, with a skill the person, and with both it matches them."""
 
-    spec: dict[str, Any]
+    spec: CriterionSpec
     test: Comparison
     place: int | None
     skill: str
@@ -111,7 +115,9 @@ class Classifier:
         self._classes: dict[Any, frozenset[Criterion]] = {}
 
     def classify(self, text: str | None) -> tuple[frozenset[Criterion], str | None]:
-        """The criteria that the value meets and, where people are matched on it, the value."""
+        """Gives the criteria that the value meets and, where people are matched on it,
+        the value.
+        """
         key: Any = text
         if (
             self._landmarks is not None

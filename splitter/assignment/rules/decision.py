@@ -153,7 +153,10 @@ class Decision:
 
 
 def _add(seat: Seat | None, person: int, score: int, rule: Rule) -> Seat:
-    """Chosen by several rules, a person keeps the best score and the rule that gave it."""
+    """Adds an assignee.
+
+    Chosen by several rules, a person keeps the best score and the rule that gave it.
+    """
     if seat is None:
         return Seat(person, False, False, score, rule.name, (rule.id,))
     seat = seat._replace(rule_ids=(*seat.rule_ids, rule.id))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from console.kit.files import cells
 from console.kit.files.text import fold
 from splitter.assignment.rules.criteria import REMEMBERED, Classifier, Comparison, Criterion
+from splitter.assignment.rules.specs import PersonSpec, RuleSpec
 
 Values = Sequence[str | None]
 
@@ -35,7 +36,7 @@ class Offer(NamedTuple):
 
 
 def skill_values(text: str) -> frozenset[str]:
-    """Split at semicolons and bars, and at commas too, while “Korea, Republic of” stays a value."""
+    """Splits a skill at semicolons, bars and commas. “Korea, Republic of” also stays one value."""
     values = set()
     for part in map(str.strip, re.split(r"[;|\n]", text)):
         marks = [mark for mark, number in cells.NUMBERS.items() if number.fullmatch(part)]
@@ -48,21 +49,25 @@ def skill_values(text: str) -> frozenset[str]:
 class Rulebook:
     """The frozen rules of one object type. Records that look alike to them are scored once."""
 
-    def __init__(self, frozen: dict[str, Any], people: list[dict[str, Any]], zone: tzinfo) -> None:
-        self.default_owner: int | None = frozen["default_owner"]
-        self.names: dict[int, str] = {each["id"]: each["key"] for each in people}
+    def __init__(
+        self,
+        rules: list[RuleSpec],
+        default_owner: int | None,
+        people: list[PersonSpec],
+        zone: tzinfo,
+    ) -> None:
+        self.default_owner = default_owner
+        self.names: dict[int, str] = {each.id: each.key for each in people}
         self.caps: dict[int, int] = {
-            each["id"]: each["max_load"] for each in people if each["max_load"] is not None
+            each.id: each.max_load for each in people if each.max_load is not None
         }
         self.skills = {
-            person["id"]: {
-                fold(name): skill_values(text) for name, text in person["skills"].items()
-            }
+            person.id: {fold(name): skill_values(text) for name, text in person.skills.items()}
             for person in people
         }
-        specs = [spec for rule in frozen["rules"] for spec in rule["criteria"]]
-        self.fields: list[str] = list(dict.fromkeys(spec["key"] for spec in specs if spec["key"]))
-        self.rules = [self._rule(spec, zone) for spec in frozen["rules"]]
+        specs = [spec for rule in rules for spec in rule.criteria]
+        self.fields: list[str] = list(dict.fromkeys(spec.key for spec in specs if spec.key))
+        self.rules = [self._rule(spec, zone) for spec in rules]
         criteria = [each for rule in self.rules for each in rule.criteria]
         self._classifiers = [
             Classifier([each for each in criteria if each.place == place])
@@ -74,7 +79,10 @@ class Rulebook:
         self._scores = lru_cache(REMEMBERED // 20)(self._score)
 
     def offers(self, values: Values) -> list[Offer]:
-        """`values` are the record's, as text, in the order of `fields`."""
+        """Finds the rules' offers for a record.
+
+        `values` are the record's, as text, in the order of `fields`.
+        """
         likeness = tuple(map(Classifier.classify, self._classifiers, values))
         if (offers := self._remembered.get(likeness)) is None:
             if len(self._remembered) > REMEMBERED:
@@ -85,7 +93,7 @@ class Rulebook:
         return offers
 
     def meets(self, criterion: Criterion, values: Values) -> bool | frozenset[int]:
-        """Whether the record meets it or, where it concerns a skill, who does."""
+        """Says whether the record meets the criterion or, where it concerns a skill, who does."""
         value = None if criterion.place is None else values[criterion.place]
         if not criterion.skill:
             return criterion.test.passes([value] if value else [])
@@ -129,27 +137,27 @@ class Rulebook:
                 holders.setdefault(criterion.test.comparable(text), set()).add(person)
         return {value: frozenset(people) for value, people in holders.items() if value is not None}
 
-    def _rule(self, spec: dict[str, Any], zone: tzinfo) -> Rule:
-        everyone = dict.fromkeys(self.skills, 0) if spec["everyone"] else {}
+    def _rule(self, spec: RuleSpec, zone: tzinfo) -> Rule:
+        everyone = dict.fromkeys(self.skills, 0) if spec.everyone else {}
         criteria = [
             Criterion(
                 each,
                 Comparison(each, zone),
-                self.fields.index(each["key"]) if each["key"] else None,
-                fold(each["skill"]),
-                each["required"],
-                each["score"],
+                self.fields.index(each.key) if each.key else None,
+                fold(each.skill),
+                each.required,
+                each.score,
             )
-            for each in spec["criteria"]
+            for each in spec.criteria
         ]
         return Rule(
-            spec["id"],
-            spec["name"],
-            spec["score"],
-            spec["minimum_score"],
-            spec["exclusive"],
-            spec["assignee_filter"],
-            float(spec["workload_weight"]),
-            everyone | dict(spec["candidates"]),
+            spec.id,
+            spec.name,
+            spec.score,
+            spec.minimum_score,
+            spec.exclusive,
+            spec.assignee_filter,
+            spec.workload_weight,
+            everyone | dict(spec.candidates),
             criteria,
         )

@@ -2,15 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 from django.utils import timezone
 
 from splitter.assignment import store
+from splitter.assignment.frozen import AssignmentSettings, AssignmentTarget
 from splitter.assignment.rules.decision import Decision, Loads, Reason, Seats
 from splitter.assignment.rules.scoring import Offer, Rulebook
 from splitter.engine.keys import Keys
-from splitter.engine.models import Run
 
 
 @dataclass(slots=True)
@@ -22,10 +21,10 @@ class Case:
 
 
 class Assigner:
-    def __init__(self, run: Run, target: dict[str, Any]) -> None:
-        self.run_id = run.pk
-        self.reporting = target["parameters"]["reporting_mode"]
-        self.rulebook = Rulebook(target, run.frozen["people"], timezone.get_default_timezone())
+    def __init__(self, run_id: int, settings: AssignmentSettings, target: AssignmentTarget) -> None:
+        self.run_id, self.reporting = run_id, settings.reporting
+        zone = timezone.get_default_timezone()
+        self.rulebook = Rulebook(target.rules, target.default_owner, settings.people, zone)
         self.names, self.caps = self.rulebook.names, self.rulebook.caps
 
     def assign(self, keys: Keys, ignore_load: bool = False) -> Counter[str]:

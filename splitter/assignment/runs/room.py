@@ -7,7 +7,7 @@ one missed.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -17,15 +17,15 @@ from splitter.assignment import store
 from splitter.assignment.models import Assignment
 from splitter.assignment.rules.decision import Loads, Seats
 from splitter.assignment.runs.assigner import Assigner, Case
-from splitter.engine import context
 from splitter.engine.keys import Keys
 from splitter.records.models import Record
 
 BATCH = 5000
+Report = Callable[[str, float], None]
 Movers = dict[Assigner, list[int]]
 
 
-def make_room(selections: dict[Assigner, QuerySet[Record]]) -> None:
+def make_room(selections: dict[Assigner, QuerySet[Record]], report: Report) -> None:
     caps = next(iter(selections)).caps if selections else {}
     if not caps:
         return
@@ -39,19 +39,19 @@ def make_room(selections: dict[Assigner, QuerySet[Record]]) -> None:
         ids = list(records.filter(Exists(held)).order_by("pk").values_list("pk", flat=True))
         movers[assigner] = [
             case.record
-            for case, ideal in _ideals(assigner, ids)
+            for case, ideal in _ideals(assigner, ids, report)
             if tight.intersection(store.gained(ideal, case.current))
             or (ideal != case.current and any(each.rule.workload_weight for each in case.offers))
         ]
     # Both in every round: with one free place, moves alone would swap two records a round.
-    while _swap(movers) + _improve(movers):
+    while _swap(movers, report) + _improve(movers):
         pass
 
 
-def _ideals(assigner: Assigner, ids: list[int]) -> Iterator[tuple[Case, Seats]]:
-    """Each record, with the assignees it would have if nobody were ever full."""
+def _ideals(assigner: Assigner, ids: list[int], report: Report) -> Iterator[tuple[Case, Seats]]:
+    """Yields each record, with the assignees it would have if nobody were ever full."""
     for keys in Keys.cut(ids, BATCH):
-        context.report("Making room with people who have a maximum load", 0)
+        report("Making room with people who have a maximum load", 0)
         for case in assigner.read(keys)[0]:
             yield case, assigner.decide(case, Loads(assigner.names))[0]
 
@@ -64,11 +64,11 @@ def _improve(movers: Movers, ignore_load: bool = False) -> int:
     )
 
 
-def _swap(movers: Movers) -> int:
+def _swap(movers: Movers, report: Report) -> int:
     """Finds circles of full people who each want a record of the next, and turns them."""
     wishes: dict[tuple[int, int], list[tuple[Assigner, int]]] = defaultdict(list)
     for assigner, ids in movers.items():
-        for case, ideal in _ideals(assigner, ids):
+        for case, ideal in _ideals(assigner, ids, report):
             leaving = assigner.caps.keys() & store.gained(ideal, case.current)
             coming = assigner.caps.keys() & store.gained(case.current, ideal)
             if len(leaving) == len(coming) == 1:

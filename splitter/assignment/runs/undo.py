@@ -7,9 +7,10 @@ from django import forms
 
 from console.kit.refusal import Refusal, some
 from splitter.assignment import store
+from splitter.assignment.frozen import AssignmentSettings, RevertSettings
 from splitter.assignment.models import Change, Person, Tally
 from splitter.assignment.rules.decision import Seats
-from splitter.engine.component import Component, Result, Selection
+from splitter.engine.component import Component, Context, Result, Selection
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
@@ -21,37 +22,32 @@ class RevertParameters(forms.Form):
     run = forms.IntegerField(min_value=1, max_value=2**63 - 1)
 
 
-class Revert(Component):
+class Revert(Component[RevertSettings]):
     name = "revert_assignment"
     form = RevertParameters
+    settings_type = RevertSettings
     unit = "records"
     listed = False
     panel = "assignment/panel.html"
 
-    def freeze(self, request: Request) -> dict[str, Any]:
-        frozen = super().freeze(request)
-        run = Run.objects.filter(pk=frozen["run"]).first()
-        if problem := revert_obstacle(run) if run else f"There is no run {frozen['run']}.":
+    def freeze(self, request: Request) -> RevertSettings:
+        settings = super().freeze(request)
+        run = Run.objects.filter(pk=settings.run).first()
+        if problem := revert_obstacle(run) if run else f"There is no run {settings.run}.":
             raise Refusal(problem, "run")
-        return frozen
+        return settings
 
-    def title(self, request: Request, frozen: dict[str, Any]) -> str:
-        return f"Undo of run {frozen['run']}"
-
-    def is_harmless_to_repeat(self, frozen: dict[str, Any]) -> bool:
-        return True
-
-    def next_step(self, run: Run) -> Selection | None:
-        if run.steps.exists():
+    def next_step(self, context: Context[RevertSettings]) -> Selection | None:
+        if context.run.steps.exists():
             return None
         return Selection(
-            "Changed records", Change.objects.filter(run=run.frozen["run"]).values("record")
+            "Changed records", Change.objects.filter(run=context.settings.run).values("record")
         )
 
-    def process(self, step: Step, keys: Keys) -> Result:
+    def process(self, context: Context[RevertSettings], keys: Keys) -> Result:
         records = store.read_records(keys.literal, [], lock=True)
         current = store.read_seats(keys.literal)
-        made = store.read_changes(step.run.frozen["run"], keys.literal)
+        made = store.read_changes(context.settings.run, keys.literal)
         people = set(Person.objects.values_list("pk", flat=True))
         changes, skipped = {}, {}
         counters = Counter(restored=0, changed_since=0)
@@ -67,7 +63,7 @@ class Revert(Component):
                 changes[record] = (now, before)
                 counters["restored"] += 1
         store.write_seats({record: before for record, (_, before) in changes.items()}, changes)
-        store.write_changes(step.run_id, changes, {})
+        store.write_changes(context.run.pk, changes, {})
         return Result(counters, skipped=skipped)
 
     def describe(self, step: Step, keys: list[Any]) -> dict[Any, str]:
@@ -88,10 +84,14 @@ class Revert(Component):
         Change.objects.filter(run=run).delete()
 
 
+def is_reporting(run: Run) -> bool:
+    return run.component_name == "assignment" and AssignmentSettings.of(run).reporting
+
+
 def revert_obstacle(run: Run) -> str:
     if run.component_name not in ("assignment", Revert.name):
         return f"{run} is not an assignment run."
-    if run.frozen.get("reporting"):
+    if is_reporting(run):
         return f"{run} was in reporting mode, and changed nothing."
     if run.state not in ENDED:
         return f"{run} is {run.state}. Let it end, or cancel it, first."
@@ -108,5 +108,5 @@ def _why_not_restored(changed: bool, locked: bool, before: Seats, people: set[in
 
 
 def request_for(run: Run) -> Request:
-    """On the servers that did the work."""
+    """Makes the request that undoes a run, on the servers that did the work."""
     return Request(Revert.name, run.request.configuration, {"run": run.pk})

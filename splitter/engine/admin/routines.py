@@ -14,7 +14,8 @@ from console.kit.ui.columns import status
 from console.kit.ui.pages import user_of
 from console.kit.ui.screens import Inline, ReadOnlyScreen, RunnableScreen
 from console.kit.ui.status import badge
-from splitter.engine.models import Chain, ChainRun, Job, Process, Run
+from splitter.engine import component
+from splitter.engine.models import Chain, ChainRun, Job, Process
 from splitter.engine.rules import chain_graph
 from splitter.engine.states import RunState
 from splitter.engine.views.forms import ChainForm, ProcessForm
@@ -44,7 +45,6 @@ class RoutineScreen(RunnableScreen):
 class JobScreen(RoutineScreen):
     list_display = ["title", "work", "schedule", "next_run", "last_run"]
     list_filter = ["component", *RoutineScreen.list_filter]
-    add_page = "new_job"
     when_empty = "There are no jobs. Add one, or save a request from Distribute Data."
 
     def page_of(self, job: Job) -> str:
@@ -52,7 +52,7 @@ class JobScreen(RoutineScreen):
 
     @admin.display(description="Component", ordering="component")
     def work(self, job: Job) -> str:
-        return Run(component_name=job.component).component.label or job.component
+        return component.find_or_blank(job.component).label or job.component
 
 
 class ProcessFormSet(PaginationInlineFormSet):

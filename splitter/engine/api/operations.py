@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal
 
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
-from ninja import Query, Router, Status
+from ninja import Body, Query, Router, Status
 
 from console.kit.endpoints import Bearer, Confirm, IdempotencyKey, scoped
 from console.kit.refusal import Refusal
@@ -10,16 +10,14 @@ from console.kit.ui.pages import user_of
 from splitter.engine.api.schemas import (
     ChainRunOut,
     PaceIn,
-    RequestIn,
     RoutineOut,
-    RunOut,
     ServerOut,
 )
 from splitter.engine.models import Chain, ChainRun, Job, Run, Server
 from splitter.engine.request import Request
 from splitter.engine.routines import chains, schedules
 from splitter.engine.runs import control
-from splitter.engine.runs.summary import find_run, summarise
+from splitter.engine.runs.summary import RunSummary, find_run, summarise
 from splitter.engine.start import distribute_data, run_job
 from splitter.engine.states import RunState
 
@@ -32,20 +30,21 @@ Last = Annotated[int, Query(ge=1, le=200, description="How many, newest first.")
 Before = Annotated[int, Query(ge=1, lt=2**63, description="Only those with a lower id.")]
 
 
-@router.post("runs", auth=START, response={201: RunOut}, tags=["Runs"], summary="Distribute Data")
+@router.post(
+    "runs", auth=START, response={201: RunSummary}, tags=["Runs"], summary="Distribute Data"
+)
 def distribute(
-    request: HttpRequest, body: RequestIn, key: IdempotencyKey = "", confirm: Confirm = False
+    request: HttpRequest, body: Body[Request], key: IdempotencyKey = "", confirm: Confirm = False
 ) -> Any:
-    wanted = Request.load(body.model_dump())
-    run = distribute_data(wanted, user_of(request), scoped(request, key), confirmed=confirm)
-    if run.request != wanted:
+    run = distribute_data(body, user_of(request), scoped(request, key), confirmed=confirm)
+    if run.request != body:
         raise Refusal(
             f"This key started {str(run).lower()}, with another request.", "Idempotency-Key"
         )
     return Status(201, summarise(find_run(run.pk)))
 
 
-@router.get("runs", auth=VIEW, response=list[RunOut], tags=["Runs"])
+@router.get("runs", auth=VIEW, response=list[RunSummary], tags=["Runs"])
 def list_runs(
     request: HttpRequest, state: RunState | None = None, last: Last = 20, before: Before = 2**63 - 1
 ) -> Any:
@@ -53,18 +52,18 @@ def list_runs(
     return [summarise(run) for run in (runs.filter(state=state) if state else runs)[:last]]
 
 
-@router.get("runs/{int:id}", auth=VIEW, response=RunOut, tags=["Runs"])
+@router.get("runs/{int:id}", auth=VIEW, response=RunSummary, tags=["Runs"])
 def show_run(request: HttpRequest, id: int) -> Any:
     return summarise(get_object_or_404(Run.objects.with_progress(), pk=id))
 
 
-@router.patch("runs/{int:id}", auth=CONTROL, response=RunOut, tags=["Runs"])
+@router.patch("runs/{int:id}", auth=CONTROL, response=RunSummary, tags=["Runs"])
 def tune_run(request: HttpRequest, id: int, body: PaceIn) -> Any:
     control.tune(get_object_or_404(Run, pk=id).pk, **body.model_dump())
     return summarise(find_run(id))
 
 
-@router.post("runs/{int:id}/{action}", auth=CONTROL, response=RunOut, tags=["Runs"])
+@router.post("runs/{int:id}/{action}", auth=CONTROL, response=RunSummary, tags=["Runs"])
 def act_on_run(
     request: HttpRequest,
     id: int,
@@ -98,7 +97,7 @@ def list_jobs(request: HttpRequest) -> Any:
     return Job.objects.all()
 
 
-@router.post("jobs/{path:name}/runs", auth=START, response={201: RunOut}, tags=["Jobs"])
+@router.post("jobs/{path:name}/runs", auth=START, response={201: RunSummary}, tags=["Jobs"])
 def start_job(request: HttpRequest, name: str, key: IdempotencyKey = "") -> Any:
     run = run_job(get_object_or_404(Job, name=name), user_of(request), scoped(request, key))
     return Status(201, summarise(find_run(run.pk)))

@@ -5,11 +5,14 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
+from django.db.models import Sum
+
 from console.kit.refusal import Refusal
 from splitter.engine.chunks.claims import Replaced
-from splitter.engine.component import Result, Retry
-from splitter.engine.db.errors import explain, may_come_from_a_row
+from splitter.engine.chunks.outcome import Result, Retry
+from splitter.engine.db.errors import may_come_from_a_row
 from splitter.engine.keys import Keys
+from splitter.engine.models import Run
 
 
 def is_rows_fault(error: Exception) -> bool:
@@ -21,7 +24,7 @@ def isolate(
     work: Callable[[Keys], Result],
     savepoint: Callable[[], AbstractContextManager[Any]],
     allowance: Callable[[], int | None],
-    explain_failure: Callable[[Exception, Any], str] = lambda error, key: explain(error),
+    explain_failure: Callable[[Exception, Any], str],
 ) -> Result:
     """Works from left to right, and leaves the rest once `allowance()` keys have failed."""
     total, parts = Result(), [keys]
@@ -44,3 +47,17 @@ def isolate(
         else:
             total += result
     return total
+
+
+def failure_count(run: Run) -> tuple[int | None, int]:
+    """Reads the run's failure limit as it is now, and how many rows count against it."""
+    runs = Run.objects.annotate(blamed=Sum("tasks__blamed"))
+    return runs.values_list("failure_limit", "blamed").get(pk=run.pk)
+
+
+def allowance(run: Run, keys: Keys) -> int | None:
+    """Says how many of these keys may fail. Keys that are tried again may all fail again."""
+    if keys.round:
+        return None
+    limit, blamed = failure_count(run)
+    return None if limit is None else limit - blamed

@@ -28,7 +28,7 @@ class Replaced(Exception):
 
 
 def waiting(server: Server) -> QuerySet[Any]:
-    """The tasks that the server could start, best first. Runs with fewer slots go before."""
+    """Finds the tasks that the server could start, best first. Runs with fewer slots go before."""
     running = Task.objects.filter(run=OuterRef("run"), state=TaskState.RUNNING).order_by()
     return (
         Task.objects.filter(
@@ -45,6 +45,7 @@ def waiting(server: Server) -> QuerySet[Any]:
 
 
 def claim(instance: UUID) -> Attempt | None:
+    """Takes the best waiting task for a slot of this worker, if there is one."""
     with brief_transaction():
         server = Server.objects.accepting().filter(instance=instance).first()
         if server is None:
@@ -52,9 +53,10 @@ def claim(instance: UUID) -> Attempt | None:
         task = waiting(server).select_for_update(no_key=True, skip_locked=True, of=["self"]).first()
         if task is None:
             return None
-        task.state, task.attempt = TaskState.RUNNING, task.attempt + 1
+        task.attempt += 1
         task.server = server.name if task.step_id else ANY_SERVER
-        task.save(update_fields=["state", "attempt", "server"])
+        claimed = Task.objects.filter(pk=task.pk)
+        claimed.move(TaskState.RUNNING, attempt=task.attempt, server=task.server)
         return Attempt.objects.create(
             task=task, number=task.attempt, server=server.name, instance=instance, pid=os.getpid()
         )
@@ -72,14 +74,14 @@ def prove(attempt: Attempt) -> Task:
 
 
 def check(attempt: Attempt) -> None:
-    """For work on another database, which no lock of ours could keep from committing."""
+    """Asks without a lock, for work on another database that no lock of ours could hold back."""
     if not prepared.execute(HELD, identity(attempt)).rowcount:
         raise Replaced
 
 
 def release(attempt: Attempt, outcome: Outcome, state: TaskState, **changes: Any) -> None:
-    """The caller holds the task's lock."""
-    Task.objects.filter(pk=attempt.task_id).update(state=state, **changes)
+    """Ends the attempt, and moves its task on. The caller holds the task's lock."""
+    Task.objects.filter(pk=attempt.task_id).move(state, **changes)
     Attempt.objects.filter(pk=attempt.pk).update(ended_at=Now(), outcome=outcome)
 
 

@@ -1,16 +1,16 @@
 """Freezes a selection as chunks, and deals them to tasks."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, Literal
 
 from django.core.exceptions import EmptyResultSet
 from django.db.models import QuerySet, Sum
+from pydantic import BaseModel
 
 from console.kit import sql
 from splitter.engine.chunks import takeover
-from splitter.engine.component import Selection
 from splitter.engine.db import prepared
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Run, Server, Step, Task
@@ -28,16 +28,39 @@ COLUMNS = "engine_chunk (step_id, position, size, literal)"
 CHUNKS_AT_ONCE, KEYS_AT_ONCE = 100, 10_000
 
 
-def stage(run: Run, selection: Selection) -> list[Task]:
+@dataclass
+class Selection:
+    """A step's keys, and the details that `process` finds in its context.
+
+    `keys` is a query of one column, or sorted, distinct keys cut to `context.chunk_size`.
+    """
+
+    label: str
+    keys: QuerySet[Any, Any] | Iterable[Keys]
+    details: BaseModel | None = None
+    key_type: str = "bigint"
+    chunk_size: int | None = None
+    """Set it where a chunk's size has a meaning that neither a job nor a rate limit may change."""
+    split: Literal["by rows", "by keys", "in order"] = "by rows"
+    """By keys, each is worth a task whatever the threshold. In order, there is one task."""
+    of: int = 1
+    """How many steps the run will have, if that is known. Each is an equal part of its percent."""
+    subject: str = ""
+    """What the keys stand for, where the label may change or does not say. A take-over leaves out
+    the keys that earlier steps of the same subject have done."""
+
+
+def create_step(run: Run, selection: Selection, chunk_size: int) -> list[Task]:
+    """Stores the selection's keys, and returns the tasks that share them."""
     step = Step.objects.create(
         run=run,
         number=run.steps.count() + 1,
         of=selection.of,
         label=selection.label[:200],
         subject=selection.subject or selection.label[:200],
-        context=selection.context,
+        context=selection.details.model_dump(mode="json") if selection.details else {},
         key_type=selection.key_type,
-        chunk_size=selection.chunk_size or run.chunk_size,
+        chunk_size=selection.chunk_size or chunk_size,
     )
     if isinstance(selection.keys, QuerySet):
         _store_query(step, selection.keys)

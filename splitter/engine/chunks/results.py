@@ -2,20 +2,24 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
-from django.db.models import F, Sum
+from django.db.models import F
 from django.db.models.functions import Now
 
 from console.kit.sql import storable
 from console.kit.wording import counted
 from splitter.engine.chunks.cutting import divide
-from splitter.engine.component import Result
+from splitter.engine.chunks.outcome import Result
 from splitter.engine.db import prepared
 from splitter.engine.db.sessions import brief_transaction
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Event, Failure, Run, Step, Task
 from splitter.engine.states import OPEN, RunState, TaskState
+
+Describe = Callable[[Step, list[Any]], Mapping[Any, str]]
+"""Gives the ids by which the user knows some keys."""
 
 # Marks a chunk that is still pending, and adds it to its task's progress.
 MARK = """
@@ -38,9 +42,17 @@ LIST_UNMATCHED = """
 
 
 def record(
-    step: Step, task: Task, chunk: Chunk, result: Result, kind: Failure.Kind = Failure.Kind.ROW
+    step: Step,
+    task: Task,
+    chunk: Chunk,
+    result: Result,
+    describe: Describe,
+    kind: Failure.Kind = Failure.Kind.ROW,
 ) -> None:
-    """The caller holds the task's lock, in the transaction that did the work."""
+    """Marks the chunk done, adds it to its task's progress, and lists the keys that were not done.
+
+    The caller holds the task's lock, in the transaction that did the work.
+    """
     failed = len(result.failed)
     done = chunk.size - result.left - failed
     counters = Counter(task.counters)
@@ -49,12 +61,14 @@ def record(
     blamed = failed if kind == Failure.Kind.ROW and not chunk.round else 0
     values = {"done": done, "failed": failed, "blamed": blamed, "counters": json.dumps(counters)}
     if not prepared.execute(MARK, {"task": task.pk, "chunk": chunk.pk, **values}).rowcount:
-        return  # Not atomic, and another task has marked it.
+        # A component that commits by itself holds no lock on its chunk. So a task that took the
+        # chunk over meanwhile may have marked it first.
+        return
     if result.left:
         chunk.task = task
         divide(chunk, chunk.size - result.left, step.key_type)
     if result.failed:
-        labels = step.run.component.describe(step, list(result.failed))
+        labels = describe(step, list(result.failed))
         Failure.objects.bulk_create(
             Failure(
                 run=step.run,
@@ -69,7 +83,7 @@ def record(
     if result.skipped:
         list_skipped(step.run, result.skipped, chunk)
     if result.unmatched:
-        described = step.run.component.describe(step, result.unmatched)
+        described = describe(step, result.unmatched)
         labels = {str(key): label for key, label in described.items()}
         names = [labels.get(key, key) for key in result.unmatched]
         listed = [Keys.of(result.unmatched).literal, Keys.of(names).literal]
@@ -77,16 +91,19 @@ def record(
 
 
 def correct(chunk: Chunk, result: Result) -> None:
-    """Not atomic: a chunk that was given up for killing its process had committed after all."""
+    """Records the real result of a chunk that was given up for killing its process.
+
+    A component that commits by itself may find that the chunk had been saved after all.
+    """
     with brief_transaction():
         task = Task.objects.select_for_update(no_key=True, of=["self"]).get(chunks=chunk)
         if not chunk.failures.filter(kind=Failure.Kind.CHUNK).delete()[0]:
             return
         Chunk.objects.filter(pk=chunk.pk).update(finished_at=None)
         Task.objects.filter(pk=task.pk).update(failed=F("failed") - chunk.size)
-        record(chunk.step, task, chunk, result)
+        record(chunk.step, task, chunk, result, lambda step, keys: {})
         cleared = Task.objects.filter(pk=task.pk, state=TaskState.FAILED, failed=0)
-        cleared.update(state=TaskState.SUCCEEDED)
+        cleared.move(TaskState.SUCCEEDED)
         chunk.step.run.log(f"The chunk of {chunk} had been saved after all.")
 
 
@@ -103,8 +120,8 @@ def take_back(run: Run, lost: Iterable[Chunk], kept: Mapping[int, Mapping[str, i
         for task in run.tasks.exclude(step=None):
             Task.objects.filter(pk=task.pk).update(counters=kept.get(task.pk, {}))
         with_work = Chunk.objects.pending().filter(step__run=run).values("task")
-        run.tasks.filter(pk__in=with_work).exclude(state__in=OPEN).update(
-            state=TaskState.CANCELLED if now.ended_at else TaskState.QUEUED, ready_at=Now()
+        run.tasks.filter(pk__in=with_work).exclude(state__in=OPEN).move(
+            TaskState.CANCELLED if now.ended_at else TaskState.QUEUED, ready_at=Now()
         )
         if rows:
             loss = f"The source has lost the committed work on {counted(rows, 'key')}"
@@ -141,17 +158,3 @@ def list_skipped(run: Run, reasons: Mapping[str, str], chunk: Chunk | None = Non
         ),
         batch_size=5000,
     )
-
-
-def failure_count(run: Run) -> tuple[int | None, int]:
-    """The run's failure limit as it is now, and how many rows count against it."""
-    runs = Run.objects.annotate(blamed=Sum("tasks__blamed"))
-    return runs.values_list("failure_limit", "blamed").get(pk=run.pk)
-
-
-def allowance(run: Run, keys: Keys) -> int | None:
-    """How many of these keys may fail. Keys that are tried again may all fail again."""
-    if keys.round:
-        return None
-    limit, blamed = failure_count(run)
-    return None if limit is None else limit - blamed

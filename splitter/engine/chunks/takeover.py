@@ -38,18 +38,18 @@ class Impossible(Refusal):
 
 
 def undone_by(step: Step) -> RawSQL:
-    """The keys that a resume or a retry would do."""
+    """Selects the keys that a resume or a retry would do."""
     return RawSQL(UNDONE.format(type=step.key_type), [step.pk, step.pk])
 
 
 def done_by(step: Step, since: datetime | None = None) -> RawSQL:
-    """The keys that the step has done."""
+    """Selects the keys that the step has done."""
     query = f"({FINISHED}) EXCEPT ({UNDONE}) EXCEPT ({UNMATCHED})".format(type=step.key_type)
     return RawSQL(query, [step.pk, since, step.pk, step.pk, step.pk])
 
 
 def done_in(runs: Iterable[Run], subject: str, key_type: str) -> RawSQL | None:
-    """The keys of this subject that the runs have done, or None if they staged none."""
+    """Selects the keys of this subject that the runs have done. None if they have no such step."""
     parts = []
     for step in Step.objects.filter(run__in=runs, subject=subject).defer("context"):
         if step.key_type != key_type:
@@ -62,7 +62,7 @@ def done_in(runs: Iterable[Run], subject: str, key_type: str) -> RawSQL | None:
 
 
 def done_before(run: Run, subject: str, key_type: str) -> RawSQL | None:
-    """The keys that a step of this run must leave out, if it takes over any."""
+    """Selects the keys that a step of this run must leave out, if it takes over any."""
     return done_in(run.lineage()[1:], subject, key_type)
 
 
@@ -79,7 +79,7 @@ def obstacle(run: Run) -> str:
 
 
 def find(number: int) -> Run:
-    """The run of this number, if it can be taken over."""
+    """Finds the run of this number, if it can be taken over."""
     if not (earlier := Run.objects.filter(pk=number).first()):
         raise Impossible(f"There is no run {number}.")
     if problem := obstacle(earlier):

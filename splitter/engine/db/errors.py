@@ -32,12 +32,14 @@ def database_error(error: BaseException) -> psycopg.Error | None:
 
 
 def was_raised(error: psycopg.Error) -> bool:
-    """Whether it comes from a RAISE in a trigger or function, and not from PostgreSQL itself."""
+    """Says whether it comes from a RAISE in a trigger or function, and not from
+    PostgreSQL itself.
+    """
     return error.diag.source_function in ("exec_stmt_raise", "exec_stmt_assert")
 
 
 def is_about_a_value(error: psycopg.Error) -> bool:
-    """Whether PostgreSQL could not take a value, which its message then quotes."""
+    """Says whether PostgreSQL could not take a value, which its message then quotes."""
     found = error.diag
     if error.sqlstate in UNREADABLE:
         in_the_statement = found.statement_position or found.internal_position
@@ -66,7 +68,7 @@ def may_come_from_a_row(error: BaseException) -> bool:
 
 
 def explain(error: BaseException) -> str:
-    """The error as a sentence that may be stored, and shown to whoever may see runs.
+    """Words the error as a sentence that may be stored, and shown to whoever may see runs.
 
     PostgreSQL's detail is left out, because it holds whole rows.
     """

@@ -48,7 +48,10 @@ def end_connections(tags: Collection[str]) -> None:
 
 @contextmanager
 def brief_transaction() -> Iterator[None]:
-    """For bookkeeping: waits little for a lock, and loses its own if the process freezes."""
+    """Opens a transaction for bookkeeping.
+
+    It waits little for a lock, and loses its own if the process freezes.
+    """
     outermost = not connection.in_atomic_block
     with transaction.atomic():
         if outermost:
@@ -62,7 +65,7 @@ def brief_transaction() -> Iterator[None]:
 
 @contextmanager
 def checked_savepoint() -> Iterator[None]:
-    """A savepoint whose deferred constraints are checked as it ends.
+    """Opens a savepoint whose deferred constraints are checked as it ends.
 
     At the commit, no row could be blamed for them.
     """

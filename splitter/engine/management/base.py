@@ -91,15 +91,15 @@ class RunCommand(commands.Command):
         summary = summarise(run)
         counts = f"{run.done:,} of {run.total:,} done, {run.failed:,} failed"
         lines = [f"{run} ({run.title}): {run.state}. {counts}, {run.seconds:,.1f} s."]
-        lines += [f"  {name}: {count:,}" for name, count in summary["counters"].items()]
-        lines += summary["notes"]
+        lines += [f"  {name}: {count:,}" for name, count in summary.counters.items()]
+        lines += summary.notes
         if run.asks and run.can_be_retried:
             lines.append(f"To go on all the same: runs retry {run.pk} --confirm")
         if run.failures.exists():
             lines.append(
                 f"List what failed or was skipped with: export_data failures --run {run.pk}"
             )
-        if tasks := summary["tasks"]:
+        if tasks := [task.model_dump() for task in summary.tasks]:
             headings = [name.capitalize() for name in tasks[0]]
             lines += ["", commands.as_table(headings, [[*task.values()] for task in tasks])]
-        self.result(summary, "\n".join(lines))
+        self.result(summary.model_dump(), "\n".join(lines))

@@ -15,15 +15,13 @@ FILL_IN = """
 def fill_in_subjects(apps: Any, _: Any) -> None:
     # Today's code on purpose: a stored run must get the subjects that a new run of it would.
     from splitter.engine import component
-    from splitter.engine.request import Request
     from splitter.engine.runs import overlap
 
     runs = apps.get_model("engine", "Run").objects
     for run in runs.order_by("pk").iterator(100):
         subjects = [overlap.job_subject(run.job_id)] if run.job_id else []
         if not run.purged and (work := component.registry.get(run.component_name)):
-            request = Request.load(run.request_data)
-            subjects = overlap.subjects_of(work, request, run.frozen, run.job_id)
+            subjects = overlap.subjects_of(work.name, work.settings_type.of(run), run.job_id)
         if run.takes_over_id:
             subjects += runs.values_list("subjects", flat=True).get(pk=run.takes_over_id)
         runs.filter(pk=run.pk).update(subjects=sorted(set(subjects)))

@@ -12,7 +12,7 @@ from splitter.engine.rules.split import Layout, Place
 
 class ConfigurationManager(models.Manager["Configuration"]):
     def layout(self, name: str = "") -> Layout:
-        """The configuration of that name or id or, given neither, the default one."""
+        """Reads the configuration of that name or id or, given neither, the default one."""
         found = self.filter(Q(name=name) if name else Q(is_default=True)).first()
         if not found and name.isdecimal() and len(name) < 19:
             found = self.filter(pk=int(name)).first()

@@ -5,16 +5,12 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.urls import reverse
 
-from console.kit.forms import as_validation_error
-from splitter.engine import component as components
 from splitter.engine.models.configuration import Configuration
 from splitter.engine.models.routine import NOT_CONFIGURATION, Routine
-from splitter.engine.request import MAX_NAME, Request
+from splitter.engine.request import KEYS, MAX_NAME, Request
 
-REQUEST_FIELDS = [
-    *("component", "parameters", "object_types", "mode", "request_id"),
-    *("priority", "chunk_size", "rate_limit", "failure_limit"),
-]
+# The configuration is a foreign key, and a saved request takes over no run.
+REQUEST_FIELDS = [key for key in KEYS if key not in ("configuration", "take_over")]
 
 
 class Job(Routine):
@@ -36,12 +32,6 @@ class Job(Routine):
 
     def get_absolute_url(self) -> str:
         return reverse("job", args=[self.pk])
-
-    def clean(self) -> None:
-        super().clean()
-        self.parameters, self.object_types = self.parameters or {}, self.object_types or []
-        with as_validation_error():
-            components.find(self.request.component).check(self.request)
 
     @property
     def request(self) -> Request:

@@ -1,7 +1,7 @@
 import uuid
 from collections import Counter
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
@@ -14,7 +14,6 @@ from django.urls import reverse
 from django.utils import timezone
 
 from console.kit.sql import storable
-from splitter.engine import component
 from splitter.engine.models.log import Event
 from splitter.engine.models.work import Step, Task
 from splitter.engine.request import Request
@@ -28,9 +27,6 @@ from splitter.engine.states import (
     Priority,
     RunState,
 )
-
-if TYPE_CHECKING:
-    from splitter.engine.component import Component
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -53,7 +49,11 @@ class RunQuerySet(models.QuerySet["Run"]):
         )
 
     def lock(self, pk: int) -> "Run":
-        """Lock order: run, task, chunk. A chunk's transaction never takes the run's lock."""
+        """Locks a run.
+
+        Locks are taken in the order run, task, chunk. A chunk's transaction never takes the run's
+        lock.
+        """
         return self.select_for_update(no_key=True).defer("frozen").get(pk=pk)
 
 
@@ -132,11 +132,6 @@ class Run(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("run", args=[self.pk])
 
-    @property
-    def component(self) -> "Component":
-        # A run outlives its component's module, and must still be shown and cancelled.
-        return component.registry.get(self.component_name) or component.Component()
-
     @cached_property
     def request(self) -> Request:
         return Request.load(self.request_data)
@@ -144,12 +139,6 @@ class Run(models.Model):
     @cached_property
     def layout(self) -> Layout:
         return Layout.load(self.layout_data)
-
-    @property
-    def chunk_size(self) -> int:
-        """Only an atomic component's chunks can be cut to a rate limit later, as they come up."""
-        size = self.request.chunk_size or self.component.chunk_size
-        return size if self.component.atomic else min(size, self.rate_limit or size)
 
     @property
     def status(self) -> RunState:
@@ -172,14 +161,14 @@ class Run(models.Model):
         return self.state in RETRIABLE and not (self.dismissed or self.is_taken_over)
 
     def lineage(self) -> list["Run"]:
-        """This run, the run that it takes over, and so on back to the first."""
+        """Lists this run, the run that it takes over, and so on back to the first."""
         runs = [self]
         while earlier := runs[-1].takes_over:
             runs.append(earlier)
         return runs
 
     def last_successor(self) -> "Run":
-        """The run that has last taken over this one's work or, with none, this run."""
+        """Finds the run that has last taken over this one's work or, with none, this run."""
         run = self
         while successor := Run.objects.filter(takes_over=run).first():
             run = successor
@@ -211,7 +200,10 @@ class Run(models.Model):
         return dict(sorted(totals.items()))
 
     def move(self, state: RunState, **changes: Any) -> bool:
-        """The only way a run changes state. False when the table forbids it."""
+        """Changes the run's state, or returns False if the table forbids it.
+
+        This is the only way a run changes state.
+        """
         changes |= {"state": state, "ended_at": Now() if state in ENDED else None}
         moved = Run.objects.filter(pk=self.pk, state__in=TRANSITIONS[state]).update(**changes)
         self.refresh_from_db(fields=changes)
@@ -221,6 +213,6 @@ class Run(models.Model):
         Event.objects.create(run=self, message=storable(message), level=level, server=server)
 
     def note(self, message: str) -> None:
-        """Something the user should know, shown with the run's result. Said once."""
+        """Tells the user something once, beside the run's result."""
         if not self.events.filter(level=Event.Level.NOTE, message=storable(message)).exists():
             self.log(message, Event.Level.NOTE)

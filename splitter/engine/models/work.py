@@ -1,11 +1,13 @@
 """The parts of a run: steps, their tasks and chunks, and each time a task held a slot."""
 
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
 from splitter.engine.keys import Keys
-from splitter.engine.states import OPEN, Outcome, TaskState
+from splitter.engine.states import OPEN, TASK_TRANSITIONS, Outcome, TaskState
 
 
 class Step(models.Model):
@@ -30,6 +32,18 @@ class Step(models.Model):
         return self.label
 
 
+class TaskQuerySet(models.QuerySet["Task"]):
+    def move(self, state: TaskState, **changes: Any) -> int:
+        """Changes the state of those tasks that the table allows to, and counts them.
+
+        This is the only way a task changes state.
+        """
+        return self.filter(state__in=TASK_TRANSITIONS[state]).update(state=state, **changes)
+
+    def queue(self) -> int:
+        return self.move(TaskState.QUEUED, ready_at=Now())
+
+
 class Task(models.Model):
     """One server's share of a step or, without a step, the planner that stages the next."""
 
@@ -49,6 +63,8 @@ class Task(models.Model):
         default=0, help_text="Its rows that count against the run's failure limit."
     )
     counters = models.JSONField(default=dict)
+
+    objects = TaskQuerySet.as_manager()
 
     class Meta:
         ordering = ["pk"]
@@ -102,7 +118,10 @@ class Attempt(models.Model):
 
 class ChunkQuerySet(models.QuerySet["Chunk"]):
     def pending(self) -> "ChunkQuerySet":
-        """In the order of work: keys that were never reached go before those tried again."""
+        """Finds the chunks still to do.
+
+        Keys that were never reached go before those tried again.
+        """
         return self.filter(finished_at=None).order_by("round", "position")
 
 

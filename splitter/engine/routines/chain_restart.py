@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.urls import reverse
 
 from console.kit.refusal import Alternative, Refusal, Unconfirmed, quote
+from splitter.engine import component
 from splitter.engine.chunks import takeover
 from splitter.engine.models import Chain, ChainRun, Job, Process, ProcessRun, Run
 from splitter.engine.runs import control, overlap
@@ -33,10 +34,10 @@ def begin(chain_run: ChainRun, process: ProcessRun) -> Run:
         request = replace(job.request, take_over=earlier.pk)
         return distribute_data(request, user, job=job, confirmed=confirmed)
     except takeover.Impossible as reason:
-        if not (confirmed or earlier.component.is_harmless_to_repeat(earlier.frozen)):
+        if not (confirmed or component.settings_of(earlier).is_harmless_to_repeat):
             raise Unconfirmed(
                 f"The process {quote(process.name)} can only start afresh, which may repeat the "
-                f"{done:,} {earlier.component.unit} that it has done. {reason}",
+                f"{done:,} {component.of(earlier).unit} that it has done. {reason}",
                 alternatives=[overlap.link_to(earlier)],
             ) from reason
         return distribute_data(job.request, user, job=job)
@@ -85,11 +86,11 @@ def ask_if_run_since(chain_run: ChainRun) -> None:
         subjects = [*overlap.subjects_of_job(process.job), *(earlier.subjects if earlier else [])]
         since = Q(ended_at=None) | Q(ended_at__gt=chain_run.created_at, tasks__done__gt=0)
         later = overlap.related(subjects).filter(since).exclude(pk__in=own).first()
-        if later and not later.component.is_harmless_to_repeat(later.frozen):
+        if later and not component.settings_of(later).is_harmless_to_repeat:
             raise Unconfirmed(
                 f"Since the chain began, run {later.pk} ({later.title}) has done the work of the "
                 f"process {quote(process.name)}: it is {later.state}, with "
-                f"{takeover.count_done([later]):,} {later.component.unit} done. A restart may "
+                f"{takeover.count_done([later]):,} {component.of(later).unit} done. A restart may "
                 "change them a second time.",
                 alternatives=[overlap.link_to(later), link_to(chain_run)],
             )
@@ -100,14 +101,14 @@ def ask_if_half_done(chain: Chain, user: User | None) -> None:
     last = chain.runs.first()
     if last and last.state != ProcessState.SUCCEEDED:
         runs = Run.objects.filter(pk__in=overlap.runs_of(last), tasks__done__gt=0).distinct()
-        harmed = [run for run in runs if not run.component.is_harmless_to_repeat(run.frozen)]
+        harmed = [run for run in runs if not component.settings_of(run).is_harmless_to_repeat]
         if harmed:
             alternatives = [link_to(last)]
             if user and user.has_perm("engine.control_run"):
                 address = reverse("control_chain_run", args=[last.pk])
                 alternatives.insert(0, Alternative("Restart from what failed", address, "restart"))
             done = (
-                f"{takeover.count_done([run]):,} {run.component.unit} ({run.title})"
+                f"{takeover.count_done([run]):,} {component.of(run).unit} ({run.title})"
                 for run in reversed(harmed)
             )
             raise Unconfirmed(
@@ -126,7 +127,7 @@ def link_to(chain_run: ChainRun) -> Alternative:
 def _replacement(
     process: ProcessRun, added: list[Process], new_names: dict[str, str]
 ) -> Process | None:
-    """The one new process with the same job or, failing that, with the same links."""
+    """Finds the one new process with the same job or, failing that, with the same links."""
     links = {(new_names.get(name, name), on) for name, on in process.links}
     same_job = [each for each in added if each.job_id == process.job_id]
     same_links = [each for each in added if {(name, on) for name, on in each.node.links} == links]

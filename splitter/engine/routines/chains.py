@@ -8,6 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
+from django.dispatch import receiver
 
 from console.kit import sql
 from console.kit.audit import log_action
@@ -19,6 +20,8 @@ from splitter.engine.routines import chain_restart
 from splitter.engine.routines.notifications import announce
 from splitter.engine.rules import chain_graph
 from splitter.engine.runs import control, overlap
+from splitter.engine.runs.lifecycle import run_ended
+from splitter.engine.start import started_with
 from splitter.engine.states import ENDED, ProcessState, RunState
 
 UNFINISHED = [ProcessState.WAITING, ProcessState.RUNNING]
@@ -28,13 +31,11 @@ UNFINISHED = [ProcessState.WAITING, ProcessState.RUNNING]
 def start(
     chain: Chain, user: User | None = None, key: str = "", attended: bool = False
 ) -> ChainRun:
-    """If `attended`, a person is asked before it repeats a run that stopped half done."""
+    """Starts a chain. If `attended`, a person is asked before it repeats a half-done run."""
     if user and not user.has_perm("engine.start_run"):
         raise PermissionDenied
-    if key:
-        sql.lock(key)
-        if earlier := ChainRun.objects.filter(idempotency_key=key).first():
-            return earlier
+    if earlier := started_with(key, ChainRun):
+        return earlier
     processes = {each.name: each for each in chain.processes.all()}
     if not processes:
         raise Refusal(f"The chain {chain} has no processes.")
@@ -53,7 +54,7 @@ def start(
 
 
 def behind() -> QuerySet[ProcessRun, int]:
-    """The chain runs that have yet to act on a cancel, or on the end of a run."""
+    """Finds the chain runs that have yet to act on a cancel, or on the end of a run."""
     news = Q(run__state__in=ENDED) | Q(chain_run__cancelling=True)
     unblocked = Q(waits_for__state__in=ENDED) | Q(
         waits_for__isnull=False, chain_run__cancelling=True
@@ -65,9 +66,10 @@ def behind() -> QuerySet[ProcessRun, int]:
 
 
 def advance(pk: int, can_ask: bool = False) -> None:
-    """Safe to call at any time, from anywhere.
+    """Starts the processes whose turn has come, and ends the chain after the last.
 
-    A process that needs a confirmation fails, unless the caller `can_ask` for it.
+    It is safe to call at any time, from anywhere. A process that needs a confirmation fails, unless
+    the caller `can_ask` for it.
     """
     with brief_transaction():
         chain_run = _lock(pk)
@@ -83,6 +85,14 @@ def advance(pk: int, can_ask: bool = False) -> None:
                 process.save()
         if not set(states.values()).intersection(UNFINISHED):
             _end(chain_run, failed=[name for name in states if states[name] == ProcessState.FAILED])
+
+
+@receiver(run_ended)
+def advance_after_a_run(run: Run, **_: Any) -> None:
+    # After the commit, because a chain's lock comes before a run's.
+    processes = ProcessRun.objects.filter(Q(run=run, state=ProcessState.RUNNING) | Q(waits_for=run))
+    for pk in processes.values_list("chain_run", flat=True):
+        transaction.on_commit(lambda pk=pk: advance(pk), robust=True)  # type: ignore[misc]
 
 
 def cancel(pk: int) -> None:
@@ -153,7 +163,7 @@ def summarise(pk: int) -> dict[str, Any]:
 
 
 def _lock(pk: int) -> ChainRun:
-    """Before any run's lock."""
+    """Locks the chain run, which comes before any run's lock."""
     return ChainRun.objects.select_for_update(no_key=True).get(pk=pk)
 
 

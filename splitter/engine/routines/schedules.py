@@ -13,7 +13,7 @@ from splitter.engine.models import Chain, ChainRun, Job, ProcessRun, Run
 from splitter.engine.routines import chains
 from splitter.engine.routines.notifications import announce
 from splitter.engine.runs import overlap
-from splitter.engine.runs.summary import why_waiting
+from splitter.engine.runs.summary import wait_of
 from splitter.engine.start import distribute_data
 from splitter.engine.states import ProcessState, RunState
 
@@ -31,7 +31,7 @@ def launch(
 
 
 def fire(routine: Job | Chain) -> None:
-    """The next time counts from now, so however many were missed, they are made up once."""
+    """Starts what is due. The next time counts from now, so missed times are made up once."""
     row = type(routine).objects.filter(pk=routine.pk, next_at=routine.next_at)
     with brief_transaction():
         if not row.select_for_update(no_key=True, skip_locked=True).exists():
@@ -60,7 +60,7 @@ def set_paused(routine: Job | Chain, paused: bool) -> Job | Chain:
 
 
 def _wait_for(routine: Job | Chain, busy: Run | ChainRun) -> None:
-    """It stays due, and starts when that run has ended. Some only a person can get going."""
+    """Leaves the schedule due, and complains if only a person can get the busy run going."""
     if obstacle := _obstacle(busy):
         _complain(routine, obstacle)
 
@@ -73,8 +73,8 @@ def _obstacle(busy: Run | ChainRun) -> str:
     for run in [busy] if isinstance(busy, Run) else in_chain.filter(ended_at=None):
         if run.state == RunState.PAUSED:
             return f"It waits for run {run.pk}, which is paused."
-        if (reason := why_waiting(run)).startswith("Waiting"):
-            return f"It waits for run {run.pk}. {reason}"
+        if (wait := wait_of(run)).needs_a_person:
+            return f"It waits for run {run.pk}. {wait.reason}"
     return ""
 
 
@@ -86,7 +86,7 @@ def _user(routine: Job | Chain) -> User | None:
 
 
 def _complain(routine: Job | Chain, problem: str) -> None:
-    """Once for each problem, not at every tick."""
+    """Notifies of a problem when it is new, and not at every tick."""
     row = type(routine).objects.filter(pk=routine.pk).exclude(schedule_error=problem)
     if row.update(schedule_error=problem):
         subject = f"The schedule of {routine} did not start it"

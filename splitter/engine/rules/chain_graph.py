@@ -20,7 +20,7 @@ class Node:
 
 
 def ordered(nodes: Sequence[Node]) -> list[Node]:
-    """Predecessors first. Refuses a graph that is not a chain."""
+    """Sorts the processes, predecessors first. Refuses a graph that is not a chain."""
     if len(nodes) > MAX_PROCESSES:
         raise Refusal(f"A chain has at most {MAX_PROCESSES} processes.")
     if twice := _repeated([node.name for node in nodes]):
@@ -38,7 +38,10 @@ def ordered(nodes: Sequence[Node]) -> list[Node]:
 
 
 def verdict(node: Node, states: Mapping[str, str]) -> str:
-    """`start`, `wait` or `skip`. No link fires from a process that was itself skipped."""
+    """Decides whether a process is to `start`, `wait` or `skip`.
+
+    No link fires from one that was itself skipped.
+    """
     fired = [states[name] in FIRES_ON[on] for name, on in node.links]
     may_yet = [states[name] in ("waiting", "running") for name, _ in node.links]
     enough = all if node.wait_for == "all" or not node.links else any
@@ -48,7 +51,7 @@ def verdict(node: Node, states: Mapping[str, str]) -> str:
 
 
 def columns(nodes: Sequence[Node]) -> list[list[Node]]:
-    """Each process in the first column that is to the right of all its predecessors."""
+    """Puts each process in the first column that is to the right of all its predecessors."""
     depth: dict[str, int] = {}
     for node in ordered(nodes):
         depth[node.name] = max((depth[name] + 1 for name, _ in node.links), default=0)

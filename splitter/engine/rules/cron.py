@@ -20,7 +20,10 @@ def check(expression: str, zone: str) -> None:
 
 
 def times(expression: str, zone: str, after: datetime) -> Iterator[datetime]:
-    """In UTC. A time of day that the clocks skip or repeat comes once on that day."""
+    """Yields a schedule's times in UTC.
+
+    A time of day that the clocks skip or repeat comes once on that day.
+    """
     for local in CronSim(expression, after.astimezone(ZoneInfo(zone))):
         # Asked during the repeated hour, cronsim offers a time of the hour's first pass.
         if (moment := local.astimezone(UTC)) > after:

@@ -60,7 +60,7 @@ ANY_SERVER = ""
 
 
 def place(layout: Layout, servers: Sequence[Candidate]) -> Placement:
-    """The places that may take work now, in priority order. Never empty."""
+    """Finds the places that may take work now, in priority order. There is always at least one."""
     known = {server.name: server for server in servers}
     wanted = list(layout.places)
     if layout.every_server:
@@ -100,7 +100,7 @@ def split(rows: int, layout: Layout, places: Sequence[Place]) -> list[Share]:
 
 
 def preview(rows: int, layout: Layout, servers: Sequence[Candidate]) -> dict[str, Any]:
-    """The split as it would be if every listed server were online."""
+    """Gives the split as it would be if every listed server were online."""
     slots = {place.server: place.tasks for place in layout.places}
     slots |= {server.name: server.slots for server in servers}
     placement = place(layout, [Candidate(name, count) for name, count in slots.items()])

@@ -11,9 +11,9 @@ from django.db.models.functions import Now
 
 from console.kit.audit import log_action
 from console.kit.refusal import Refusal, Unconfirmed
+from splitter.engine import component
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Failure, Run, Server
-from splitter.engine.request import PRIORITIES
 from splitter.engine.runs import halting, lifecycle, overlap, wakeups
 from splitter.engine.states import TRANSITIONS, Priority, RunState, TaskState
 
@@ -35,7 +35,7 @@ def cancel(run_id: int) -> None:
 def resume(run_id: int, confirmed: bool = False, user: User | None = None) -> None:
     _try_to_halt(run_id)
     with _acting(run_id, "resume") as run:
-        run.tasks.filter(state=TaskState.PAUSED).update(state=TaskState.QUEUED, ready_at=Now())
+        run.tasks.filter(state=TaskState.PAUSED).queue()
         _reopen(run, confirmed, user)
 
 
@@ -50,9 +50,14 @@ def retry(run_id: int, confirmed: bool = False, user: User | None = None) -> Non
         run.failures.filter(kind__in=Failure.FAILED).delete()
         run.tasks.update(failed=0, blamed=0, retries=0, crashes=0)
         unfinished = Exists(Chunk.objects.pending().filter(task=OuterRef("pk")))
-        run.tasks.filter(unfinished).update(state=TaskState.QUEUED, ready_at=Now())
-        run.tasks.filter(state=TaskState.CANCELLED).update(state=TaskState.SUCCEEDED)
+        run.tasks.filter(unfinished).queue()
+        run.tasks.filter(state=TaskState.CANCELLED).move(TaskState.SUCCEEDED)
         _reopen(run, confirmed, user)
+
+
+def stop(run_id: int, error: str) -> None:
+    """Ends a working run with this error. What is left of it can be retried."""
+    halting.stop(run_id, error)
 
 
 def dismiss(run_id: int) -> None:
@@ -96,7 +101,7 @@ def tune(
     priority: str | None = None,
     failure_limit: int | None = None,
 ) -> None:
-    """None keeps a setting as it is. A rate limit of 0 lifts the limit."""
+    """Changes a run's pace and limits. None keeps a setting, and 0 lifts the rate limit."""
     run = Run.objects.lock(run_id)
     if run.ended_at and not run.can_be_retried:
         raise Refusal(f"{run} has ended.")
@@ -104,13 +109,15 @@ def tune(
     priority = priority or Priority(run.priority).name.lower()
     new = {
         "rate_limit": rate_limit,
-        "priority": PRIORITIES[priority].value,
+        "priority": Priority.named(priority).value,
         "failure_limit": failure_limit or run.failure_limit,
     }
     Run.objects.filter(pk=run_id).update(paced_until=Now(), **new)
     log_action(run, "Tune", **{name: (getattr(run, name), value) for name, value in new.items()})
     pace = (
-        f"at most {rate_limit:,} {run.component.unit} a second" if rate_limit else "no rate limit"
+        f"at most {rate_limit:,} {component.of(run).unit} a second"
+        if rate_limit
+        else "no rate limit"
     )
     run.log(f"Now {priority} priority, and {pace}.")
     if failure_limit and failure_limit != run.failure_limit:
@@ -157,9 +164,10 @@ def _reopen(run: Run, confirmed: bool, user: User | None) -> None:
     active = overlap.lock_and_find_active(run.subjects, resuming=run.state == RunState.PAUSED)
     if confirmed:
         Run.objects.filter(pk=run.pk).update(confirmed_at=Now())
-    elif not (active or run.component.is_harmless_to_repeat(run.frozen)):
+    elif not (active or component.settings_of(run).is_harmless_to_repeat):
         overlap.ask_if_done_since(run)
-    run.component.reopen(run, confirmed, user)  # It may know better what is in the way.
+    # First, because the component may know better what is in the way.
+    component.of(run).begin(run, user, again=True, confirmed=confirmed)
     if active:
         raise overlap.busy_with(active)
     state = RunState.QUEUED if run.steps.exists() else RunState.PLANNING

@@ -3,6 +3,7 @@
 from django.db.models.functions import Now
 
 from console.kit.sql import storable
+from splitter.engine import component
 from splitter.engine.chunks import results
 from splitter.engine.component import offered_here, registry
 from splitter.engine.db.sessions import brief_transaction, end_connections
@@ -21,16 +22,19 @@ def stop(run_id: int, error: str, asks: bool = False) -> None:
 
 
 def halt(run_id: int) -> None:
-    """Safe to call from anywhere, twice, or at once. Every server keeps trying until one can."""
+    """Cuts off the attempts of a run that is to halt, and then marks it paused or ended.
+
+    It is safe to call from anywhere, twice, or at once. Every server keeps trying until one can.
+    """
     run = Run.objects.halting().filter(pk=run_id).first()
     if run is None:
         return
     attempts = Attempt.objects.filter(task__run=run, ended_at=None)
     end_connections([attempt.tag for attempt in attempts.only("pk")])
-    works_elsewhere = not run.component.atomic and run.steps.exists()
-    if (works_elsewhere or _known_only_to_others(run)) and not {*run.needs} <= {*offered_here()}:
+    elsewhere = component.self_committing(run) if run.steps.exists() else None
+    if (elsewhere or _known_only_to_others(run)) and not {*run.needs} <= {*offered_here()}:
         return
-    unmarked = list(run.component.halt(run)) if works_elsewhere else []
+    unmarked = list(elsewhere.halt(run)) if elsewhere else []
     with brief_transaction():
         Run.objects.lock(run_id)
         # Resumed and halted again meanwhile, it would have work that we have not cut off.
@@ -38,12 +42,13 @@ def halt(run_id: int) -> None:
         if run is None:
             return
         pausing = run.state == RunState.PAUSING
-        run.tasks.filter(state__in=OPEN).update(
-            state=TaskState.PAUSED if pausing else TaskState.CANCELLED, waiting=""
+        run.tasks.filter(state__in=OPEN).move(
+            TaskState.PAUSED if pausing else TaskState.CANCELLED, waiting=""
         )
         attempts.update(ended_at=Now(), outcome=Outcome.HALTED)
         for chunk, result in unmarked:
-            results.record(chunk.step, run.tasks.get(chunks=chunk), chunk, result)
+            task = run.tasks.get(chunks=chunk)
+            results.record(chunk.step, task, chunk, result, component.of(run).describe)
         if pausing:
             run.move(RunState.PAUSED)
             run.log("Paused.")
@@ -52,6 +57,9 @@ def halt(run_id: int) -> None:
 
 
 def _known_only_to_others(run: Run) -> bool:
-    """Without its module, this process cannot tell whether the component commits by itself."""
+    """Says whether only other servers have the run's component.
+
+    Without its module, this process cannot tell whether the component commits by itself.
+    """
     unknown = run.component_name not in registry and run.steps.exists()
     return unknown and Server.objects.filter(offers__contains=run.needs).exists()

@@ -1,29 +1,39 @@
 """Moves a run from one step to the next, and to its end."""
 
+from typing import Any
+
 from django.db import transaction
 from django.db.models import F, Sum
-from django.db.models.functions import Now
+from django.dispatch import Signal
 
 from console.kit.wording import counted
+from splitter.engine import component
 from splitter.engine.chunks import claims
-from splitter.engine.chunks.cutting import stage
-from splitter.engine.models import Attempt, Event, Run
+from splitter.engine.chunks.cutting import create_step
+from splitter.engine.context import Context
+from splitter.engine.models import Event, Run
 from splitter.engine.rules.split import ANY_SERVER
 from splitter.engine.runs import wakeups
-from splitter.engine.runs.signals import run_ended
 from splitter.engine.states import OPEN, RETRIABLE, Outcome, RunState, TaskState
+
+run_ended = Signal()
+"""Sent with `run`, `done` and `failed`, in the transaction that ends the run."""
 
 
 @transaction.atomic
-def plan(attempt: Attempt) -> None:
-    """The planner's work. It is one transaction, so a step is staged whole, and once."""
-    claims.prove(attempt)
-    run = Run.objects.get(pk=attempt.task.run_id)
-    selection = run.component.next_step(run)
-    tasks = stage(run, selection) if selection else []
+def begin_next_step(context: Context[Any]) -> None:
+    """Does the planner task's work: selects the next step's keys or, with none, ends the run.
+
+    It is one transaction, so a step is stored whole, and once.
+    """
+    attempt, run = context.attempt, context.run
+    context.prove()
+    selection = component.of(run).next_step(context)
+    tasks = create_step(run, selection, context.chunk_size) if selection else []
     # Out of lock order, or a long selection would block a pause. Whoever holds the run and
     # wants this task has ended this connection first.
-    if not Run.objects.lock(run.pk).is_working:
+    run = Run.objects.lock(run.pk)
+    if not run.is_working:
         raise claims.Replaced
     claims.release(attempt, Outcome.FINISHED, TaskState.SUCCEEDED, crashes=0, retries=0, waiting="")
     if selection is None:
@@ -49,22 +59,23 @@ def advance(run: Run) -> None:
     The caller holds the run's lock, or two last tasks would each leave it to the other.
     """
     if not run.tasks.filter(state__in=OPEN).exists():
-        run.tasks.filter(step=None).update(state=TaskState.QUEUED, ready_at=Now())
+        run.tasks.filter(step=None).queue()
         wakeups.wake_on_commit([ANY_SERVER])
 
 
 def end(run: Run) -> None:
-    """The caller holds the run's lock."""
+    """Works out how the run has ended, and announces that. The caller holds the run's lock."""
     totals = run.tasks.aggregate(done=Sum("done"), failed=Sum("failed"))
     if run.state == RunState.CANCELLING:
         state = RunState.CANCELLED
     elif not (run.error or totals["failed"]):
         state = RunState.SUCCEEDED
     else:
-        saved = totals["done"] or run.component.saved_some(run)
+        work = component.self_committing(run)
+        saved = totals["done"] or (work and work.has_saved_work(run))
         state = RunState.PARTIAL if saved else RunState.FAILED
     if run.move(state):
-        run.component.finish(run)
+        component.of(run).finish(run)
         level = Event.Level.WARNING if state in RETRIABLE else Event.Level.INFO
         run.log(f"{state.label}: {totals['done']:,} done, {totals['failed']:,} failed.", level)
         run_ended.send(Run, run=run, **totals)

@@ -7,7 +7,6 @@ import json
 from collections.abc import Collection
 from datetime import datetime
 from hashlib import sha256
-from typing import Any
 
 from django.contrib.auth.models import User
 from django.core.serializers.json import DjangoJSONEncoder
@@ -18,10 +17,10 @@ from django.urls import reverse
 from console.kit import sql
 from console.kit.refusal import Alternative, Refusal, Unconfirmed, some
 from console.kit.wording import counted
+from splitter.engine import component
 from splitter.engine.chunks import takeover
-from splitter.engine.component import Component
+from splitter.engine.component import Settings
 from splitter.engine.models import ChainRun, Chunk, Job, Run, Step
-from splitter.engine.request import Request
 from splitter.engine.states import RunState
 
 # Someone is waiting for the answer. Past this many keys, a question says "up to".
@@ -36,13 +35,11 @@ class Busy(Refusal):
         self.run = run
 
 
-def subjects_of(
-    work: Component, request: Request, frozen: dict[str, Any], job_id: int | None
-) -> list[str]:
+def subjects_of(component_name: str, settings: Settings, job_id: int | None) -> list[str]:
     subjects = [job_subject(job_id)] if job_id else []
-    if (identity := work.identity(request, frozen)) is not None:
+    if (identity := settings.identity) is not None:
         stored = json.loads(json.dumps(identity, cls=DjangoJSONEncoder))
-        text = json.dumps([request.component, _as_typed(stored)], sort_keys=True)
+        text = json.dumps([component_name, _as_typed(stored)], sort_keys=True)
         subjects.append(f"work {sha256(text.encode()).hexdigest()[:32]}")
     return subjects
 
@@ -52,10 +49,9 @@ def job_subject(job_id: int) -> str:
 
 
 def subjects_of_job(job: Job) -> list[str]:
-    """Those that a run of the job would have, if it were started now."""
-    work = Run(component_name=job.component).component
+    """Gives the subjects that a run of the job would have, if it were started now."""
     try:
-        return subjects_of(work, job.request, work.freeze(job.request), job.pk)
+        return subjects_of(job.component, component.find(job.component).freeze(job.request), job.pk)
     except Refusal:  # Starting it will say what is wrong.
         return [job_subject(job.pk)]
 
@@ -69,7 +65,7 @@ def link_to(run: Run) -> Alternative:
 
 
 def lock_and_find_active(subjects: Collection[str], resuming: bool = False) -> Run | None:
-    """A related run that has not ended. No other can start until the caller commits."""
+    """Finds a related run that has not ended. No other can start until the caller commits."""
     for subject in sorted(subjects):
         sql.lock(f"subject {subject}")
     active = related(subjects).filter(ended_at=None)
@@ -88,14 +84,14 @@ def busy_with(run: Run) -> Busy:
 
 
 def half_done(subjects: Collection[str]) -> Run | None:
-    """The last related run, if it stopped half done and a new start would repeat its rows."""
+    """Finds the last related run, if it stopped half done and a new start would repeat its rows."""
     last = related(subjects).filter(Q(tasks__done__gt=0) | Q(state=RunState.SUCCEEDED)).first()
     if last is None:
         return None
     last = last.last_successor()
     if last.state == RunState.SUCCEEDED or not last.ended_at or last.purged:
         return None
-    return None if last.component.is_harmless_to_repeat(last.frozen) else last
+    return None if component.settings_of(last).is_harmless_to_repeat else last
 
 
 def ask_if_half_done(subjects: Collection[str], user: User | None) -> None:
@@ -105,7 +101,7 @@ def ask_if_half_done(subjects: Collection[str], user: User | None) -> None:
     if last.can_be_retried and user and user.has_perm("engine.control_run"):
         address = reverse("control_run", args=[last.pk])
         alternatives.insert(0, Alternative(f"Retry run {last.pk}", address, "retry"))
-    done = counted(takeover.count_done(last.lineage()), last.component.unit.removesuffix("s"))
+    done = counted(takeover.count_done(last.lineage()), component.of(last).unit.removesuffix("s"))
     way = "retry it" if last.can_be_retried else "take it over"
     raise Unconfirmed(
         f"{last} ({last.title}) is {last.state}, with {done} done. A new run does those again "
@@ -115,18 +111,21 @@ def ask_if_half_done(subjects: Collection[str], user: User | None) -> None:
 
 
 def chain_run_of(run: Run) -> ChainRun | None:
-    """The chain run that started this run, or one that it takes over."""
+    """Finds the chain run that started this run, or one that it takes over."""
     return ChainRun.objects.filter(processes__run__in=run.lineage()).first()
 
 
 def runs_of(chain_run: ChainRun) -> list[int]:
-    """A chain may name a job twice, and then means it to be done twice."""
+    """Lists the runs that a chain run has started or gone on from.
+
+    A chain may name a job twice, and then means it to be done twice.
+    """
     runs = [each.last_successor() for each in Run.objects.filter(processes__chain_run=chain_run)]
     return [each.pk for run in runs for each in run.lineage()]
 
 
 def accepted_until(run: Run) -> datetime:
-    """What other runs did before this moment is no reason to ask."""
+    """Gives the moment before which the work of other runs is no reason to ask."""
     lineage = run.lineage()
     confirmations = [each.confirmed_at for each in lineage if each.confirmed_at]
     return max([lineage[-1].created_at, *confirmations])
@@ -144,7 +143,7 @@ def ask_if_done_since(run: Run) -> None:
         compared += later.total + run.total
         twice = None if compared > MOST_KEYS_COMPARED else _count_twice(run, later, since)
         if twice != 0:
-            rows = counted(twice or done, later.component.unit.removesuffix("s"))
+            rows = counted(twice or done, component.of(later).unit.removesuffix("s"))
             facts.append(f"run {later.pk} has since done {'up to ' if twice is None else ''}{rows}")
             links.append(link_to(later))
     if facts:
@@ -157,7 +156,10 @@ def ask_if_done_since(run: Run) -> None:
 
 
 def _as_typed(value: object) -> object:
-    """A form posts "5" and a blank where a file gives 5 and nothing, and they mean the same."""
+    """Makes all values text, and leaves out blanks.
+
+    A form posts "5" and a blank where a file gives 5 and nothing, and they mean the same.
+    """
     if isinstance(value, dict):
         return {name: _as_typed(each) for name, each in value.items() if each not in (None, "")}
     if isinstance(value, list):
@@ -173,7 +175,9 @@ def _count_done_since(run: Run, since: datetime) -> int:
 
 
 def _count_twice(run: Run, later: Run, since: datetime) -> int | None:
-    """None where the two runs' keys cannot be compared."""
+    """Counts the keys that would be done twice, or returns None where the runs' keys cannot be
+    compared.
+    """
     if later.purged or later.component_name != run.component_name:
         return None
     total = 0

@@ -8,6 +8,7 @@ from django.urls import reverse
 
 from console.kit import outbox, sql
 from console.kit.models import Notification
+from splitter.engine import component
 from splitter.engine.chunks import claims, results
 from splitter.engine.component import Result
 from splitter.engine.db.sessions import brief_transaction
@@ -21,7 +22,7 @@ MAX_CRASHES = 3
 
 
 def just_restarted() -> bool:
-    """After an outage of the database every heartbeat is old, though nobody has died."""
+    """Says whether the database is just back. Every heartbeat is then old, with nobody dead."""
     return sql.fetch("SELECT now() < pg_postmaster_start_time() + %s", [DEAD_AFTER])[0][0]
 
 
@@ -34,7 +35,7 @@ def dead_attempts(trust_silence: bool = True) -> QuerySet[Attempt]:
 
 
 def rescue(attempt: Attempt) -> None:
-    """The caller has ended the attempt's connections, and with them its locks."""
+    """Queues a dead attempt's task again. The caller has ended its connections and locks."""
     with brief_transaction():
         run = Run.objects.lock(attempt.task.run_id)
         try:
@@ -55,7 +56,7 @@ def silent_servers() -> QuerySet[Server]:
 
 
 def report_lost_servers() -> None:
-    """Once each: a lost server counts as stopped until its next heartbeat."""
+    """Notifies of each lost server once. A lost server counts as stopped until it is heard."""
     for server in silent_servers():
         with brief_transaction():
             if silent_servers().filter(pk=server.pk).update(stopped=True):
@@ -69,7 +70,7 @@ def report_lost_servers() -> None:
 
 
 def misplaced_runs() -> QuerySet[Run]:
-    """Runs with a task that waits for an absent server, or that left a server now back."""
+    """Finds runs with a task that waits for an absent server, or that left a server now back."""
     accepting = Server.objects.accepting().filter(
         name=OuterRef("server"), offers__contains=OuterRef("run__needs")
     )
@@ -80,6 +81,7 @@ def misplaced_runs() -> QuerySet[Run]:
 
 
 def rehome(run_id: int) -> None:
+    """Moves the run's work from servers that are gone, and back to those that have returned."""
     with brief_transaction():
         run = Run.objects.lock(run_id)
         servers = Server.objects.candidates(run.needs)
@@ -109,12 +111,13 @@ def _count_crash(run: Run, task: Task) -> None:
         if chunk.crashes >= MAX_CRASHES:
             error = f"Its chunk killed its process {MAX_CRASHES} times."
             result = Result(failed=dict.fromkeys(chunk.keys(task.step.key_type), error))
-            results.record(task.step, task, chunk, result, Failure.Kind.CHUNK)
+            describe = component.of(run).describe
+            results.record(task.step, task, chunk, result, describe, Failure.Kind.CHUNK)
             run.log(f"The chunk of {chunk} has failed. The rest goes on.", Event.Level.ERROR)
 
 
 def _with_room(task: Task, places: list[Place]) -> list[str]:
-    """A server never gets more tasks of a step than the configuration allows it."""
+    """Lists the servers that have fewer tasks of this step than the configuration allows them."""
     siblings = Task.objects.filter(step=task.step_id, state__in=OPEN)
     taken = Counter(siblings.values_list("server", flat=True))
     return [each.server for each in places if taken[each.server] < each.tasks]
@@ -130,15 +133,15 @@ def _hand_over(run: Run, task: Task, places: list[Place]) -> None:
         backlog = Count("chunks", filter=Q(chunks__finished_at=None))
         heir = heirs.annotate(backlog=backlog).earliest("backlog", "pk")
     task.chunks.pending().update(task=heir)
-    Task.objects.filter(pk=task.pk).update(state=TaskState.MOVED, waiting="")
+    Task.objects.filter(pk=task.pk).move(TaskState.MOVED, waiting="")
     run.log(f"The rest of task {task.pk} moves to {heir.server}.", Event.Level.WARNING, task.server)
     wakeups.wake_on_commit([heir.server])
 
 
 def _bring_back(run: Run, task: Task, places: list[Place]) -> None:
-    """It has no chunks of its own any more, and takes some from the slowest."""
+    """Queues a task whose server has returned. It will take chunks from the slowest task."""
     pending = Chunk.objects.pending().filter(step=task.step_id)
     if task.server in _with_room(task, places) and pending.exists():
-        Task.objects.filter(pk=task.pk).update(state=TaskState.QUEUED, ready_at=Now())
+        Task.objects.filter(pk=task.pk).queue()
         run.log(f"{task} rejoins the run.", server=task.server)
         wakeups.wake_on_commit([task.server])

@@ -1,3 +1,5 @@
+"""Purges what old runs no longer need."""
+
 from datetime import timedelta
 
 from django.db import transaction
@@ -5,6 +7,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from console.kit import sql
+from splitter.engine import component
 from splitter.engine.component import offered_here
 from splitter.engine.models import Attempt, Event, Run
 from splitter.engine.preferences import RETENTION_DAYS
@@ -12,7 +15,7 @@ from splitter.engine.states import RunState
 
 
 def expired() -> QuerySet[Run]:
-    """Old runs that this server can purge, and whose keys nothing will ask for again."""
+    """Finds old runs that this server can purge, and whose keys nothing will ask for again."""
     given_up_or_done = Q(state__in=[RunState.SUCCEEDED, RunState.CANCELLED]) | Q(dismissed=True)
     final = given_up_or_done & Q(successor=None)
     superseded = Q(successor__state=RunState.SUCCEEDED) | Q(successor__purged=True)
@@ -26,11 +29,11 @@ def expired() -> QuerySet[Run]:
 
 @transaction.atomic
 def purge(run_id: int) -> None:
-    """The run keeps its settings, tasks, totals and notes."""
+    """Removes an old run's keys and log. It keeps its settings, tasks, totals and notes."""
     run = Run.objects.select_for_update(no_key=True, skip_locked=True).filter(pk=run_id).first()
     if run is None or not expired().filter(pk=run_id).exists():
         return
-    run.component.purge(run)
+    component.of(run).purge(run)
     run.failures.all().delete()
     # The ORM would load every chunk, keys and all, to look for failures that refer to it.
     steps = list(run.steps.values_list("pk", flat=True))

@@ -1,6 +1,9 @@
 """A run as commands and pages report it."""
 
-from typing import Any
+from typing import NamedTuple
+
+from django.db.models import F
+from pydantic import BaseModel
 
 from console.kit.refusal import Refusal
 from splitter.engine.models import Event, Run, Server
@@ -9,37 +12,53 @@ from splitter.engine.runs import wakeups
 from splitter.engine.states import OPEN, TaskState
 
 
+class TaskSummary(BaseModel):
+    step: int
+    server: str
+    planned: int
+    done: int
+    state: str
+
+
+class RunSummary(BaseModel):
+    """What the API answers, and what a command prints with --json."""
+
+    id: int
+    title: str
+    component: str
+    state: str
+    total: int
+    done: int
+    failed: int
+    seconds: float
+    notes: list[str]
+    counters: dict[str, int]
+    tasks: list[TaskSummary]
+
+
+class Wait(NamedTuple):
+    reason: str = ""
+    needs_a_person: bool = False
+
+
 def find_run(pk: int) -> Run:
     if run := Run.objects.with_progress().filter(pk=pk).first():
         return run
     raise Refusal(f"There is no run {pk}.")
 
 
-def summarise(run: Run) -> dict[str, Any]:
-    """`run` comes from `with_progress`."""
-    tasks = run.tasks.exclude(step=None).select_related("step").defer("step__context")
-    return {
-        "id": run.pk,
-        "title": run.title,
+def summarise(run: Run) -> RunSummary:
+    """Reports a run that comes from `with_progress`."""
+    tasks = run.tasks.exclude(step=None).annotate(step_number=F("step__number"))
+    worked_out = {
         "component": run.component_name,
-        "state": run.state,
-        "total": run.total,
-        "done": run.done,
-        "failed": run.failed,
-        "seconds": run.seconds,
         "notes": notes(run),
         "counters": run.counters(),
         "tasks": [
-            {
-                "step": task.step and task.step.number,
-                "server": task.server,
-                "planned": task.planned,
-                "done": task.done,
-                "state": task.state,
-            }
-            for task in tasks.order_by("step__number", "pk")
+            {**vars(task), "step": task.step_number} for task in tasks.order_by("step_number", "pk")
         ],
     }
+    return RunSummary.model_validate({**vars(run), "seconds": run.seconds, **worked_out})
 
 
 def notes(run: Run) -> list[str]:
@@ -48,14 +67,30 @@ def notes(run: Run) -> list[str]:
 
 
 def why_waiting(run: Run) -> str:
-    """Worked out when asked, so that it is true even when no worker is there to record it."""
+    return wait_of(run).reason
+
+
+def wait_of(run: Run) -> Wait:
+    """Finds why a run is not at work. Worked out when asked, it is true even with no worker."""
     if run.is_at_rest:
-        return ""
+        return Wait()
     tasks = list(run.tasks.filter(state__in=OPEN))
     if run.is_working and any(
         task.state == TaskState.RUNNING and not task.waiting for task in tasks
     ):
-        return ""
+        return Wait()
+    if reason := _why_no_server(run, {task.server for task in tasks}):
+        return Wait(reason, needs_a_person=True)
+    if not run.is_working:
+        return Wait()
+    if reason := next((task.waiting for task in tasks if task.waiting), ""):
+        return Wait(reason)
+    if not wakeups.is_up():
+        return Wait("Waiting: Redis is down, so no worker can be woken.", needs_a_person=True)
+    return Wait()
+
+
+def _why_no_server(run: Run, wanted: set[str]) -> str:
     servers = Server.objects.candidates(run.needs)
     live = [server for server in servers if server.live]
     able = [server for server in live if not server.lacks]
@@ -65,12 +100,8 @@ def why_waiting(run: Run) -> str:
         )
     if not able:
         return f"Waiting for a server that has the {' and the '.join(live[0].lacks)}."
-    if not run.is_working:
-        return ""
-    wanted = {task.server for task in tasks}
     drained = {server.name for server in servers if server.drained}
-    if all(server.drained for server in able) or (ANY_SERVER not in wanted and wanted <= drained):
+    are_all_drained = all(server.drained for server in able)
+    if run.is_working and (are_all_drained or (ANY_SERVER not in wanted and wanted <= drained)):
         return "Waiting: all its servers are drained. Enable one to go on."
-    if reason := next((task.waiting for task in tasks if task.waiting), ""):
-        return reason
-    return "" if wakeups.is_up() else "Waiting: Redis is down, so no worker can be woken."
+    return ""

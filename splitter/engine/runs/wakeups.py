@@ -54,7 +54,10 @@ def wake(server: str, slots: int) -> None:
 
 
 def wake_on_commit(servers: Iterable[str]) -> None:
-    """Names a server once for each task. The empty name stands for any server."""
+    """Wakes slots once the transaction commits.
+
+    `servers` names a server once for each task, and a blank stands for any.
+    """
     tasks = Counter(servers)
 
     def send() -> None:

@@ -10,7 +10,7 @@ TONES = {"success": "good", "error": "bad", "always": "idle"}
 
 
 def draw(nodes: Sequence[chain_graph.Node], looks: Mapping[str, dict[str, str]]) -> dict[str, Any]:
-    """`looks` gives each process its `tone`, `caption` and `url`."""
+    """Lays out a chain as a picture. `looks` gives each process its `tone`, `caption` and `url`."""
     corners = {
         node.name: (2 + column * (WIDTH + GAP_X), MARGIN + row * (HEIGHT + GAP_Y))
         for column, stack in enumerate(chain_graph.columns(nodes))

@@ -99,7 +99,9 @@ def throughput(run: Run) -> Throughput:
 
 
 def pace(run: Run) -> tuple[float | None, float | None]:
-    """Rows a second (lately while it runs, overall once it has ended), and the seconds left."""
+    """Gives rows a second (lately while it runs, overall once it has ended), and the
+    seconds left.
+    """
     handled = run.done + run.failed
     if run.ended_at:
         return handled / run.seconds if handled and run.seconds else None, None

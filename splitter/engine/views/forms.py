@@ -4,13 +4,18 @@ from django import forms
 from django.contrib.auth.models import User
 
 from console.kit.forms import ListField
+from console.kit.refusal import Refusal
+from splitter.engine import component
 from splitter.engine.models import Chain, Job, Process
-from splitter.engine.request import PRIORITIES, RANGES
+from splitter.engine.request import PRIORITIES, RANGES, help_for
 
 
-def bounded(name: str, help_text: str) -> forms.IntegerField:
-    least, most = RANGES[name]
-    return forms.IntegerField(required=False, min_value=least, max_value=most, help_text=help_text)
+def number_field(key: str) -> forms.IntegerField:
+    """Makes the form's field for a key of a request that is a number."""
+    least, most = RANGES[key]
+    return forms.IntegerField(
+        required=False, min_value=least, max_value=most, help_text=help_for(key)
+    )
 
 
 class PaceForm(forms.Form):
@@ -19,15 +24,13 @@ class PaceForm(forms.Form):
         initial="normal",
         help_text="Others give up their slots to a run of higher priority. Default: normal.",
     )
-    rate_limit = bounded("rate_limit", "{} a second, over all servers. Default: no limit.")
-    failure_limit = bounded(
-        "failure_limit", "The run stops at this many failed rows. Default: RunFailureLimit."
-    )
+    rate_limit = number_field("rate_limit")
+    failure_limit = number_field("failure_limit")
 
     def __init__(self, *args: Any, unit: str = "rows", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         limit = self.fields["rate_limit"]
-        limit.help_text = limit.help_text.format(unit.capitalize())
+        limit.help_text = limit.help_text.replace("Rows", unit.capitalize())
 
 
 ROUTINE_FIELDS = [
@@ -68,6 +71,16 @@ class RoutineForm(forms.ModelForm[Any]):
 class JobForm(RoutineForm):
     class Meta(RoutineForm.Meta):
         model = Job
+
+    def _post_clean(self) -> None:
+        """Checks the request once the job holds it, whether a file or an editor gave it."""
+        super()._post_clean()  # type: ignore[misc]
+        job = self.instance
+        job.parameters, job.object_types = job.parameters or {}, job.object_types or []
+        try:
+            component.find(job.request.component).check(job.request)
+        except Refusal as refusal:
+            self.add_error(None, str(refusal))
 
 
 class ChainForm(RoutineForm):

@@ -14,6 +14,7 @@ from django.views.decorators.http import require_POST
 
 from console.kit.refusal import Refusal, Unconfirmed
 from console.kit.ui.pages import is_confirmed, page, posted_key, render, user_of
+from splitter.engine import component
 from splitter.engine.models import Chain, ChainRun, Job, Run
 from splitter.engine.models.routine import Routine
 from splitter.engine.routines import chains, schedules
@@ -28,12 +29,11 @@ RECENT = 30
 @page("engine.view_job")
 def job_page(request: HttpRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(Job, pk=pk)
-    work = Run(component_name=job.component).component
     return render(
         request,
         "engine/job.html",
         f"Job: {job}",
-        can_edit=request.user.has_perms(["engine.change_job", work.permission]),
+        component=component.find_or_blank(job.component),
         request_json=json.dumps(job.request.dump(), indent=2, ensure_ascii=False),
         **_history(job, list(job.runs.defer("frozen")[:RECENT])),
     )

@@ -6,15 +6,16 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
+from django.utils.functional import SimpleLazyObject
 from django.views.decorators.http import require_POST
 
 from console.kit.forms import style
 from console.kit.refusal import Refusal, Unconfirmed
 from console.kit.ui.listing import COUNT_ALL, MOST_COUNTED
 from console.kit.ui.pages import is_confirmed, page, posted_key, render, user_of
+from splitter.engine import component
 from splitter.engine.chunks import takeover
 from splitter.engine.models import Attempt, Run, Server
-from splitter.engine.request import Request
 from splitter.engine.runs import control, overlap, summary
 from splitter.engine.start import distribute_data
 from splitter.engine.states import Priority
@@ -25,17 +26,10 @@ from splitter.engine.views.tables import EventTable, FailureTable, TaskTable, si
 SHOWN = 12
 
 
-def start_from_page(request: HttpRequest, wanted: Request) -> Run:
-    """For a form that holds `{% once %}`. It may raise a question, which `page` shows."""
-    user, key = user_of(request), posted_key(request)
-    return distribute_data(wanted, user, key, attended=True, confirmed=is_confirmed(request))
-
-
 @page("engine.view_run")
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run.objects.with_progress(), pk=pk)
     context = _live_context(run)
-    context["can_edit"] = run.component.listed and request.user.has_perm(run.component.permission)
     if "HX-Request" in request.headers:
         return TemplateResponse(request, "engine/run_live.html", context)
     pace = {
@@ -47,7 +41,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
         request,
         "engine/run.html",
         f"{run}: {run.title}",
-        pace_form=style(PaceForm(initial=pace, unit=run.component.unit)),
+        pace_form=style(PaceForm(initial=pace, unit=component.of(run).unit)),
         request_json=json.dumps(run.request_data, indent=2, ensure_ascii=False),
         **context,
     )
@@ -77,11 +71,9 @@ def control_run(request: HttpRequest, pk: int) -> HttpResponse:
 @page("engine.start_run")
 def run_again(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run.objects.with_progress(), pk=pk)
-    wanted = replace(run.request, take_over=None)
-    if wanted.request_id and not wanted.mode:
-        wanted = replace(wanted, mode="write")
+    wanted = component.settings_of(run).request_again(replace(run.request, take_over=None))
     job = run.job if run.job and run.job.request.dump() == wanted.dump() else None
-    run.component.authorize(wanted, user_of(request), saved=job is not None)
+    component.of(run).authorize(wanted, user_of(request), saved=job is not None)
     # Runs that took each other over have done the work between them.
     family = run.last_successor().lineage()
     if request.method == "POST":
@@ -94,9 +86,10 @@ def run_again(request: HttpRequest, pk: int) -> HttpResponse:
     counted = countable and (
         sum(each.total for each in family) <= MOST_COUNTED or COUNT_ALL in request.GET
     )
-    repeats = run.component.repeats(run) if counted else None
+    repeats = component.of(run).repeats(run) if counted else None
     context = {
         "run": run,
+        "component": component.of(run),
         "family": [each.pk for each in reversed(family)],
         "done": takeover.count_done(family),
         "repeats": repeats,
@@ -117,6 +110,8 @@ def _live_context(run: Run) -> dict[str, Any]:
     tasks = run.tasks.exclude(step=None).select_related("step").defer("step__context")
     return {
         "run": run,
+        "component": component.of(run),
+        "settings": SimpleLazyObject(lambda: component.settings_of(run)),
         "step": run.steps.defer("context").last(),
         "rate": rate and round(rate),
         "left": left,

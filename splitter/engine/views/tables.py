@@ -3,6 +3,7 @@ from django.utils.safestring import SafeString
 
 from console.kit.ui.columns import gauge
 from console.kit.ui.tables import DurationColumn, NumberColumn, StatusColumn, Table
+from splitter.engine import component
 from splitter.engine.models import Run
 
 
@@ -11,7 +12,7 @@ def progress_bar(run: Run) -> SafeString:
 
 
 def size_of(run: Run) -> str:
-    unit = run.component.unit
+    unit = component.of(run).unit
     return f"{run.total:,} {unit.removesuffix('s') if run.total == 1 else unit}"
 
 

@@ -6,21 +6,18 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 
 from django.db import connection
 
-from splitter.engine.agent_registry import Agent, registry
+from splitter.engine.agent_registry import Agent, registry, rest
 from splitter.engine.db.errors import explain, is_transient
 from splitter.engine.timing import HEARTBEAT, LONGEST_SLEEP, TICK
 from splitter.engine.worker.lookout import Lookout
 
 logger = logging.getLogger(__name__)
 
-LOOK_AGAIN = HEARTBEAT * 2.5
 
-
-def keep(server: str, supervisor: int) -> None:
+def run_agents(server: str, supervisor: int) -> None:
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     signal.signal(signal.SIGINT, lambda *_: stop.set())
@@ -53,15 +50,3 @@ def _tick(agent: Agent, server: str, stop: threading.Event, lookout: Lookout) ->
             logger.warning("%s failed: %s", agent.name, explain(error), exc_info=trace)
             connection.close()
             stop.wait(HEARTBEAT)
-
-
-def rest(interval: Callable[[], float], stop: threading.Event, longest: float = math.inf) -> None:
-    """Asks for the interval again now and then, so that a shorter one need not wait its turn."""
-    began = time.monotonic()
-    while True:
-        seconds = interval()
-        if seconds > HEARTBEAT:
-            connection.close()
-        left = began + min(seconds, longest) - time.monotonic()
-        if stop.wait(min(left, LOOK_AGAIN)) or left <= LOOK_AGAIN:
-            return

@@ -1,23 +1,14 @@
-"""How tasks share what is scarce: chunks at a step's end, slots, and a run's rate."""
+"""How tasks share what is scarce: the chunks at a step's end, and a server's slots."""
 
-from datetime import timedelta
+import time
 
-from django.db.models import Count, F
-from django.db.models.functions import Greatest, Now
+from django.db.models import Count, Exists, F
 
+from console.kit import sql
 from splitter.engine.chunks import claims
-from splitter.engine.chunks.cutting import divide
-from splitter.engine.db import prepared
-from splitter.engine.models import Attempt, Chunk, Run, Server, Step, Task
+from splitter.engine.models import Attempt, Chunk, Run, Server, Task
 from splitter.engine.states import TaskState
-from splitter.engine.timing import DEAD_AFTER, FAIR_SLICE, TICK
-
-# The usual case, asked without the ORM: the server takes work, and no other run waits anywhere.
-UNCONTESTED = """
-    SELECT FROM engine_server
-    WHERE instance = %s AND NOT (stopped OR drained) AND heartbeat_at > now() - %s
-      AND NOT EXISTS (SELECT FROM engine_task WHERE state = 'queued' AND run_id <> %s)
-"""
+from splitter.engine.timing import FAIR_SLICE, TICK
 
 
 def take_from_slowest(task: Task) -> bool:
@@ -34,11 +25,31 @@ def take_from_slowest(task: Task) -> bool:
     return bool(Chunk.objects.filter(pk__in=taken).update(task=task))
 
 
-def should_give_way(attempt: Attempt, held_for: float, idle: bool) -> bool:
-    """Whether the server stops taking work, or another run has a better right to the slot."""
+class SlotSharing:
+    """Decides between chunks whether an attempt keeps its slot."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.began = self.looked_at = time.monotonic()
+        others = Task.objects.filter(state=TaskState.QUEUED).exclude(run=attempt.task.run_id)
+        own = Server.objects.accepting().filter(~Exists(others), instance=attempt.instance)
+        # The usual case: the server takes work, and no other run waits anywhere. The query is built
+        # once, because building it takes longer than a small chunk's work.
+        self.uncontested = own.order_by().values("pk").query.sql_with_params()
+
+    def should_give_way(self, idle: bool) -> bool:
+        now = time.monotonic()
+        if now - self.looked_at < TICK / 4:
+            return False
+        self.looked_at = now
+        if sql.fetch(*self.uncontested):
+            return False
+        return _is_outranked(self.attempt, now - self.began, idle)
+
+
+def _is_outranked(attempt: Attempt, held_for: float, idle: bool) -> bool:
+    """Says whether the server has stopped taking work, or another run has a better right."""
     run = attempt.task.run_id
-    if prepared.execute(UNCONTESTED, [attempt.instance, DEAD_AFTER, run]).rowcount:
-        return False
     server = Server.objects.accepting().with_status().filter(instance=attempt.instance).first()
     if server is None:
         return True
@@ -53,21 +64,3 @@ def should_give_way(attempt: Attempt, held_for: float, idle: bool) -> bool:
         return priority < own_priority
     own_slots = Task.objects.filter(run=run, state=TaskState.RUNNING).count()
     return held_for >= FAIR_SLICE and (not rivals_slots or own_slots - rivals_slots > 1)
-
-
-def next_portion(task: Task, step: Step, limit: int) -> int:
-    """Cuts the task's next chunk down to a second's worth, so that the pace is even."""
-    chunk = task.chunks.pending().select_for_update(no_key=True).defer("literal").first()
-    # Not atomic, the whole chunk may be committed already. A size of the step's own has a meaning.
-    divisible = step.run.component.atomic and step.chunk_size == step.run.chunk_size
-    if chunk and chunk.size > limit and divisible:
-        divide(chunk, limit, step.key_type)
-    return chunk.size if chunk else 0
-
-
-def book_rate(run: int, limit: int, rows: int) -> bool:
-    """Books time for these rows under the run's limit. False while earlier rows use it up."""
-    # A little slack makes up for waking late, without saving up a burst over a long pause.
-    start = Greatest(F("paced_until"), Now() - timedelta(seconds=TICK / 4))
-    free = Run.objects.filter(pk=run, paced_until__lte=Now())
-    return bool(free.update(paced_until=start + timedelta(seconds=rows / limit)))

@@ -31,7 +31,10 @@ class Lookout:
                     call.set()
 
     def wait(self, agent: Agent) -> None:
-        """Until the agent has work. It also gets a turn now and then, whatever its cue says."""
+        """Waits until the agent has work.
+
+        It also gets a turn now and then, whatever its cue says.
+        """
         if call := self.calls.get(agent.name):
             if not call.wait(HEARTBEAT):
                 connection.close()

@@ -8,7 +8,7 @@ from console.kit.refusal import some
 
 
 def mismatch() -> str:
-    """Why this code must not work on this database, or nothing."""
+    """Says why this code must not work on this database, or nothing."""
     known = _known()
     ours = {app for app, _ in known}
     try:
@@ -25,7 +25,10 @@ def mismatch() -> str:
 
 @cache
 def _known() -> frozenset[tuple[str, str]]:
-    """As loaded at the start: an upgrade replaces the files under a running worker."""
+    """Lists the migrations that the code had at its start.
+
+    An upgrade replaces the files under a running worker.
+    """
     migrations = MigrationLoader(None).disk_migrations
     replaced = (name for each in migrations.values() for name in each.replaces)
     return frozenset({*migrations, *replaced})

@@ -72,7 +72,10 @@ class Slot(Worker):
 
 
 def serve(server: str, instance: UUID, supervisor: int) -> None:
-    """An RQ worker quits on some errors of Redis. Each new one gets a new name."""
+    """Keeps a slot's RQ worker running.
+
+    It quits on some errors of Redis, and each new one gets a new name.
+    """
     while os.getppid() == supervisor:
         with suppress(RedisError):
             slot = Slot(server, instance, supervisor)

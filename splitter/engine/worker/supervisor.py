@@ -1,4 +1,4 @@
-"""The `worker` process: registers a server, keeps its slots alive, and vouches for them.
+"""The `worker` process: registers a server, keeps its slots alive, and sends their heartbeats.
 
 Heartbeats come from here and not from the task's own process, so that a chunk that is slow,
 or holds the interpreter's lock, is never taken for a dead one.
@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 
 STRAY_BEATS = 2
 # Skips locked rows, so that one task frozen as it finishes does not silence the others.
-VOUCH = """
+RENEW = """
     UPDATE engine_attempt
     SET heartbeat_at = now(), outcome = CASE WHEN pid = ANY(%s) THEN %s ELSE '' END
     WHERE id IN (SELECT id FROM engine_attempt
@@ -50,7 +50,7 @@ class Supervisor:
     def __init__(self, name: str, slots: int) -> None:
         self.name, self.slots, self.instance = name, slots, uuid4()
         self.roles: list[Callable[[], None]] = [
-            partial(agent_runner.keep, name, os.getpid()),
+            partial(agent_runner.run_agents, name, os.getpid()),
             *[partial(slot.serve, name, self.instance, os.getpid())] * slots,
         ]
         self.children: dict[int, BaseProcess] = {}
@@ -90,7 +90,7 @@ class Supervisor:
             time.sleep(TICK / 5)
 
     def _register(self) -> None:
-        """The newest worker of a name wins, so a killed server can start again at once."""
+        """Takes the name. The newest worker wins, so a killed server can start again at once."""
         details = {"slots": self.slots, "host": socket.gethostname(), "offers": offered_here()}
         life = {"instance": self.instance, "started_at": Now(), "heartbeat_at": Now()}
         Server.objects.update_or_create(
@@ -104,7 +104,7 @@ class Supervisor:
                 if former := self.children.get(number):
                     logger.warning("Process %d has ended, and is replaced.", former.pid)
                 connection.close()  # A child would share an open connection.
-                child = multiprocessing.get_context("fork").Process(target=_play, args=[role])
+                child = multiprocessing.get_context("fork").Process(target=_run_child, args=[role])
                 child.start()
                 self.children[number] = child
 
@@ -115,7 +115,7 @@ class Supervisor:
             own = Server.objects.filter(instance=self.instance)
             if not own.update(heartbeat_at=Now(), stopped=self.stopping):
                 self._claim_name_or_stop()
-            self._end_strays(self._vouch())
+            self._end_strays(self._renew_attempts())
         except Error as error:
             logger.warning("Server %s cannot reach the database: %s", self.name, explain(error))
             connection.close()
@@ -129,14 +129,14 @@ class Supervisor:
         else:
             self._register()
 
-    def _vouch(self) -> set[int]:
+    def _renew_attempts(self) -> set[int]:
         """Renews the attempts whose process runs, and reports the dead. Returns the process ids."""
         attempts = Attempt.objects.filter(instance=self.instance, ended_at=None, outcome="")
         states = {pid: _state(pid) for pid in attempts.values_list("pid", flat=True)}
         if states:
             running = [pid for pid, state in states.items() if state == "running"]
             gone = [pid for pid, state in states.items() if state == "gone"]
-            sql.execute(VOUCH, [gone, Outcome.CRASHED.value, self.instance, running + gone])
+            sql.execute(RENEW, [gone, Outcome.CRASHED.value, self.instance, running + gone])
         return set(states)
 
     def _end_strays(self, working: set[int]) -> None:
@@ -158,7 +158,7 @@ class Supervisor:
                     os.kill(pid, signal.SIGKILL)
 
 
-def _play(role: Callable[[], None]) -> None:
+def _run_child(role: Callable[[], None]) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     role()

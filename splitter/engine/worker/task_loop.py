@@ -1,78 +1,114 @@
-"""A task's work: one chunk after another, until none is left."""
+"""One attempt at a task: its selection or its chunks, through whatever goes wrong."""
 
-from functools import partial
+import logging
+import random
+import time
+from collections.abc import Callable
+from typing import Any
 
-from django.db import transaction
+from django.db import connection
 
-from splitter.engine.chunks import claims, results
-from splitter.engine.chunks.bad_rows import isolate
-from splitter.engine.component import Result
-from splitter.engine.db import prepared
-from splitter.engine.db.sessions import brief_transaction, checked_savepoint
-from splitter.engine.models import Attempt, Chunk, Run, Step
+from console.kit.refusal import Refusal, Unconfirmed
+from console.kit.sql import storable
+from splitter.engine import component
+from splitter.engine.chunks import claims
+from splitter.engine.component import Hold, Retry
+from splitter.engine.context import Context
+from splitter.engine.db.errors import explain, is_transient
+from splitter.engine.db.sessions import brief_transaction
+from splitter.engine.models import Attempt, Event, Run
 from splitter.engine.runs import halting, lifecycle
-from splitter.engine.states import Outcome, TaskState
-from splitter.engine.worker import fairness
+from splitter.engine.states import RunState
+from splitter.engine.timing import HEARTBEAT, TICK, back_off
+from splitter.engine.worker import chunk_work
+from splitter.engine.worker.fairness import SlotSharing
+from splitter.engine.worker.rate_limit import Throttle
 
-# The next chunk of a task that the attempt still holds.
-NEXT_CHUNK = f"""
-    SELECT * FROM engine_chunk
-    WHERE task_id = %(task)s AND finished_at IS NULL AND EXISTS ({claims.HELD})
-    ORDER BY round, position LIMIT 1
-"""
+logger = logging.getLogger(__name__)
 
 
-def next_chunk(attempt: Attempt, lock: bool) -> Chunk | None:
-    query = NEXT_CHUNK + " FOR NO KEY UPDATE" * lock
-    return prepared.first(Chunk, query, claims.identity(attempt))
+class TaskLoop:
+    def __init__(self, attempt: Attempt, must_stop: Callable[[], bool]) -> None:
+        self.attempt, self.must_stop = attempt, must_stop
+        self.throttle, self.sharing = Throttle(), SlotSharing(attempt)
+        # Made at the first turn, where a fault of the database is handled like any other.
+        self.context: Context[Any] | None = None
 
+    def close(self) -> None:
+        if self.context:
+            self.context.close()
 
-def process_chunk(attempt: Attempt, step: Step) -> bool:
-    """False when the attempt finds no chunk to do."""
-    result = _atomically(attempt, step) if step.run.component.atomic else _apart(attempt, step)
-    if result and result.failed:
-        _enforce_failure_limit(step.run)
-    return result is not None
+    def run(self) -> None:
+        outages = 0
+        while True:
+            try:
+                if self._take_turn():
+                    return
+                outages = 0
+            except claims.Replaced:
+                return
+            except Exception as error:
+                # Even the setback could not be recorded. Nothing is lost by waiting.
+                if not is_transient(error) or self.must_stop():
+                    raise
+                connection.close()
+                time.sleep(min(back_off(outages), HEARTBEAT))
+                outages += 1
 
+    def _take_turn(self) -> bool:
+        """Advances, and handles any error. Returns True once the attempt has let go."""
+        try:
+            return self._advance()
+        except claims.Replaced:
+            raise
+        except Exception as error:
+            lost = connection.connection is None or not connection.is_usable()
+            if lost:
+                connection.close()
+            if lost or isinstance(error, Retry) or is_transient(error):
+                return self._postpone(error)
+            if not isinstance(error, Refusal):
+                logger.exception("%s of run %s failed", self.attempt.task, self.attempt.task.run_id)
+            with brief_transaction():
+                claims.prove(self.attempt)
+            halting.stop(self.attempt.task.run_id, explain(error), isinstance(error, Unconfirmed))
+            return True
 
-def finish(attempt: Attempt) -> bool:
-    """False when the task has found more to do."""
-    with brief_transaction():
-        if fairness.take_from_slowest(claims.prove(attempt)):
-            return False
-    with brief_transaction():
-        run = Run.objects.lock(attempt.task.run_id)
-        task = claims.prove(attempt)
-        if task.chunks.pending().exists():
-            return False  # It has just inherited a lost server's chunks.
-        state = TaskState.FAILED if task.failed else TaskState.SUCCEEDED
-        claims.release(attempt, Outcome.FINISHED, state, waiting="")
-        lifecycle.advance(run)
-    return True
+    def _advance(self) -> bool:
+        """Does the next piece of work. Returns True once the attempt has let go of its task."""
+        context = self.context = self.context or component.context_for(self.attempt)
+        if self.attempt.task.step_id is None:
+            lifecycle.begin_next_step(context)
+            return True
+        if context.run.state == RunState.QUEUED:
+            context.run.move(RunState.RUNNING)
+        throttled = self.throttle.holds_back(context)
+        if throttled:
+            time.sleep(TICK / 10)
+        elif not chunk_work.do_next_chunk(context):
+            return chunk_work.finish_task(self.attempt)
+        if self.must_stop() or self.sharing.should_give_way(idle=throttled):
+            claims.hand_back(self.attempt, seconds=TICK if throttled else 0)
+            return True
+        return False
 
-
-@transaction.atomic
-def _atomically(attempt: Attempt, step: Step) -> Result | None:
-    task = claims.prove(attempt)
-    if not (chunk := next_chunk(attempt, lock=True)):
-        return None
-    keys, work = chunk.keys(step.key_type), partial(step.run.component.process, step)
-    result = isolate(keys, work, checked_savepoint, partial(results.allowance, step.run, keys))
-    results.record(step, task, chunk, result)
-    return result
-
-
-def _apart(attempt: Attempt, step: Step) -> Result | None:
-    if not (chunk := next_chunk(attempt, lock=False)):
-        return None
-    result = step.run.component.process(step, chunk.keys(step.key_type))
-    with transaction.atomic():
-        results.record(step, claims.prove(attempt), chunk, result)
-    return result
-
-
-def _enforce_failure_limit(run: Run) -> None:
-    limit, blamed = results.failure_count(run)
-    if limit is not None and blamed >= limit:
-        halting.stop(run.pk, f"Stopped at its limit of {limit:,} failed rows.")
-        raise claims.Replaced
+    def _postpone(self, error: Exception) -> bool:
+        """Notes why the task waits, and waits. A long wait gives up the slot, and returns True."""
+        holding = isinstance(error, Hold)
+        reason = storable(f"{'Holding' if holding else 'Trying again'}: {explain(error)}")
+        with brief_transaction():
+            task = claims.prove(self.attempt)
+            # Random, so that the two sides of a deadlock do not meet again.
+            seconds = HEARTBEAT if holding else back_off(task.retries) * random.uniform(0.5, 1)
+            if not (task.waiting and holding) and task.retries < 10:
+                Run(pk=task.run_id).log(
+                    f"{task}. {reason}", Event.Level.WARNING, self.attempt.server
+                )
+            task.waiting = reason
+            task.retries += not holding
+            task.save(update_fields=["waiting", "retries"])
+        if seconds >= TICK or self.must_stop():
+            claims.hand_back(self.attempt, seconds)
+            return True
+        time.sleep(seconds)
+        return False

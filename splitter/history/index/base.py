@@ -59,9 +59,12 @@ class Index(Protocol):
         """Takes each out of the index that its `index_name` names."""
 
     def lacking(self, orders: QuerySet[Order]) -> Iterator[str]:
-        """The ids of those that their index does not hold at their present version."""
+        """Yields the ids of the orders that their index does not hold at their present version."""
 
     def count_by_month(self, enterprise: str) -> dict[int, int]: ...
 
     def search(self, query: Query, start: int, size: int) -> Hits:
-        """An order whose id is the text comes first, then the others by date."""
+        """Searches the orders.
+
+        An order whose id is the text comes first, then the others by date.
+        """

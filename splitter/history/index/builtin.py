@@ -36,12 +36,15 @@ PUT = f"""
 
 class BuiltInIndex:
     def put(self, name: str, orders: RawQuerySet[Any]) -> Receipt:
-        """A document that PostgreSQL refuses raises, and the caller halves the batch to find it."""
+        """Indexes a batch.
+
+        A document that PostgreSQL refuses raises, and the caller halves the batch to find it.
+        """
         statement = PUT.format(orders=orders.raw_query)
         return Receipt(*sql.fetch(statement, [name, *(orders.params or ())])[0])
 
     def publish(self, name: str) -> None:
-        """The commit has done it."""
+        """Does nothing, because the commit has made the documents visible."""
 
     def remove(self, orders: QuerySet[Any]) -> None:
         Entry.objects.filter(pk__in=orders.values("pk")).delete()

@@ -20,7 +20,9 @@ def url() -> str:
 
 
 def uses_server() -> bool:
-    """Also in a shell that lacks the variable, which would otherwise fill the wrong index."""
+    """Says whether a search server is in use, also in a shell that lacks the variable and would
+    otherwise fill the wrong index.
+    """
     return bool(url()) or any(
         server.live and not server.lacks for server in Server.objects.candidates([OFFER])
     )
@@ -36,7 +38,7 @@ def connect(server: bool) -> Index:
 
 @contextmanager
 def reading() -> Iterator[Index]:
-    """For screens and commands, whose user will not wait for a retry."""
+    """Opens the index for screens and commands, whose user will not wait for a retry."""
     try:
         yield connect(uses_server())
     except Unreachable as error:

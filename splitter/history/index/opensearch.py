@@ -134,7 +134,11 @@ class SearchServer:
         return Hits(reply["hits"]["total"]["value"], [orders[hit] for hit in hits if hit in orders])
 
     def _create(self, name: str) -> None:
-        """Asked for each batch: a bulk call would make a lost index again without our mappings."""
+        """Creates the index if it is missing.
+
+        It is asked for each batch, because a bulk call would make a lost index again without our
+        mappings.
+        """
         with _translated():
             try:
                 if not self.client.indices.exists(index=name):
@@ -144,7 +148,7 @@ class SearchServer:
                     raise
 
     def _bulk(self, actions: list[list[Item]]) -> list[Item]:
-        """One answer for each action, in their order."""
+        """Sends the actions, and returns one answer for each, in their order."""
         if not actions:
             return []
         with _translated():
@@ -171,7 +175,10 @@ class SearchServer:
 
 
 def document_id(enterprise: str, key: str) -> str:
-    """An id is unique only within its enterprise, and two of those may share an index."""
+    """Gives an order's id in the index.
+
+    An id is unique only within its enterprise, and two of those may share an index.
+    """
     return f"{escape(enterprise, safe='')}:{key}"
 
 
@@ -225,7 +232,10 @@ def _error(status: int, reason: str) -> Exception:
 
 @contextmanager
 def _translated() -> Iterator[None]:
-    """The client's own messages may hold the URL, and with it a password."""
+    """Turns the client's errors into ours.
+
+    Its own messages may hold the URL, and with it a password.
+    """
     try:
         yield
     except OpenSearchException as error:

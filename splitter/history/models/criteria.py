@@ -118,7 +118,9 @@ class SyncCriteria(models.Model):
         return reverse("admin:history_synccriteria_change", args=[self.pk])
 
     def clean_fields(self, exclude: Any = None) -> None:
-        """Also checks fields together, but only those that are there and right by themselves."""
+        """Checks the fields, and also checks together those that are there and right by
+        themselves.
+        """
         errors: dict[str, Any] = {}
         try:
             super().clean_fields(exclude)

@@ -113,5 +113,5 @@ class Order(OrderFields):
         return self.State(self.state)
 
     def contents(self, names: dict[str, str]) -> dict[str, str]:
-        """The document under its own headings, which come from `Heading.names`."""
+        """Gives the document under its own headings, which come from `Heading.names`."""
         return {name: self.document[key] for key, name in names.items() if key in self.document}

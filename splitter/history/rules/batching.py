@@ -29,7 +29,9 @@ class Sizes:
         return self.round // self.buffer
 
     def problems(self) -> dict[str, str]:
-        """By the name of the criteria's field that should change."""
+        """Finds what is wrong with the sizes, by the name of the criteria's field that should
+        change.
+        """
         if self.buffer % self.batch:
             offer = _nearest(self.buffer, self.batch, MAX_BUFFER)
             return {
@@ -62,9 +64,10 @@ def _nearest(value: int, unit: int, most: int) -> str:
 def cut(
     ranges: Iterable[tuple[str, Sequence[int]]], size: int, pack: Callable[[list[int]], B]
 ) -> list[B]:
-    """Batches of one colony each, the colonies taking turns. Only a colony's last is short.
+    """Cuts batches of one colony each, the colonies taking turns.
 
-    Each batch is packed as soon as it is full, so a round's keys are never all held as numbers.
+    Only a colony's last is short. Each batch is packed as soon as it is full, so a round's keys are
+    never all held as numbers.
     """
     batches: dict[str, list[B]] = defaultdict(list)
     rests: dict[str, list[int]] = {}

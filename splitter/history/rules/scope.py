@@ -14,7 +14,7 @@ class Scope:
         return self.colony in ("", colony) and self.first <= month <= self.last
 
     def shared_months(self, other: "Scope") -> tuple[int, int] | None:
-        """The first and last month in which both would take the same orders."""
+        """Finds the first and last month in which both would take the same orders."""
         apart = self.colony and other.colony and self.colony != other.colony
         first, last = max(self.first, other.first), min(self.last, other.last)
         return (

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
-from typing import Any
 
 from django import forms
 from django.db.models import QuerySet
@@ -11,16 +10,15 @@ from django.db.models import QuerySet
 from console.kit import sql
 from console.kit.refusal import Refusal, some
 from console.kit.wording import counted
-from splitter.engine import context
-from splitter.engine.component import Result, Selection
+from splitter.engine.component import Context, Result, Selection
 from splitter.engine.keys import Keys
-from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
 from splitter.history import coverage, store
+from splitter.history.frozen import ArchiveSettings
 from splitter.history.index import choice
 from splitter.history.index.base import Index
 from splitter.history.models import Enterprise, LiveOrder, Order
-from splitter.history.runs.order_component import OrderComponent
+from splitter.history.runs.order_component import OrderComponent, index_of
 from splitter.history.runs.rebuild import EnterpriseParameters
 
 MAX_DAYS = 100_000
@@ -50,36 +48,33 @@ class ArchiveParameters(EnterpriseParameters):
     )
 
 
-class Archive(OrderComponent):
+class Archive(OrderComponent[ArchiveSettings]):
     name = "archive_orders"
     label = "Archive orders"
     form = ArchiveParameters
+    settings_type = ArchiveSettings
 
-    def freeze(self, request: Request) -> dict[str, Any]:
-        frozen = super().freeze(request)
-        Enterprise.require(frozen["enterprise"])
-        return {**frozen, "before": cutoff(frozen["older_than"]).isoformat()}
+    def freeze(self, request: Request) -> ArchiveSettings:
+        common = self.common_settings(request)
+        Enterprise.require(common["enterprise"])
+        return ArchiveSettings(**common, before=cutoff(common["older_than"]))
 
-    def title(self, request: Request, frozen: dict[str, Any]) -> str:
-        return f"Archive orders of {frozen['enterprise']} older than {frozen['older_than']:,} days"
-
-    def next_step(self, run: Run) -> Selection | None:
-        """The checks read every order, which a schedule or an API call must not wait for."""
-        if run.steps.exists():
+    def next_step(self, context: Context[ArchiveSettings]) -> Selection | None:
+        """Checks the index first. That reads every order, which a request must not wait for."""
+        if context.run.steps.exists():
             return None
-        enterprise, index = run.frozen["enterprise"], self.index(run)
+        enterprise, index = context.settings.enterprise, index_of(context.settings)
         context.report("Checking the index")
         if problem := obstacle(enterprise, index):
             raise Refusal(problem)
         _require_held(index, store.indexed().filter(enterprise=enterprise))
-        before = datetime.fromisoformat(run.frozen["before"])
-        return Selection("Staged orders", _due(enterprise, before).values("pk"))
+        return Selection("Staged orders", _due(enterprise, context.settings.before).values("pk"))
 
-    def process(self, step: Step, keys: Keys) -> Result:
+    def process(self, context: Context[ArchiveSettings], keys: Keys) -> Result:
         store.hold_imports()
         # Again, since the index may have been lost while the run worked or was paused.
-        _require_held(self.index(step.run), store.indexed().filter(store.Among(keys)))
-        moved = sql.execute(MOVE, [keys.literal, step.run.frozen["before"]])
+        _require_held(index_of(context.settings), store.indexed().filter(store.Among(keys)))
+        moved = sql.execute(MOVE, [keys.literal, context.settings.before])
         passed = {"no_longer_staged": keys.size - moved} if moved < keys.size else {}
         return Result({"archived": moved, **passed})
 

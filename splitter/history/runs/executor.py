@@ -5,31 +5,29 @@ from functools import partial
 from django.db import transaction
 
 from console.kit import sql
-from splitter.engine import context
-from splitter.engine.chunks import claims
-from splitter.engine.chunks.bad_rows import isolate
-from splitter.engine.component import Result
+from splitter.engine.component import Context, Result
 from splitter.engine.keys import Keys
-from splitter.engine.models import Run
 from splitter.history import store
-from splitter.history.index.base import Index, Unreachable
+from splitter.history.frozen import SyncSettings
+from splitter.history.index.base import Unreachable
 from splitter.history.models import IndexException, Staged
-from splitter.history.rules.scope import Scope
+from splitter.history.runs.order_component import index_of
 
 # A crash loses a batch only with its done mark, so its commit need not wait for the disk.
 BEGIN = f"{store.HOLD_IMPORTS}, set_config('synchronous_commit', 'off', true)"
 
 
 class Executor:
-    def __init__(self, run: Run, index: Index) -> None:
-        self.run, self.index, self.name = run, index, run.frozen["index"]
+    def __init__(self, context: Context[SyncSettings]) -> None:
+        self.context, self.run = context, context.run
+        self.index, self.name = index_of(context.settings), context.settings.index
         # Asked again for each batch: an import may have changed an order since the round was read.
-        self.pending = store.pending(store.within(Scope(**run.frozen["scope"])))
+        self.pending = store.pending(store.within(context.settings.scope))
         self.source = store.Source(self.pending)
         self.postponed = ""
 
     def execute(self, keys: Keys) -> Result:
-        """In the engine's transaction. The engine halves a batch that raises, down to one order."""
+        """Works in the engine's transaction, which halves a batch that raises, down to an order."""
         sql.execute(BEGIN)
         if keys.size > 1:
             return self._listed(self._index_and_stage(self.source, keys))
@@ -42,7 +40,7 @@ class Executor:
         )
         self.postponed = ""
         with transaction.atomic():
-            claims.prove(context.current_attempt())
+            self.context.prove()
             store.hold_imports()
             self._isolated(store.Source(self.pending.exclude(pk__in=refused.values("order"))), keys)
         if self.postponed:
@@ -52,7 +50,7 @@ class Executor:
 
     def _isolated(self, source: store.Source, keys: Keys) -> Result:
         work = partial(self._index_and_stage, source)
-        return self._listed(isolate(keys, work, transaction.atomic, lambda: None))
+        return self._listed(self.context.isolate(keys, work, transaction.atomic, to_the_end=True))
 
     def _index_and_stage(self, source: store.Source, keys: Keys) -> Result:
         receipt = self.index.put(self.name, source.batch(keys))

@@ -1,18 +1,16 @@
 """Writes an enterprise's staged and archived orders to their indexes again."""
 
-from typing import Any
-
 from django import forms
 
-from splitter.engine.component import Result, Selection
+from splitter.engine.component import Context, Result, Selection
 from splitter.engine.keys import Keys
-from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
 from splitter.history import store
+from splitter.history.frozen import OrderSettings
 from splitter.history.index.base import Unreachable
 from splitter.history.models import Enterprise, Order, SavedIndex
 from splitter.history.models.orders import MAX_CODE
-from splitter.history.runs.order_component import OrderComponent
+from splitter.history.runs.order_component import OrderComponent, index_of
 
 
 class EnterpriseParameters(forms.Form):
@@ -21,34 +19,32 @@ class EnterpriseParameters(forms.Form):
     )
 
 
-class Rebuild(OrderComponent):
+class Rebuild(OrderComponent[OrderSettings]):
     name = "rebuild_order_index"
     label = "Rebuild the order index"
     form = EnterpriseParameters
+    settings_type = OrderSettings
     chunk_size = 500
 
-    def freeze(self, request: Request) -> dict[str, Any]:
-        frozen = super().freeze(request)
-        Enterprise.require(frozen["enterprise"])
-        return frozen
+    def freeze(self, request: Request) -> OrderSettings:
+        settings = OrderSettings(**self.common_settings(request))
+        Enterprise.require(settings.enterprise)
+        return settings
 
-    def title(self, request: Request, frozen: dict[str, Any]) -> str:
-        return f"{self.label} of {frozen['enterprise']}"
-
-    def next_step(self, run: Run) -> Selection | None:
-        if not run.steps.exists():
-            orders = store.indexed().filter(enterprise=run.frozen["enterprise"])
+    def next_step(self, context: Context[OrderSettings]) -> Selection | None:
+        if not context.run.steps.exists():
+            orders = store.indexed().filter(enterprise=context.settings.enterprise)
             return Selection("Staged and archived orders", orders.values("pk"))
         for saved in SavedIndex.objects.all():
-            self.index(run).publish(saved.name)
+            index_of(context.settings).publish(saved.name)
         return None
 
-    def process(self, step: Step, keys: Keys) -> Result:
+    def process(self, context: Context[OrderSettings], keys: Keys) -> Result:
         store.hold_imports()
         orders, result = Order.objects.filter(store.Among(keys)), Result()
         for name in sorted(set(orders.values_list("index_name", flat=True)) - {""}):
             batch = store.Source(Order.objects.filter(index_name=name)).batch(keys)
-            receipt = self.index(step.run).put(name, batch)
+            receipt = index_of(context.settings).put(name, batch)
             if receipt.postponed:
                 raise Unreachable(receipt.postponed)
             result += Result({"indexed": receipt.count}, receipt.refused)

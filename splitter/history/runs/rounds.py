@@ -20,7 +20,7 @@ class Round:
         self.batches = batching.cut(self._read(), sizes.batch, _pack)
 
     def following(self) -> int:
-        """How many more rounds the orders that are pending now will take."""
+        """Says how many more rounds the orders that are pending now will take."""
         if sum(batch.size for batch in self.batches) < self.sizes.round:
             return 0
         later = store.pending(store.within(self.scope)).filter(pk__gt=self.last)

@@ -27,7 +27,7 @@ def trigger(request: HttpRequest, pk: int) -> HttpResponse:
 
 @page("history.view_synccriteria")
 def preview(request: HttpRequest) -> HttpResponse:
-    """What the form's values mean now, saved or not."""
+    """Shows what the form's values mean now, saved or not."""
     number = request.GET.get("saved", "")
     saved = SyncCriteria.objects.filter(pk=number).first() if number.isdecimal() else None
     # A viewer's page has no fields.

@@ -18,7 +18,7 @@ def open_table(data: bytes, kind: Kind, options: Options) -> Table:
 
 
 def match(kind: Kind, headings: list[str], options: Options) -> tuple[list[Column], list[str]]:
-    """The columns to import, and the headings that are left out."""
+    """Finds the columns to import, and the headings that are left out."""
     fields = {fold(field.name): field for field in kind.fields}
     places = {fold(heading): place for place, heading in enumerate(headings)}
     chosen: dict[str, Column] = {}

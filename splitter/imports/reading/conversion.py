@@ -23,7 +23,10 @@ class Converter:
     parse: Callable[[str], str] | None
 
     def convert(self, batch: Batch) -> Sequence[str]:
-        """Empty text stands for no value. A cell that cannot be read is added to the bad rows."""
+        """Converts the column's cells.
+
+        Empty text stands for no value. A cell that cannot be read is added to the bad rows.
+        """
         cells, field = self.column.cells(batch), self.column.field
         changed: dict[str, str] = {}
         problems: dict[str, str] = {}
@@ -100,7 +103,10 @@ def settle(
 
 
 def _usual_spelling(table: Table, columns: list[Column]) -> Spelling:
-    """One file has one way of writing, so a column that proves it settles those in doubt."""
+    """Finds how the file writes dates and numbers.
+
+    One file has one way of writing, so a column that proves it settles those in doubt.
+    """
 
     def agreed(kind: Type, one: str, other: str) -> str:
         leanings = {each.survey.leaning(one, other) for each in columns if each.type == kind} - {""}

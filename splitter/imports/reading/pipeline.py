@@ -12,11 +12,11 @@ from console.kit.files.advice import option
 from console.kit.files.table import BadRow, Batch, Table
 from console.kit.refusal import Refusal
 from console.kit.wording import counted
+from splitter.imports.file_rows import FileRows
 from splitter.imports.kind_registry import Kind
 from splitter.imports.options import Options
 from splitter.imports.reading import columns as matching
 from splitter.imports.reading.conversion import Converter, settle
-from splitter.imports.reading.file_rows import FileRows
 
 Report = Callable[[str, float | None], object]
 
@@ -61,7 +61,10 @@ def import_file(
 def preview_effects(
     kind: Kind, data: bytes, options: Options, most: int
 ) -> tuple[list[str], list[BadRow]]:
-    """What the kind says of the first `most` lines, and the bad rows there. Saves nothing."""
+    """Gives what the kind says of the first `most` lines, and the bad rows there.
+
+    It saves nothing.
+    """
     kind = kind.for_import(options)
     table = matching.open_table(data, kind, options)
     assert kind.preview

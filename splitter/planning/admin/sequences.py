@@ -67,7 +67,7 @@ class SequenceScreen(RunnableScreen):
 
 
 def manages_variants(request: HttpRequest) -> bool:
-    """Others may keep only variants of their own."""
+    """Says whether the user may manage all variants. Others may keep only variants of their own."""
     return request.user.has_perm("planning.change_sequence")
 
 

@@ -7,8 +7,8 @@ from console.kit import sql
 from console.kit.files.advice import advise, option
 from console.kit.files.survey import Type
 from console.kit.refusal import Refusal, some, unknown
+from splitter.imports.file_rows import FileRows
 from splitter.imports.reading.columns import left_out_note, no_column
-from splitter.imports.reading.file_rows import FileRows
 from splitter.planning.rules.notation import MAX_VALUE, UNASSIGNED
 from splitter.planning.rules.shapes import Shape
 from splitter.planning.storage import column, literal

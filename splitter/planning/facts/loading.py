@@ -28,7 +28,7 @@ class Loaded:
 
 
 def guarded(cubes: Sequence[Cube]) -> list[Shape]:
-    """From here on, no master lock is taken on them, and they keep their shape."""
+    """Guards cubes. From here on, no master lock is taken on them, and they keep their shape."""
     storage.guard(cube.pk for cube in cubes)
     for cube in cubes:
         if [each.shape for each in Cube.objects.filter(pk=cube.pk)] != [cube.shape]:
@@ -37,7 +37,10 @@ def guarded(cubes: Sequence[Cube]) -> list[Shape]:
 
 
 def load(cube: Shape, query: str, figures: Sequence[str], slice: Region | None = None) -> Loaded:
-    """The query's rows for one cell are summed, and replace it. `slice` is cleared first."""
+    """Loads facts.
+
+    The query's rows for one cell are summed, and replace it. `slice` is cleared first.
+    """
     names = cube.characteristics
     cells = sql.execute(f"CREATE TEMPORARY TABLE planning_cells AS {sums(query, names, figures)}")
     rounded = _count_rounded(cube, figures)
@@ -68,7 +71,7 @@ def stored_fact(cube: Shape, cell: Mapping[str, str]) -> dict[str, Decimal]:
 
 @transaction.atomic
 def edit_fact(cube: Cube, cell: Mapping[str, str], figures: Mapping[str, Decimal]) -> None:
-    """Without figures, it deletes the fact."""
+    """Saves one fact or, without figures, deletes it."""
     (shape,) = guarded([cube])
     if not shape.real_time:
         raise Refusal(f"The cube {cube} is read-only, so only imports change its facts.")

@@ -35,7 +35,7 @@ def export_facts(cubes: list[Shape], region: Region) -> Export:
 
 
 def listing(cube: Shape, region: Region, order: str = "") -> str:
-    """`order` is a characteristic or key figure, after a minus for descending."""
+    """Lists facts. `order` is a characteristic or key figure, after a minus for descending."""
     name, direction = order.removeprefix("-"), " DESC" if order.startswith("-") else ""
     keys = [column(name)] if name in cube.decimals else []
     keys += natural(name) if name in cube.characteristics else []
@@ -60,7 +60,7 @@ class Pivot:
 
 
 def pivot(level: Level, region: Region, down: list[str], across: str, figures: list[str]) -> Pivot:
-    """With a characteristic across, it shows the first key figure alone."""
+    """Makes a pivot table. With a characteristic across, it shows the first key figure alone."""
     names = [*down, across] if across else down
     query = facts(level.cubes, [region], names, figures)
     totals = ", ".join(f"sum({column(name)})" for name in figures)

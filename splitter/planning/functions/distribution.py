@@ -42,7 +42,10 @@ SHARE = """
 
 
 def distribute(operation: Operation, sheet: Sheet, package: Region) -> None:
-    """All moves are worked out before any is made, since the reference may be among the targets."""
+    """Distributes the amounts.
+
+    All moves are worked out before any is made, since the reference may be among the targets.
+    """
     over, figures = operation.function.over, sheet.own(operation.figures)
     cell = [name for name in sheet.names if name != over]
     matched = [name for name in cell if name not in operation.reference]

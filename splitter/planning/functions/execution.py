@@ -51,7 +51,7 @@ def _moved(
     source: Sequence[Region],
     figures: Sequence[str],
 ) -> str:
-    """A query of the source's sums, once under each target."""
+    """Writes a query of the source's sums, once under each target."""
     kept = [name for name in sheet.names if name not in operation.targets]
     query = facts(cubes, source, kept, figures)
     summed_over = {name for cube in cubes for name in cube.characteristics}.difference(kept)

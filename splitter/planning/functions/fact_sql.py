@@ -26,7 +26,7 @@ def condition(cube: Shape, *regions: Region, prefix: str = "") -> str:
 def facts(
     cubes: Iterable[Shape], regions: Sequence[Region], names: Iterable[str], figures: Iterable[str]
 ) -> str:
-    """A query of these characteristics and key figures, with a row for each fact."""
+    """Writes a query of these characteristics and key figures, with a row for each fact."""
     wanted = [(name, False) for name in names] + [(name, True) for name in figures]
     return " UNION ALL ".join(
         f"""SELECT {", ".join(f"{reading(cube, *each)} AS {column(each[0])}" for each in wanted)}
@@ -56,7 +56,10 @@ class Sheet:
         return not self.left_out and len(figures) == len(self.cube.decimals)
 
     def add(self, query: str, figures: Sequence[str], to_nothing: bool = False) -> None:
-        """The query has a row a cell, with columns named as the cube's."""
+        """Adds a query's figures to the cube.
+
+        The query has a row a cell, with columns named as the cube's.
+        """
         listed = columns([*self.names, *figures])
         # A difference of zero is no reason for a fact on #.
         wanted = f"NOT ({_all_zero(figures)})" if self.left_out else "true"
@@ -71,7 +74,7 @@ class Sheet:
         )
 
     def assign(self, regions: Sequence[Region], expressions: Mapping[str, str]) -> None:
-        """Each key figure becomes its expression, which is SQL over the values from before."""
+        """Sets each key figure to its expression, which is SQL over the values from before."""
         figures = self.own(expressions)
         new = [f"round({expressions[name]}, {self.cube.decimals[name]})" for name in figures]
         if self.left_out:

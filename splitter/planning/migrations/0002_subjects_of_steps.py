@@ -5,11 +5,12 @@ from django.db import migrations
 
 def fill_in_subjects(apps: Any, _: Any) -> None:
     # Today's code on purpose: a stored step must get the subject that its successor would.
-    from splitter.planning.runs.succession import subject
+    from splitter.planning.frozen import Packages
 
     steps = apps.get_model("engine", "Step").objects
     for step in steps.filter(run__component_name="planning", run__purged=False).iterator(100):
-        steps.filter(pk=step.pk).update(subject=subject(step.label, step.context))
+        subject = Packages.model_validate(step.context).subject(step.label)
+        steps.filter(pk=step.pk).update(subject=subject)
 
 
 class Migration(migrations.Migration):

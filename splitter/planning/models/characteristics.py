@@ -17,7 +17,10 @@ RESERVED = re.compile(rf"{CUBE}|line|other[0-9]+")
 
 
 def require_name(name: str, taken: Iterable[str]) -> None:
-    """Of a characteristic or key figure. A file's heading must match no more than one."""
+    """Checks the name of a characteristic or key figure.
+
+    A file's heading must match no more than one.
+    """
     if not re.fullmatch(r"[^\W\d_][\w -]*", name) or len(name.encode()) > 60:
         raise Refusal(
             f"{quote(name)} must begin with a letter, and have at most 60 letters, digits, spaces, "

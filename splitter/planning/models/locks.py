@@ -1,20 +1,11 @@
 from functools import cached_property
-from typing import Any
 
 from django.db import models
 from django.db.models.functions import Now
 
 from splitter.engine.models import Run
-from splitter.planning.rules.operation import Claim, Operation
-
-
-def operations(frozen: dict[str, Any]) -> list[Operation]:
-    return [Operation.load(step, frozen["variables"]) for step in frozen["steps"]]
-
-
-def claims(frozen: dict[str, Any]) -> list[Claim]:
-    found = [claim for each in operations(frozen) for claim in each.claims()]
-    return [claim for place, claim in enumerate(found) if claim not in found[:place]]
+from splitter.planning.frozen import SequenceSettings
+from splitter.planning.rules.operation import Claim
 
 
 class LockManager(models.Manager["Lock"]):
@@ -38,11 +29,15 @@ class Lock(models.Model):
 
     def __str__(self) -> str:
         user = f", started by {self.run.user}" if self.run.user else ""
-        return f"run {self.run_id} (the sequence {self.run.frozen['sequence']}{user})"
+        return f"run {self.run_id} (the sequence {self.settings.sequence}{user})"
+
+    @cached_property
+    def settings(self) -> SequenceSettings:
+        return SequenceSettings.of(self.run)
 
     @cached_property
     def claims(self) -> list[Claim]:
-        return claims(self.run.frozen)
+        return self.settings.claims
 
 
 class Release(models.Model):

@@ -73,7 +73,10 @@ class Restriction:
         return [value for value in values if value in self]
 
     def meets(self, other: "Restriction") -> bool:
-        """Values that nobody has used yet count too. In doubt, they meet."""
+        """Says whether two restrictions have a value in common.
+
+        Values that nobody has used yet count too. In doubt, they meet.
+        """
         if any(value in self and value in other for value in self.values | other.values):
             return True
         if self.listed is not None or other.listed is not None:
@@ -114,7 +117,7 @@ def region(written: Written, variables: Written) -> dict[str, Restriction]:
 
 
 def fixed_region(written: Written) -> dict[str, Restriction]:
-    """For a filter that is used at once, where nothing could give a variable its value."""
+    """Reads a filter that is used at once, where nothing could give a variable its value."""
     if name := next(iter(notation.variables_in(written)), None):
         raise Refusal(f"A variable such as ${name} cannot be used here.")
     return region(written, {})

@@ -27,7 +27,7 @@ CARRIED, TRUSTED = 60, 40
 
 
 def translate(text: str, figures: Mapping[str, str], variables: Written) -> str:
-    """`figures` gives the SQL for each key figure."""
+    """Translates a formula. `figures` gives the SQL for each key figure."""
     if len(text) > MAX_LENGTH:
         raise Refusal(f"A formula has at most {MAX_LENGTH:,} characters.")
     filled = VARIABLE.sub(lambda each: f"({notation.number(each[0], variables):f})", text)

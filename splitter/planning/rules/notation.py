@@ -88,7 +88,10 @@ def variables_in(written: Written) -> set[str]:
 
 
 def resolve(terms: str | list[str], variables: Written) -> list[Term]:
-    """A variable that stands alone may hold several values, ranges and exclusions."""
+    """Reads terms, and fills in their variables.
+
+    A variable that stands alone may hold several values, ranges and exclusions.
+    """
     resolved = []
     for term in map(parse_term, listed(terms)):
         if term.high is not None:
@@ -105,7 +108,7 @@ def resolve(terms: str | list[str], variables: Written) -> list[Term]:
 
 
 def number(text: str, variables: Written) -> Decimal:
-    """The text is a number, or a variable that holds one."""
+    """Reads a number, or a variable that holds one."""
     variable = VARIABLE.fullmatch(text)
     value = _single(Variable(variable[1]), variables) if variable else text
     if not NUMBER.fullmatch(value):

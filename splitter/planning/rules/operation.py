@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from console.kit.refusal import Refusal, quote
 from splitter.planning.rules import filters, notation
@@ -41,11 +41,6 @@ class Operation:
     level: Level
     written_filter: Written
     variables: Written
-
-    @classmethod
-    def load(cls, step: dict[str, Any], variables: Written) -> "Operation":
-        function, level = Definition(**step["function"]), Level.load(step["level"])
-        return cls(function, level, step["filter"], variables)
 
     @cached_property
     def filter(self) -> Region:
@@ -95,7 +90,7 @@ class Operation:
         ]
 
     def read_for(self, cube: Shape, elsewhere: Region) -> list[Shape]:
-        """The cubes that give this one its source or reference data."""
+        """Lists the cubes that give this one its source or reference data."""
         cubes = self.level.reached({**self.filter, **elsewhere})
         return cubes if CUBE in elsewhere else [each for each in cubes if each == cube]
 
@@ -110,7 +105,7 @@ class Operation:
         return claims
 
     def new_values(self) -> dict[str, list[str]]:
-        """What it may write that master data need not hold yet."""
+        """Gives the values that it may write, and that master data need not hold yet."""
         cubes = self.written_cubes
         kept = set(self.level.characteristics)
         if CUBE in self.source:

@@ -28,7 +28,7 @@ class Packaging:
     values_from: str = MASTER_DATA
 
     def __str__(self) -> str:
-        """As `override` reads it."""
+        """Writes it as `override` reads it."""
         origin = " from cubes" if self.values_from == CUBES else ""
         return {
             NONE: "none",
@@ -66,7 +66,7 @@ def obstacles(
     read_across: Collection[str] = (),
     crossed: Collection[Shape] = (),
 ) -> dict[str, str]:
-    """Why each of the level's characteristics is not permitted, or nothing where it is.
+    """Says why each of the level's characteristics is not permitted, or nothing where it is.
 
     `crossed` are the cubes between which the function carries data.
     """
@@ -90,7 +90,9 @@ def obstacles(
 
 
 def propose(permitted: Iterable[str], count: Callable[[str], int], packages: int) -> str:
-    """The first with more values than packages, else the one with most, else none."""
+    """Chooses a characteristic: the first with more values than packages, else the one with most,
+    else none.
+    """
     counts = {}
     for name in permitted:
         counts[name] = count(name)
@@ -100,7 +102,10 @@ def propose(permitted: Iterable[str], count: Callable[[str], int], packages: int
 
 
 def deal(values: Iterable[str], packages: int) -> list[list[str]]:
-    """Shuffled by a hash, so that every server, and every version of Python, deals alike."""
+    """Deals values to packages.
+
+    A hash shuffles them, so that every server, and every version of Python, deals alike.
+    """
     if packages > MAX_PACKAGES:
         raise Refusal(
             f"It would have {packages:,} packages, and the limit is {MAX_PACKAGES:,}. "

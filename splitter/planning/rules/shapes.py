@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from console.kit.refusal import require_known
 from splitter.planning.rules.filters import ANY, Region
@@ -25,7 +24,7 @@ class Shape:
     """Of each key figure."""
 
     def constant(self, characteristic: str) -> str:
-        """What all its facts have for a characteristic that it does not store."""
+        """Gives what all its facts have for a characteristic that it does not store."""
         return self.name if characteristic == CUBE else UNASSIGNED
 
     def reaches(self, *regions: Region) -> bool:
@@ -42,10 +41,6 @@ class Level:
 
     characteristics: list[str]
     cubes: list[Shape]
-
-    @classmethod
-    def load(cls, stored: dict[str, Any]) -> "Level":
-        return cls(stored["characteristics"], [Shape(**each) for each in stored["cubes"]])
 
     @classmethod
     def whole(cls, cubes: list[Shape], several: bool) -> "Level":

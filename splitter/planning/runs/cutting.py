@@ -1,9 +1,9 @@
 """Finds a step's values, and cuts them into packages."""
 
 from functools import cache
-from typing import Any
 
 from splitter.planning import storage
+from splitter.planning.frozen import Packages
 from splitter.planning.models import Value
 from splitter.planning.rules import packaging
 from splitter.planning.rules.filters import ANY, Region
@@ -12,11 +12,12 @@ from splitter.planning.rules.operation import Operation
 from splitter.planning.rules.packaging import Packaging
 from splitter.planning.rules.shapes import Level
 
-ONE_SUBJOB: dict[str, Any] = {"characteristic": "", "packages": [[]]}
-
 
 def values_of(name: str, level: Level, within: Region, origin: str) -> list[str]:
-    """Only this characteristic's restriction counts, or a copy would miss values of its source."""
+    """Finds the values to package by.
+
+    Only this characteristic's restriction counts, or a copy would miss values of its source.
+    """
     if origin == packaging.CUBES:
         values = storage.present(level.cubes, name)
     else:
@@ -25,8 +26,7 @@ def values_of(name: str, level: Level, within: Region, origin: str) -> list[str]
     return within.get(name, ANY).among(values)
 
 
-def cut(operation: Operation, how: Packaging) -> dict[str, Any]:
-    """The characteristic, and each package's values."""
+def cut(operation: Operation, how: Packaging) -> Packages:
 
     @cache
     def values(name: str) -> list[str]:
@@ -38,6 +38,6 @@ def cut(operation: Operation, how: Packaging) -> dict[str, Any]:
         permitted = (each for each, why in obstacles.items() if not why)
         name = packaging.propose(permitted, lambda each: len(values(each)), how.packages)
     if not name:
-        return ONE_SUBJOB
+        return Packages()
     dealt = packaging.deal(values(name), how.count(len(values(name))))
-    return {"characteristic": name, "packages": dealt}
+    return Packages(characteristic=name, packages=dealt)

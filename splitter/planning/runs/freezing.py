@@ -1,15 +1,12 @@
 """Fixes a sequence and its variables for one run, and refuses what could not be carried out."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
-
-from django.contrib.auth.models import User
 
 from console.kit.config.section import within
 from console.kit.refusal import Refusal, quote, require_known, some, suggest
+from splitter.planning.frozen import FrozenStep, SequenceSettings
 from splitter.planning.models import Sequence, SequenceStep, Value, Variant
-from splitter.planning.models.locks import operations
 from splitter.planning.models.sequences import require_permitted, require_values
 from splitter.planning.rules.notation import UNASSIGNED, Written, in_order
 from splitter.planning.rules.operation import Operation
@@ -18,7 +15,7 @@ from splitter.planning.rules.shapes import CUBE
 from splitter.planning.runs import cutting
 
 
-def freeze(parameters: dict[str, Any]) -> dict[str, Any]:
+def freeze(parameters: dict[str, Any]) -> SequenceSettings:
     sequence = Sequence.find(parameters["sequence"], "sequence")
     variant = Variant.find(parameters["variant"], "variant") if parameters["variant"] else Variant()
     steps = packaged_steps(sequence, parameters["packaging"])
@@ -27,24 +24,20 @@ def freeze(parameters: dict[str, Any]) -> dict[str, Any]:
     variables = _variables(sequence, variant, parameters["values"])
     whole, last = parameters["without_packaging"], steps[-1][0].function
     assert last
-    return {
-        "sequence": sequence.name,
-        "provider": str(last.aggregation_level.provider),
-        "variant": variant.name,
-        "owner": variant.user,
-        "variables": variables,
-        "whole": whole,
-        "steps": [_freeze(step, Packaging() if whole else how, variables) for step, how in steps],
-    }
+    return SequenceSettings(
+        sequence=sequence.name,
+        provider=str(last.aggregation_level.provider),
+        variant=variant.name,
+        owner=variant.user,
+        variables=variables,
+        whole=whole,
+        steps=[_freeze(step, Packaging() if whole else how, variables) for step, how in steps],
+    )
 
 
-def labels(frozen: dict[str, Any]) -> list[str]:
-    return ["Whole sequence"] if frozen["whole"] else [step["label"] for step in frozen["steps"]]
-
-
-def doubts(frozen: dict[str, Any]) -> Iterator[str]:
-    """A misspelt value selects nothing, and the run would succeed without a word."""
-    for step, operation in zip(frozen["steps"], operations(frozen), strict=True):
+def doubts(settings: SequenceSettings) -> Iterator[str]:
+    """Finds unknown values. A misspelt one selects nothing, and the run would still succeed."""
+    for step, operation in zip(settings.steps, settings.operations, strict=True):
         regions = (operation.filter, operation.source, operation.reference)
         for name, restriction in (pair for region in regions for pair in region.items()):
             named = {*restriction.values, *(restriction.excluded or restriction).values}
@@ -53,11 +46,7 @@ def doubts(frozen: dict[str, Any]) -> Iterator[str]:
             known = Value.objects.of(name)
             if lacking := in_order(named.difference(known)):
                 values = some([quote(each) for each in lacking])
-                yield f"{step['label']}: {name} has no value {values}. {suggest(lacking[0], known)}"
-
-
-def may_run(frozen: dict[str, Any], user: User | None) -> bool:
-    return frozen["owner"] in ("", user and user.username)
+                yield f"{step.label}: {name} has no value {values}. {suggest(lacking[0], known)}"
 
 
 def packaged_steps(
@@ -92,7 +81,7 @@ def _variables(sequence: Sequence, variant: Variant, given: Written) -> Written:
     return {name: values[name] for name in needed}
 
 
-def _freeze(step: SequenceStep, how: Packaging, variables: Written) -> dict[str, Any]:
+def _freeze(step: SequenceStep, how: Packaging, variables: Written) -> FrozenStep:
     assert step.function
     with within(str(step)):
         function, level = step.function.definition, step.function.aggregation_level.freeze()
@@ -101,10 +90,6 @@ def _freeze(step: SequenceStep, how: Packaging, variables: Written) -> dict[str,
         require_permitted(how, function, level)
         if how.type == CONFIGURED:
             cutting.cut(operation, how)  # Too many are refused before an earlier step is saved.
-    return {
-        "label": str(step),
-        "function": asdict(function),
-        "level": asdict(level),
-        "filter": step.filter,
-        "packaging": asdict(how),
-    }
+    return FrozenStep(
+        label=str(step), function=function, level=level, filter=step.filter, packaging=how
+    )

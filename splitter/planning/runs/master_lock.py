@@ -8,21 +8,21 @@ from console.kit import sql
 from console.kit.audit import log_action
 from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine.models import Run
-from splitter.engine.runs import halting
+from splitter.engine.runs import control
 from splitter.engine.runs.overlap import Busy
 from splitter.engine.states import RunState
 from splitter.planning import storage
+from splitter.planning.frozen import SequenceSettings
 from splitter.planning.functions.fact_sql import condition
 from splitter.planning.models import Characteristic, Cube, Lock, Release
-from splitter.planning.models.locks import claims, operations
 from splitter.planning.rules.filters import Region
 from splitter.planning.rules.operation import Claim
 from splitter.planning.rules.shapes import Shape
-from splitter.planning.runs import freezing
 
 
 def take(run: Run) -> None:
-    wanted = claims(run.frozen)
+    settings = SequenceSettings.of(run)
+    wanted = settings.claims
     cubes = {claim.cube.id: claim.cube for claim in wanted}
     storage.guard(cubes)
     current = {cube.pk: cube.shape for cube in Cube.objects.filter(pk__in=cubes)}
@@ -35,13 +35,16 @@ def take(run: Run) -> None:
                 raise locked(claim.cube, lock)
     Lock.objects.create(run=run).cubes.set(cubes)
     # Now, since packages that added the same value would wait for each other's commit.
-    new = [each.new_values() for each in operations(run.frozen)]
+    new = [each.new_values() for each in settings.operations]
     for name in sorted({name for values in new for name in values}):
         Characteristic.find(name).add({value for values in new for value in values.get(name, ())})
 
 
 def take_again(run: Run, confirmed: bool) -> None:
-    """A paused run has kept its lock, unless someone deleted it."""
+    """Takes the lock at a resume or a retry.
+
+    A paused run has kept its lock, unless someone deleted it.
+    """
     if Lock.objects.filter(run=run).exists():
         return
     take(run)
@@ -49,12 +52,12 @@ def take_again(run: Run, confirmed: bool) -> None:
 
 
 def require_unchanged(run: Run, earlier: Run, confirmed: bool) -> None:
-    """`run` holds its lock, and goes on where `earlier` let go of the data."""
+    """Asks if the data has changed since `earlier` let go of it. `run` holds the lock now."""
     before = Release.objects.get(run=earlier)
     shapes = [cube.shape for cube in Cube.objects.all()]
     changed = [
         f"the {'filtered' if claim.writes else 'source or reference'} data in {claim.cube.name}"
-        for claim, digest in zip(claims(earlier.frozen), before.digests, strict=True)
+        for claim, digest in zip(SequenceSettings.of(earlier).claims, before.digests, strict=True)
         if claim.cube not in shapes or _digest(claim) != digest
     ]
     if changed:
@@ -69,13 +72,15 @@ def require_unchanged(run: Run, earlier: Run, confirmed: bool) -> None:
 
 
 def prove(run: Run) -> None:
-    """Until this transaction ends, the lock cannot be deleted."""
+    """Makes sure that the run has its lock, which then cannot be deleted until this transaction
+    ends.
+    """
     if not sql.fetch("SELECT 1 FROM planning_lock WHERE run_id = %s FOR KEY SHARE", [run.pk]):
         raise Refusal("Its master lock was deleted, so no more packages can be saved.")
 
 
 def release(run: Run) -> None:
-    """The caller holds the run's lock."""
+    """Releases the master lock. The caller holds the run's lock."""
     if lock := Lock.objects.select_for_update().filter(run=run).first():
         if run.state != RunState.SUCCEEDED:
             Release.objects.create(run=run, digests=[_digest(each) for each in lock.claims])
@@ -83,7 +88,7 @@ def release(run: Run) -> None:
 
 
 def may_delete(lock: Lock, user: User) -> bool:
-    return user.has_perm("engine.start_run") and freezing.may_run(lock.run.frozen, user)
+    return user.has_perm("engine.start_run") and lock.settings.may_be_run_by(user)
 
 
 def delete(lock: Lock, user: User) -> None:
@@ -91,13 +96,16 @@ def delete(lock: Lock, user: User) -> None:
         raise PermissionDenied
     log_action(lock, "Delete", holder=(lock, None))
     # First, because it cuts off open packages: a frozen one could hold its proof for ever.
-    halting.stop(lock.run_id, f"Its master lock was deleted by {user}.")
+    control.stop(lock.run_id, f"Its master lock was deleted by {user}.")
     with transaction.atomic():
         release(Run.objects.lock(lock.run_id))
 
 
 def require_free(cube: Shape, region: Region) -> None:
-    """For whoever writes without a master lock, and holds `storage.guard`."""
+    """Refuses to write to locked data.
+
+    It is for whoever has no master lock, and holds `storage.guard`.
+    """
     for lock in Lock.objects.on(cube.id):
         if any(held.conflicts_with(Claim(cube, region, writes=True)) for held in lock.claims):
             raise locked(cube, lock)

@@ -1,14 +1,10 @@
 """What a run that takes over must have in common with the one before."""
 
-import json
-from hashlib import sha256
-from typing import Any
-
 from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine.chunks import takeover
 from splitter.engine.models import Run
-from splitter.planning.models.locks import operations
-from splitter.planning.runs import freezing, master_lock
+from splitter.planning.frozen import Packages, SequenceSettings
+from splitter.planning.runs import master_lock
 
 
 def check(run: Run, earlier: Run, accepted: bool) -> None:
@@ -25,22 +21,17 @@ def check(run: Run, earlier: Run, accepted: bool) -> None:
 
 
 def _outline(run: Run) -> list[object]:
+    settings = SequenceSettings.of(run)
     steps = [
         ([cube.id for cube in each.level.cubes], each.filter, each.function.obstacles(each.level))
-        for each in operations(run.frozen)
+        for each in settings.operations
     ]
-    return [freezing.labels(run.frozen), steps]
+    return [settings.labels, steps]
 
 
-def inherited(run: Run, label: str) -> dict[str, Any] | None:
-    """A run that takes over is left package numbers, which must stand for the same values."""
+def inherited(run: Run, label: str) -> Packages | None:
+    """Finds how an earlier run cut the step. Its package numbers must keep their meaning."""
     for earlier in run.lineage()[1:]:
         if step := earlier.steps.filter(label=label[:200]).first():
-            return step.context
+            return Packages.model_validate(step.context)
     return None
-
-
-def subject(label: str, context: dict[str, Any]) -> str:
-    """Two steps' package numbers mean the same only if their packages have the same values."""
-    packages = json.dumps(context, sort_keys=True)
-    return f"{label[:200]} {sha256(packages.encode()).hexdigest()[:32]}"

@@ -14,7 +14,7 @@ from console.kit.refusal import Refusal, Unconfirmed
 from console.kit.ui.pages import page, render, user_of
 from splitter.engine.models import Run
 from splitter.engine.request import Request
-from splitter.engine.views.runs import start_from_page
+from splitter.engine.views.start import start_from_page
 from splitter.engine.views.tables import OutcomeTable
 from splitter.planning.advice import advise
 from splitter.planning.components import ExecuteSequence, SequenceParameters
@@ -84,7 +84,7 @@ def _show(request: HttpRequest, sequence: Sequence, form: forms.Form) -> HttpRes
 
 @page("planning.view_sequence")
 def packaging_advice(request: HttpRequest) -> HttpResponse:
-    """For the steps as they stand in the sequence's form, saved or not."""
+    """Advises on the steps as they stand in the sequence's form, saved or not."""
     advice = []
     for prefix in (
         name.removesuffix("-function") for name in request.POST if name.endswith("-function")

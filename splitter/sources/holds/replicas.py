@@ -60,7 +60,7 @@ class Replica:
         return " at ".join(filter(None, [self.application_name, self.address]))
 
     def silent_since(self, now: datetime) -> datetime:
-        """For a replica that this run sees for the first time."""
+        """Guesses since when a replica is behind, if this run sees it for the first time."""
         if self.is_connected:
             return min(self.last_reply or now, now)
         # A reader of a logical slot may come by only now and then. A standby should be there.
@@ -112,8 +112,10 @@ def hold_if_behind(session: Session, seconds: float) -> None:
 
 
 def _furthest_behind(session: Session) -> dict[str, Replica]:
-    """By name, without those that the job leaves out."""
-    ignored = set(session.run.frozen["ignore_replicas"])
+    """Finds the replica that is furthest behind under each name, without those that the job leaves
+    out.
+    """
+    ignored = set(session.settings.ignore_replicas)
     found = session.connection.cursor(row_factory=class_row(Replica)).execute(REPLICAS)
     watched = [
         each for each in found if not ignored & {each.application_name, each.address, each.slot}

@@ -19,7 +19,10 @@ ACTIVE = f"""
 
 def check(session: Session) -> None:
     run, connection, source = session.run, session.connection, session.source
-    most_lag, most_active = run.frozen["max_replica_lag"], run.frozen["max_active_connections"]
+    most_lag, most_active = (
+        session.settings.max_replica_lag,
+        session.settings.max_active_connections,
+    )
     if not (most_lag or most_active):
         return
     ((sees_all, has_replicas, login),) = connection.execute(VISIBILITY)

@@ -17,6 +17,7 @@ from splitter.engine.component import Result
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Failure, Run, Step
 from splitter.sources.connections import Connection
+from splitter.sources.frozen import SourceSettings
 from splitter.sources.receipts import lost_runs, marker, stored_errors
 from splitter.sources.receipts.own_tables import RECEIPT
 from splitter.sources.session import Session
@@ -66,7 +67,7 @@ def settle(session: Session) -> list[tuple[Chunk, Result]] | None:
     run, connection = session.run, session.connection
     chunks = Chunk.objects.filter(step__run=run).defer("literal")
     given_up = Failure.objects.filter(run=run, kind=Failure.Kind.CHUNK).values("chunk")
-    with session.transaction(run.frozen["statement_timeout"]):
+    with session.transaction(session.settings.statement_timeout):
         for chunk in chunks.filter(pk__in=given_up):
             _settle_given_up(connection, run, chunk)
         _take_back_what_is_lost(connection, run)
@@ -74,9 +75,9 @@ def settle(session: Session) -> list[tuple[Chunk, Result]] | None:
 
 
 def settle_lineage(session: Session) -> None:
-    """A run may take others over only if the source agrees on what they have done."""
+    """Checks that the source agrees on what the runs have done that this one takes over."""
     for earlier in session.run.lineage()[1:]:
-        if earlier.frozen["safe_to_repeat"]:
+        if SourceSettings.of(earlier).safe_to_repeat:
             continue
         if marker.hand_over(session, earlier):
             if _take_back_what_is_lost(session.connection, earlier):
@@ -112,7 +113,10 @@ def _take_back_what_is_lost(connection: Connection, run: Run) -> set[Name]:
 
 
 def _settle_given_up(connection: Connection, run: Run, chunk: Chunk) -> None:
-    """A chunk that kept killing its process may have committed first. A retry would repeat it."""
+    """Gives a receipt to a chunk that kept killing its process.
+
+    It may have committed first, and a retry would then repeat it.
+    """
     errors = dict(chunk.failures.values_list("key", "error"))
     result = Result(failed=errors)
     for _, stored in _receipted(connection, run, Chunk.objects.filter(pk=chunk.pk)):
@@ -147,7 +151,10 @@ def _dump(result: Result, size: int) -> str:
 
 
 def _fits(stored: str, size: int) -> bool:
-    """A chunk that is done again after a failover may have fewer keys than a backup knows of."""
+    """Says whether a receipt is for so many keys.
+
+    A chunk that is done again after a failover may have fewer keys than a backup knows of.
+    """
     return bool(json.loads(stored).get("size", size) == size)
 
 

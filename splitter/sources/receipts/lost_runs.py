@@ -67,7 +67,7 @@ def count_receipts(connection: Connection, run: UUID) -> int:
 
 
 def done_already(session: Session) -> Label | None:
-    """A run that has done the whole of this same process, in this same run of a chain."""
+    """Finds a run that has done the whole of this same process, in this same run of a chain."""
     own = _label_of(session.run)
     if not own.chain_run:
         return None

@@ -10,6 +10,7 @@ from psycopg import errors
 
 from console.kit.refusal import Refusal
 from splitter.engine.models import Run, Step
+from splitter.sources.frozen import SourceStep
 from splitter.sources.receipts import lost_runs
 from splitter.sources.receipts.lost_runs import RESTORED, count_receipts
 from splitter.sources.receipts.own_tables import MARKER, RECEIPT
@@ -44,7 +45,7 @@ def enter(session: Session, step: Step) -> bool:
     if row is None:
         raise gone(session)
     staging, epoch, successor = row
-    if staging != step.context["staging"] or successor:
+    if staging != SourceStep.model_validate(step.context).staging or successor:
         raise Refusal(f"The source shows that another run has taken this one's place. {RESTORED}")
     return bool(epoch == step.run.epoch)
 

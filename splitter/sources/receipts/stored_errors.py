@@ -17,12 +17,15 @@ WITHHELD = "Its message is removed, because it may have quoted the row. A retry 
 
 
 def clean_message(text: str) -> str:
-    """For a text that may quote an error, such as a line of the log."""
+    """Cleans a text that may quote an error, such as a line of the log."""
     return QUOTED_VALUE.sub(HIDDEN, re.sub(ROW_DETAIL, "", text, flags=re.S))
 
 
 def clean_failure(error: str) -> str:
-    """A failed key's error was PostgreSQL's message, a full stop, and any detail at all."""
+    """Cleans a failed key's error.
+
+    It was PostgreSQL's message, a full stop, and any detail at all.
+    """
     error = clean_message(error)
     if PYTHON_ERROR.match(error):
         return error

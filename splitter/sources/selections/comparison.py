@@ -14,7 +14,7 @@ from splitter.sources.selections.selected import Selected
 
 
 def count_done(selected: Selected, done: RawSQL, seconds: float) -> int:
-    """How many of the selected keys are done. Raises TimeoutError after about so many seconds."""
+    """Counts the selected keys that are done. Raises TimeoutError after about so many seconds."""
     with _copied(selected, time.monotonic() + seconds):
         sql.execute("SELECT set_config('statement_timeout', %s, true)", [f"{seconds:g}s"])
         both = f"SELECT count(*) FROM (({done.sql}) INTERSECT TABLE selected) AS twice"
@@ -23,7 +23,7 @@ def count_done(selected: Selected, done: RawSQL, seconds: float) -> int:
 
 
 def not_done(selected: Selected, done: RawSQL, size: int) -> tuple[int, Keys]:
-    """How many of the selected keys are not done, and the first so many of them."""
+    """Counts the selected keys that are not done, and gives the first so many of them."""
     with _copied(selected, math.inf):
         rest = f"""SELECT key, count(*) OVER () FROM (TABLE selected EXCEPT ({done.sql})) AS rest
                    ORDER BY key LIMIT %s"""
@@ -33,7 +33,7 @@ def not_done(selected: Selected, done: RawSQL, size: int) -> tuple[int, Keys]:
 
 @contextmanager
 def _copied(selected: Selected, deadline: float) -> Iterator[None]:
-    """Within the block, the keys are in the temporary table `selected`."""
+    """Copies the keys into the temporary table `selected`, for the length of the block."""
     with transaction.atomic():
         sql.execute(f"CREATE TEMPORARY TABLE selected (key {selected.key_type})")
         with closing(iter(selected)) as chunks:

@@ -10,6 +10,7 @@ from psycopg import sql
 from splitter.sources.connections import Connection
 from splitter.sources.sql import outline, text
 from splitter.sources.sql.outline import Table
+from splitter.sources.sql.plans import nodes
 from splitter.sources.sql.text import Sql
 
 # to_regclass() raises for a schema that the login may not use, as one behind a view can be.
@@ -74,7 +75,7 @@ class Finder:
         return self._by_column(oid_of(self.connection, table), name=column)
 
     def behind(self, question: Sql, values: Mapping[str, Any], key_type: str) -> list[KeyRows]:
-        """The rows that a selection reads its keys from."""
+        """Finds the rows that a selection reads its keys from."""
         query, bound = question.bind(values)
         cursor = psycopg.RawCursor(self.connection)
         # PostgreSQL names a plain column's table in the description of a result.
@@ -103,15 +104,10 @@ class Finder:
             yield KeyRows(schema, table, key, is_unique)
 
 
-def nodes(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """A node of a plan, and all below it."""
-    yield plan
-    for child in plan.get("Plans", []):
-        yield from nodes(child)
-
-
 def _compared_with_the_keys(scan: dict[str, Any]) -> Iterator[str]:
-    """Each `expression` in the scan's `(expression = ANY (keys))`, without its table's name."""
+    """Yields each `expression` in the scan's `(expression = ANY (keys))`, without its
+    table's name.
+    """
     for condition in filter(None, map(scan.get, ["Index Cond", "Recheck Cond", "Filter"])):
         tokens = list(text.tokens_of(condition))
         for part in outline.everything(outline.outline(Sql(tokens))):

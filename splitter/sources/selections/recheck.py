@@ -106,7 +106,7 @@ def prepare(
 
 
 def _locks_suffice(rows: list[KeyRows], question: Question) -> bool:
-    """Whether they cover each row that is both asked about and changed."""
+    """Says whether the locks cover each row that is both asked about and changed."""
     if not rows:
         return False
     locked, read = {each.table for each in rows}, {each.name for each in question.tables}

@@ -10,7 +10,7 @@ import psycopg
 from console.kit.batches import batched
 from console.kit.refusal import Refusal
 from console.kit.wording import counted
-from splitter.engine import context
+from splitter.engine.component import chunk_size_of
 from splitter.engine.db.errors import is_transient
 from splitter.engine.keys import Keys
 from splitter.sources.session import Session
@@ -41,7 +41,7 @@ class Selected:
         seconds: float = 0,
     ) -> None:
         self.session, self.connection, self.run = session, session.connection, session.run
-        self.seconds = seconds or self.run.frozen["select_timeout"]
+        self.seconds = seconds or session.settings.select_timeout
         self.query, self.values = text.selection(query).bind(values)
         self.count = self.nulls = self.repeated = 0
         self.source_type = self._find_type()
@@ -56,11 +56,13 @@ class Selected:
             closing(cursor.stream(query, self.values, size=PAGE)) as rows,  # type: ignore[type-var]
         ):
             elements = chain.from_iterable(self._distinct(rows))
-            for chunk in batched(elements, self.run.chunk_size):
+            for chunk in batched(elements, chunk_size_of(self.run)):
                 yield Keys.joined(chunk, self.key_type)
 
     def _distinct(self, rows: Iterator[tuple[Any, ...]]) -> Iterator[Iterable[str]]:
-        """A page at a time, so that no line of Python runs for each key."""
+        """Leaves out repeats and nulls a page at a time, so that no line of Python runs for each
+        key.
+        """
         last = None
         while page := list(chain.from_iterable(islice(rows, PAGE))):
             new = dict.fromkeys(page)
@@ -71,7 +73,7 @@ class Selected:
             self.count += len(new)
             self.nulls += nulls
             self.repeated += len(page) - nulls - len(new)
-            context.report(f"Selecting: {self.count:,} keys", 0)
+            self.session.report(f"Selecting: {self.count:,} keys", 0)
             yield new
 
     def notes(self) -> Iterator[str]:

@@ -47,7 +47,10 @@ class Change:
 
 
 def changes_of(statement: Sql) -> list[Change]:
-    """Empty for a CALL, or a SELECT of a function, whose changes only the source knows."""
+    """Lists what a statement changes.
+
+    Of a CALL, or a SELECT of a function, only the source knows.
+    """
     parts = outline.outline(statement)
     found = [*_change(parts, is_main=True)]
     for query in outline.subqueries(parts):
@@ -56,7 +59,7 @@ def changes_of(statement: Sql) -> list[Change]:
 
 
 def has_stray_or(statement: Sql) -> bool:
-    """Whether a change that uses the keys has an OR with a side that nothing ties to them."""
+    """Says whether a change that uses the keys has an OR with a side that nothing ties to them."""
     ties = Ties(outline.named_queries(outline.outline(statement)))
     return any(
         ties.mention(each.parts) and not ties.hold(each.parts) for each in changes_of(statement)

@@ -89,7 +89,9 @@ def everything(parts: Parts) -> Iterator[Part]:
 
 
 def own_levels(parts: Parts) -> Iterator[Parts]:
-    """A query's own parts, and those of each pair of parentheses in it that is no subquery."""
+    """Yields a query's own parts, and those of each pair of parentheses in it that is
+    no subquery.
+    """
     yield parts
     for part in parts:
         if part.inner and not part.is_query:
@@ -97,12 +99,12 @@ def own_levels(parts: Parts) -> Iterator[Parts]:
 
 
 def subqueries(parts: Parts) -> Iterator[Parts]:
-    """At every depth."""
+    """Yields the subqueries at every depth."""
     return (part.inner for part in everything(parts) if part.inner and part.is_query)
 
 
 def calls(parts: Parts) -> Iterator[str]:
-    """The names that stand before parentheses in a query, leaving out its subqueries."""
+    """Yields the names that stand before parentheses in a query, leaving out its subqueries."""
     for level in own_levels(parts):
         for part, following in pairwise(level):
             if part.name and following.inner is not None:
@@ -134,20 +136,23 @@ def listed(parts: Parts) -> list[Parts]:
 
 
 def body(query: Parts) -> Parts:
-    """Without its WITH queries."""
+    """Gives a query without its WITH queries."""
     verbs = [word for word in QUERIES if word != "WITH"]
     return query[len(until(query, verbs)) :] if query and query[0].word == "WITH" else query
 
 
 def column_of(expression: Parts) -> str:
-    """The name of the column that an expression is, perhaps cast or renamed. Else blank."""
+    """Gives the name of the column that an expression is, perhaps cast or renamed.
+
+    Otherwise it is blank.
+    """
     name, rest = table_at(expression)
     is_plain = not rest or rest[0].text == "::" or rest[0].word == "AS"
     return name.name if name and is_plain else ""
 
 
 def clauses(parts: Parts, word: str) -> Iterator[Parts]:
-    """What follows each such keyword at this level, up to the next clause."""
+    """Yields what follows each such keyword at this level, up to the next clause."""
     for place, part in enumerate(parts):
         compares = place > 1 and parts[place - 1].word == "DISTINCT" and word == "FROM"
         if part.word == word and not compares:
@@ -155,7 +160,7 @@ def clauses(parts: Parts, word: str) -> Iterator[Parts]:
 
 
 def named_queries(parts: Parts) -> dict[str, Parts]:
-    """The WITH queries, at every depth."""
+    """Finds the WITH queries, at every depth."""
     found = {}
     for query in (parts, *subqueries(parts)):
         if query and query[0].word == "WITH":
@@ -171,7 +176,7 @@ def named_queries(parts: Parts) -> dict[str, Parts]:
 
 
 def table_at(parts: Parts) -> tuple[Table | None, Parts]:
-    """The name that the parts begin with, and what follows it."""
+    """Gives the name that the parts begin with, and what follows it."""
     if parts and parts[0].word in ("ONLY", "LATERAL"):
         parts = parts[1:]
     if not (parts and parts[0].name):
@@ -183,7 +188,7 @@ def table_at(parts: Parts) -> tuple[Table | None, Parts]:
 
 
 def from_items(parts: Parts) -> Iterator[Table | Parts]:
-    """The tables and subqueries that a query selects from, in their order."""
+    """Yields the tables and subqueries that a query selects from, in their order."""
     for items in (*clauses(parts, "FROM"), *clauses(parts, "TABLE")):
         yield from _joined(items)
 

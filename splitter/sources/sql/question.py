@@ -86,7 +86,10 @@ class Question:
         return {name for query in queries for name in outline.calls(query)}
 
     def require_askable(self, code: Mapping[str, str] | None = None) -> None:
-        """`code` has that of the `functions` that are the source's own, if it is known."""
+        """Refuses a selection that cannot be asked again.
+
+        `code` is that of the source's own `functions`, if it is known.
+        """
         obstacles = chain(self._obstacles(), self._obstacles_in_functions(code or {}))
         if obstacle := next(obstacles, ""):
             raise Refusal(
@@ -127,7 +130,9 @@ class Question:
                 yield f"{function}() depends on other rows of {tables[0]}, which the job changes"
 
     def _can_unmatch_others(self, table: str, names: set[str]) -> bool:
-        """Whether changing a row of the table can matter to a selection that uses these names."""
+        """Says whether changing a row of the table can matter to a selection that uses
+        these names.
+        """
         changes = [change for change in self.changes if change.table.name == table]
         verbs = {change.verb for change in changes}
         if verbs == {"UPDATE"}:
@@ -135,7 +140,7 @@ class Question:
         return not (verbs == {"DELETE"} and _finds_later_duplicates(self.parts))
 
     def _reads_other_rows(self, table: str) -> bool:
-        """Whether a key's answer depends on rows of the table that belong to other keys."""
+        """Says whether a key's answer depends on rows of the table that belong to other keys."""
         keys = {
             name for each in self.changes if each.table.name == table for name in each.key_columns
         }
@@ -146,7 +151,9 @@ class Question:
         return self._count_reads(self.parts, table, {}) > 1
 
     def _count_reads(self, query: Parts, table: str, known: dict[Table, int]) -> int:
-        """How often the query reads the table, counting reads of one and the same row once."""
+        """Counts how often the query reads the table, counting reads of one and the
+        same row once.
+        """
         counts = [0]
         for branch in _branches(outline.body(query)):
             count = 0
@@ -190,7 +197,10 @@ class Question:
                 yield f"{features[0]} depends on other rows of {table.name}, which the job changes"
 
     def _changed(self) -> set[str]:
-        """Where the statement does not say, it is taken to change the table that is named first."""
+        """Names the tables that the job changes.
+
+        Where the statement does not say, that is the one selected from first.
+        """
         tables = [change.table for change in self.changes]
         if not tables:
             firsts = (self._first_table(branch, set()) for branch in _branches(self.parts))
@@ -237,7 +247,7 @@ def _outermost_limits(parts: Parts) -> Iterator[Part]:
 
 
 def _branches(parts: Parts) -> list[Parts]:
-    """The queries that give the keys: one, or each side of a UNION and its like."""
+    """Lists the queries that give the keys: one, or each side of a UNION and its like."""
     return outline.split(parts, *SET_OPERATIONS)
 
 
@@ -246,7 +256,7 @@ def _has_distinct_on(query: Parts) -> bool:
 
 
 def _columns(query: Parts) -> list[str]:
-    """The names of the selected columns. One that is an expression is blank."""
+    """Lists the names of the selected columns. One that is an expression is blank."""
     selected = outline.until(outline.body(query)[1:], ("FROM",))
     if selected and selected[0].word in ("DISTINCT", "ALL"):
         selected = selected[1:]
@@ -267,13 +277,13 @@ def _is_grouped_by(query: Parts, key: str) -> bool:
 
 
 def _is_key_in(before: Parts, subquery: Parts, key: str) -> bool:
-    """Whether it reads `key IN (SELECT key …)`, which is about the key's own row."""
+    """Says whether it reads `key IN (SELECT key …)`, which is about the key's own row."""
     names = [part.name for part in before[-3:] if part.word != "NOT"]
     return bool(key) and names[-2:] == [key, "in"] and _first_column(subquery) == key
 
 
 def _finds_later_duplicates(parts: Parts) -> bool:
-    """Whether rows are compared only as in `a.email = b.email AND a.id > b.id`.
+    """Says whether rows are compared only as in `a.email = b.email AND a.id > b.id`.
 
     The first of each set of duplicates is then never selected, and all others go on matching.
     """

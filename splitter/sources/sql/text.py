@@ -70,7 +70,7 @@ class Sql:
         return {token[1:] for kind, token in self.tokens if kind == "name"}
 
     def bind(self, values: Mapping[str, Any], ids_type: str = "") -> tuple[str, list[Any]]:
-        """The text with `$1`, `$2`, … and their values. As in psql, other names stay."""
+        """Gives the text with `$1`, `$2`, … and their values. As in psql, other names stay."""
         used = sorted(name for name in self.names if name in values)
         places = {f":{name}": f"(${number})" for number, name in enumerate(used, start=1)}
         if ids_type and ":ids" in places:

@@ -16,7 +16,10 @@ TERM = re.compile(r"\w(?:\S*\w)?")
 
 
 def explain(connection: Connection, error: Exception, key: object = "") -> str:
-    """A word that stands neither in the functions' code nor in the key came from a row."""
+    """Words an error without the values in it.
+
+    A word that stands neither in the functions' code nor in the key came from a row.
+    """
     message, cause = errors.explain(error), errors.database_error(error)
     if not (cause and errors.was_raised(cause)):
         return message

@@ -13,5 +13,8 @@ CODE = """
 
 
 def code_of(connection: Connection, names: Iterable[str]) -> dict[str, str]:
-    """By name, whatever their schemas and arguments. A name that no routine has is left out."""
+    """Reads routines' code by name, whatever their schemas and arguments.
+
+    A name that no routine has is left out.
+    """
     return dict(connection.execute(CODE, [list(names)]).fetchall())

@@ -10,8 +10,8 @@ from console.kit.refusal import Refusal
 from console.kit.wording import counted
 from splitter.engine.db.errors import may_come_from_a_row, was_raised
 from splitter.sources.connections import Connection
-from splitter.sources.selections.key_rows import nodes
 from splitter.sources.sql.changes import changes_of, has_stray_or
+from splitter.sources.sql.plans import nodes
 from splitter.sources.sql.text import Sql
 from splitter.sources.statements import raised, routines
 
@@ -71,7 +71,10 @@ def require_no_change(
 
 
 def _changed_directly(connection: Connection, query: str, values: list[Any]) -> dict[str, int]:
-    """The plan has a node for the statement and each WITH query, and none for a trigger's work."""
+    """Counts the changed rows by table.
+
+    The plan has a node for the statement and each WITH query, and none for a trigger's work.
+    """
     explain = f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {query}"
     ((plans,),) = psycopg.RawCursor(connection).execute(explain, values)
     changed: dict[str, int] = {}
@@ -94,7 +97,10 @@ def _rows_changed(node: dict[str, Any]) -> float:
 
 
 def _changed_by_a_routine(connection: Connection, query: str, values: list[Any]) -> dict[str, int]:
-    """A routine has no plan to read, so PostgreSQL's statistics of the transaction must tell."""
+    """Counts the rows that a routine changes, by table.
+
+    A routine has no plan to read, so PostgreSQL's statistics of the transaction must tell.
+    """
     before: dict[str, int] = dict(connection.execute(WRITTEN).fetchall())
     psycopg.RawCursor(connection).execute(query, values)
     changed = {name: rows - before.get(name, 0) for name, rows in connection.execute(WRITTEN)}

@@ -26,13 +26,11 @@ def set_recheck(apps: Any, _: Any) -> None:
         if not can_be_asked_again(job.parameters):
             job.parameters["recheck"] = False
             job.save(update_fields=["parameters"])
-    for run in runs_on_sources(apps).iterator(100):
-        run.frozen["ignore_replicas"] = []
-        if run.component_name in ("statement", "rehearsal"):
-            run.frozen["recheck"] = can_be_asked_again(run.frozen)
-            if not run.frozen["recheck"]:
-                run.request_data["parameters"]["recheck"] = False
-        run.save(update_fields=["frozen", "request_data"])
+    runs = runs_on_sources(apps).filter(component_name__in=["statement", "rehearsal"])
+    for run in runs.iterator(100):
+        if not can_be_asked_again(run.frozen):
+            run.frozen["recheck"] = run.request_data["parameters"]["recheck"] = False
+            run.save(update_fields=["frozen", "request_data"])
 
 
 def clean_errors(apps: Any, _: Any) -> None:

@@ -8,6 +8,7 @@ from loyalty.ledger.posting import Poster
 from loyalty.models import Member, SystemRecord
 from loyalty.preferences import batching
 from splitter.engine.chunks import claims
+from splitter.engine.component import context_for
 from splitter.engine.runs import control
 from splitter.engine.states import Outcome, TaskState
 from tests.loyalty.support import (
@@ -80,7 +81,7 @@ def midway():
     run, server = start(), add_server("local")
     work_once(server)
     attempt = claims.claim(server.instance)
-    Poster(attempt, batching()).post([Member.objects.get(key="ana").pk])
+    Poster(context_for(attempt), batching()).post([Member.objects.get(key="ana").pk])
     assert (stored_use(), used()) == ({"A": 0}, {"A": 60})
     return run, attempt
 
@@ -120,7 +121,7 @@ def test_a_halt_synchronises_and_nothing_commits_after_it(midway, action):
     run, attempt = midway
     action(run.pk)
     with pytest.raises(claims.Replaced):
-        Poster(attempt, batching()).post([Member.objects.get(key="bob").pk])
+        Poster(context_for(attempt), batching()).post([Member.objects.get(key="bob").pk])
     assert stored_use() == used() == {"A": 60}
 
 

@@ -9,7 +9,7 @@ from splitter.engine.request import Request
 from splitter.engine.runs import control
 from splitter.engine.runs.summary import find_run, summarise
 from splitter.engine.start import distribute_data
-from splitter.engine.worker import fairness
+from splitter.engine.worker import rate_limit
 from tests.support.work import (
     add_items,
     add_one,
@@ -29,7 +29,7 @@ def test_a_run_is_split_as_planned_and_does_each_row_once():
     add_server("a"), add_server("b")
     configure(threshold=1000, minimum=500, a=6, b=4)
     add_items(6023)
-    summary = summarise(work(add_one({"chunk_size": 250})))
+    summary = summarise(work(add_one({"chunk_size": 250}))).model_dump()
     assert (summary["state"], summary["total"], summary["done"]) == ("succeeded", 6023, 6023)
     assert summary["counters"] == {"changed": 6023}
     planned = [{"server": task["server"], "planned": task["planned"]} for task in summary["tasks"]]
@@ -39,19 +39,23 @@ def test_a_run_is_split_as_planned_and_does_each_row_once():
 
 
 def test_no_rows_succeed_at_once():
-    summary = summarise(work(add_one()))
+    summary = summarise(work(add_one())).model_dump()
     assert (summary["state"], summary["total"], summary["tasks"]) == ("succeeded", 0, [])
 
 
 def test_a_fresh_installation_uses_every_server():
     add_server("a", slots=2), add_server("b", slots=1)
     add_items(3000)
-    assert [task["server"] for task in summarise(work(add_one()))["tasks"]] == ["a", "a", "b"]
+    assert [task["server"] for task in summarise(work(add_one())).model_dump()["tasks"]] == [
+        "a",
+        "a",
+        "b",
+    ]
 
 
 def test_an_unknown_configuration_is_one_batch_and_the_run_says_why():
     add_items(3000)
-    summary = summarise(work(add_one({"configuration": "All server"})))
+    summary = summarise(work(add_one({"configuration": "All server"}))).model_dump()
     assert [task["planned"] for task in summary["tasks"]] == [3000]
     assert "no configuration “All server”. Did you mean “All servers”?" in summary["notes"][0]
 
@@ -68,17 +72,19 @@ def test_there_is_one_default():
 def test_with_no_live_server_a_run_waits_and_says_so():
     add_items(10)
     run = add_one()
-    assert "no live server" in summarise(find_run(run.pk))["notes"][0]
-    assert summarise(work(run))["notes"] == []
+    assert "no live server" in summarise(find_run(run.pk)).model_dump()["notes"][0]
+    assert summarise(work(run)).model_dump()["notes"] == []
 
 
 def test_a_server_without_the_component_gets_none_of_its_tasks():
     add_server("bare", offers=[])
     add_items(3000)
     run = work(add_one())
-    assert summarise(run)["notes"] == ["Waiting for a server that has the component add_one."]
+    assert summarise(run).model_dump()["notes"] == [
+        "Waiting for a server that has the component add_one."
+    ]
     add_server("able")
-    assert {task["server"] for task in summarise(work(run))["tasks"]} == {"able"}
+    assert {task["server"] for task in summarise(work(run)).model_dump()["tasks"]} == {"able"}
 
 
 def test_the_same_key_starts_one_run():
@@ -133,12 +139,12 @@ def test_a_chunk_costs_the_same_queries_whatever_its_size():
 def test_a_rate_limit_cuts_chunks_as_they_come_up_and_lifting_it_restores_them(monkeypatch):
     add_items(100)
     run = add_one({"rate_limit": 7, "chunk_size": 100})
-    booked = fairness.book_rate
+    booked = rate_limit.book_rate
 
     def book_then_lift(*arguments):
         control.tune(run.pk, rate_limit=0)
         return booked(*arguments)
 
-    monkeypatch.setattr(fairness, "book_rate", book_then_lift)
+    monkeypatch.setattr(rate_limit, "book_rate", book_then_lift)
     assert (work(run).state, values()) == ("succeeded", {1: 100})
     assert [each.size for each in Chunk.objects.order_by("position")] == [7, 93]

@@ -5,7 +5,7 @@ from console.kit.models import Notification
 from splitter.engine.models import Task
 from splitter.engine.runs import control
 from splitter.engine.runs.summary import find_run, why_waiting
-from splitter.engine.worker import shift
+from splitter.engine.worker import task_loop
 from splitter.history.index import choice
 from splitter.history.models import Entry, IndexException
 from tests.splitter.history.support import criteria, found, orders, staged, synced, trigger
@@ -17,7 +17,7 @@ def three_orders(double, monkeypatch):
     orders("1,2011-01-01,,,Ann", "2,2011-01-02,,,Bo", "3,2011-01-03,,,Cy")
     criteria()
     # Long enough that a task is handed back at its first setback, and `work` returns.
-    monkeypatch.setattr(shift, "back_off", lambda retries: 3600)
+    monkeypatch.setattr(task_loop, "back_off", lambda retries: 3600)
 
 
 def after_the_back_off(run):

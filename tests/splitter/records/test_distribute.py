@@ -41,7 +41,7 @@ def test_each_object_type_has_its_own_clause(tmp_path):
     types = [{"name": "account", "where": "n > 1"}, {"name": "Contact", "where": "n = 1"}]
     file.write_text(json.dumps({"component": "assignment", "object_types": types}))
     started = command("distribute_data", "--input", file, "--no-wait")
-    summary = summarise(work(Run.objects.get(pk=started["id"])))
+    summary = summarise(work(Run.objects.get(pk=started["id"]))).model_dump()
     assert [(task["step"], task["planned"]) for task in summary["tasks"]] == [(1, 2), (2, 1)]
     assert assigned() == ["A2", "A3", "C1"]
 
@@ -54,7 +54,7 @@ def test_read_mode_counts_duplicates_once_and_reports_unknown_ids():
     )
     run = distribute(mode="read", request_id="R")
     assert (run.state, run.total, assigned()) == ("succeeded", 2, ["A1", "C2"])
-    assert "1 unknown Account id staged: “404”." in summarise(run)["notes"]
+    assert "1 unknown Account id staged: “404”." in summarise(run).model_dump()["notes"]
     assert [row["id"] for row in exported("failures", run)] == ["404", "7"]
 
 

@@ -157,7 +157,7 @@ def test_a_finished_task_takes_chunks_from_the_slowest(cluster, shop):
     shop.add_items(1000)
     sleep = "pg_sleep(current_setting('test.sleep')::float)"
     run = wait_for(start(statement=f"{ADD_ONE} AND (SELECT true FROM {sleep})"))
-    fast, slow = summarise(run)["tasks"]
+    fast, slow = summarise(run).model_dump()["tasks"]
     assert fast["done"] >= 850 and slow["done"] == 1000 - fast["done"]
     assert shop.values() == {1: 1000}
 

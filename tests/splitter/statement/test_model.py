@@ -7,7 +7,7 @@ the promise is checked against that log. `TEST_MODEL_SEEDS=500` tries more seque
 import os
 import random
 from collections import Counter, defaultdict
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import pytest
@@ -16,7 +16,7 @@ from console.kit import sql
 from console.kit.config import config_file
 from console.kit.refusal import Refusal
 from console.site import archive
-from splitter.engine import component, context
+from splitter.engine import component
 from splitter.engine.agents import start_what_is_due
 from splitter.engine.chunks import claims
 from splitter.engine.models import Chain, ChainRun, Job, ProcessRun, Run
@@ -109,9 +109,9 @@ class World:
         """Between the source's commit and the console's."""
         attempt = self.pick(filter(None, [claims.claim(self.server.instance)]))
         if step := attempt.task.step:
-            with suppress(Refusal), context.reporting(attempt):
+            with suppress(Refusal), closing(component.context_for(attempt)) as context:
                 for chunk in attempt.task.chunks.pending()[:1]:
-                    component.find("statement").process(step, chunk.keys(step.key_type))
+                    component.find("statement").process(context, chunk.keys(step.key_type))
         rescue.rescue(attempt)
 
     def change_rows(self):

@@ -6,7 +6,6 @@ from django import forms
 
 from console.kit import sql
 from splitter.engine.component import Component, Result, Selection, register
-from splitter.engine.models import Attempt
 from tests.support.counting.models import Item
 
 
@@ -32,32 +31,29 @@ class AddOne(Component):
     chunk_size = 50
     listed = False
 
-    def next_step(self, run):
-        if run.steps.count() >= run.frozen["steps"]:
+    def next_step(self, context):
+        run, options = context.run, context.settings
+        if run.steps.count() >= options.steps:
             return None
-        sql.execute("SELECT pg_sleep(%s) /* staging */", [run.frozen["staging_sleep"]])
-        items = Item.objects.filter(pk__lt=run.frozen["below"] or 2**62)
-        items = items.filter(value=0) if run.frozen["only_zero"] else items
+        sql.execute("SELECT pg_sleep(%s) /* staging */", [options.staging_sleep])
+        items = Item.objects.filter(pk__lt=options.below or 2**62)
+        items = items.filter(value=0) if options.only_zero else items
         return Selection(f"Pass {run.steps.count() + 1}", items.values("pk"))
 
-    def process(self, step, keys):
-        options = step.run.frozen
-        column = "no_such_column" if options["broken"] else "value"
+    def process(self, context, keys):
+        options = context.settings
+        column = "no_such_column" if options.broken else "value"
         changed = sql.execute(
             f"UPDATE counting_item SET value = {column} + 1 WHERE id = ANY(%s::bigint[])",
             [keys.literal],
         )
-        if options["poison"] and options["poison"] in keys:
+        if options.poison and options.poison in keys:
             os.kill(os.getpid(), signal.SIGKILL)
-        if options["hog"]:
-            _hold_the_interpreter(options["hog"])
-        if options["sleep"] and options["slow_server"] in ("", _server()):
-            sql.execute("SELECT pg_sleep(%s) /* working */", [options["sleep"]])
+        if options.hog:
+            _hold_the_interpreter(options.hog)
+        if options.sleep and options.slow_server in ("", context.attempt.server):
+            sql.execute("SELECT pg_sleep(%s) /* working */", [options.sleep])
         return Result({"changed": changed})
-
-
-def _server():
-    return Attempt.objects.filter(pid=os.getpid()).latest("pk").server
 
 
 def _hold_the_interpreter(seconds):

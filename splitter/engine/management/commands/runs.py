@@ -54,6 +54,9 @@ class Command(RunCommand):
 
     def _list(self, state: str | None, last: int) -> None:
         runs = Run.objects.with_progress()
-        summaries = [summarise(run) for run in (runs.filter(state=state) if state else runs)[:last]]
+        summaries = [
+            summarise(run).model_dump()
+            for run in (runs.filter(state=state) if state else runs)[:last]
+        ]
         rows = [[summary[name] for name in COLUMNS] for summary in summaries]
         self.result(summaries, as_table([name.capitalize() for name in COLUMNS], rows))

@@ -8,6 +8,7 @@ from splitter.engine.models import Job
 from splitter.engine.start import distribute_data
 from splitter.engine.states import RunState
 from splitter.statement import rehearsal
+from splitter.statement.frozen import Report
 
 
 class Command(RunCommand):
@@ -20,19 +21,19 @@ class Command(RunCommand):
         run = self.wait(distribute_data(rehearsal.request_for(Job.find(name).request)).pk)
         if run.state != RunState.SUCCEEDED:
             raise Refusal(run.error or f"The rehearsal is {run.state}.")
-        report = run.steps.get().context
-        lines = [f"Selected: {report['rows']:,} {report['key_type']} keys"]
-        if report["rows"]:
-            shares = (f"{task['planned']:,} on {task['server']}" for task in report["tasks"])
-            affected = report["rows_affected"]
+        report = Report.model_validate(run.steps.get().context)
+        lines = [f"Selected: {report.rows:,} {report.key_type} keys"]
+        if report.rows:
+            shares = (f"{task.planned:,} on {task.server}" for task in report.tasks)
+            affected = report.rows_affected
             lines += [
                 f"Split: {', '.join(shares)}",
-                f"One chunk, rolled back: {report['chunk_keys']:,} keys in "
-                f"{report['chunk_seconds']:.3f} s"
+                f"One chunk, rolled back: {report.chunk_keys:,} keys in "
+                f"{report.chunk_seconds:.3f} s"
                 + ("" if affected is None else f", {affected:,} rows affected"),
-                f"Estimated time: {duration(report['estimated_seconds'])}",
-                f"Chunk size for half a second: {report['suggested_chunk_size']:,}",
-                f"\n{report['plan']}\n",
+                f"Estimated time: {duration(report.estimated_seconds)}",
+                f"Chunk size for half a second: {report.suggested_chunk_size:,}",
+                f"\n{report.plan}\n",
             ]
-        lines += [f"Warning: {warning}" for warning in report["warnings"]]
-        self.result(report, "\n".join(lines))
+        lines += [f"Warning: {warning}" for warning in report.warnings]
+        self.result(report.model_dump(), "\n".join(lines))

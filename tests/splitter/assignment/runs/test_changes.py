@@ -56,7 +56,7 @@ def test_undo_lists_the_records_that_have_changed_since():
     assert exported("failures", reverted) == [
         {"id": "2", "error": "Its assignees have changed since."}
     ]
-    assert summarise(reverted)["notes"] == ["Not restored (1): 2."]
+    assert summarise(reverted).model_dump()["notes"] == ["Not restored (1): 2."]
 
 
 def test_a_report_or_an_unfinished_run_cannot_be_undone():

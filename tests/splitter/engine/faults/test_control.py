@@ -91,7 +91,7 @@ def test_a_finished_task_takes_chunks_from_the_slowest(cluster):
     cluster.start(fast=1, slow=1)
     configure(fast=1, slow=1)
     add_items(1000)
-    fast, slow = summarise(wait_for(add_one(sleep=2, slow_server="slow")))["tasks"]
+    fast, slow = summarise(wait_for(add_one(sleep=2, slow_server="slow"))).model_dump()["tasks"]
     assert fast["planned"] == slow["planned"] == 500
     assert fast["done"] >= 850 and slow["done"] == 1000 - fast["done"]
     assert values() == {1: 1000}

@@ -65,7 +65,7 @@ def test_with_no_configured_server_left_the_rest_goes_as_one_batch(cluster):
     run = add_one(sleep=0.1)
     caught_in("working")
     a.kill()
-    summary = summarise(wait_for(run))
+    summary = summarise(wait_for(run)).model_dump()
     assert (summary["state"], values()) == ("succeeded", {1: 600})
     assert [task["server"] for task in summary["tasks"]] == ["a", "a", "a", "spare"]
     assert "one batch to spare" in summary["notes"][0]

@@ -10,10 +10,11 @@ from django.db import connection, transaction
 from console.kit import sql
 from splitter.engine.agent_registry import Agent
 from splitter.engine.chunks import claims
+from splitter.engine.component import context_for
 from splitter.engine.models import Attempt, Run, Turn
 from splitter.engine.runs import rescue
 from splitter.engine.timing import DEAD_AFTER
-from splitter.engine.worker import task_loop
+from splitter.engine.worker import chunk_work
 from tests.support.cluster import caught_in, eventually, send, wait_for
 from tests.support.work import add_items, add_one, add_server, configure, values, work_once
 
@@ -59,7 +60,7 @@ def test_a_replaced_attempt_that_reconnects_commits_nothing():
     new = claims.claim(server.instance)
     assert new.task == old.task
     with pytest.raises(claims.Replaced):
-        task_loop.process_chunk(old, old.task.step)
+        chunk_work.do_next_chunk(context_for(old))
     assert values() == {0: 100}
     assert list(Attempt.objects.filter(ended_at=None)) == [new]
 

@@ -41,7 +41,7 @@ def test_starting_and_cancelling_while_redis_is_down(cluster, services, administ
         started, cancelled = add_one(), add_one(below=50)
         control.cancel(cancelled.pk)
         assert find_run(cancelled.pk).state == "cancelled"
-        assert "Redis is down" in summarise(find_run(started.pk))["notes"][0]
+        assert "Redis is down" in summarise(find_run(started.pk)).model_dump()["notes"][0]
         assert "Redis is down" in administrator.get("/").text
         assert administrator.get("/healthz").json() == {"database": "up", "redis": "down"}
     finally:
@@ -192,4 +192,4 @@ def test_a_run_keeps_its_configuration(cluster):
     run = add_one(sleep=0.2, steps=2)
     caught_in("working")
     configuration.delete()
-    assert [task["planned"] for task in summarise(wait_for(run))["tasks"]] == [100] * 4
+    assert [task["planned"] for task in summarise(wait_for(run)).model_dump()["tasks"]] == [100] * 4

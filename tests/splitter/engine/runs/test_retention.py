@@ -38,12 +38,15 @@ def test_old_runs_are_purged_unless_they_can_go_on():
     control.cancel(cancelled.pk), control.pause(paused.pk)
     Item.objects.filter(pk=1).update(ceiling=F("value"))
     partial = work(add_one())
-    before = summarise(succeeded)
+    before = summarise(succeeded).model_dump()
 
     assert age_and_purge(29) == set()
     assert age_and_purge(2) == {succeeded, cancelled}
     assert {chunk.step.run for chunk in Chunk.objects.all()} == {paused, partial}
-    assert {**summarise(find_run(succeeded.pk)), "seconds": 0} == {**before, "seconds": 0}
+    assert {**summarise(find_run(succeeded.pk)).model_dump(), "seconds": 0} == {
+        **before,
+        "seconds": 0,
+    }
     assert succeeded.events.count() == len(before["notes"]) == 1
     with pytest.raises(Refusal, match="retention"):
         add_one({"take_over": cancelled.pk})

@@ -1,13 +1,13 @@
 """The two databases commit apart, and either may be ahead of the other."""
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import timedelta
 
 import pytest
 from django.db import transaction
 from django.utils import timezone
 
-from splitter.engine import component, context
+from splitter.engine import component
 from splitter.engine.chunks import claims
 from splitter.engine.models import Attempt, Run
 from splitter.engine.runs import control, halting, rescue, retention
@@ -39,10 +39,9 @@ def staged(server, **given):
 
 
 def commit_on_the_source_only(attempt, chunk=0):
-    step = attempt.task.step
-    with context.reporting(attempt):
-        keys = step.chunks.pending()[chunk].keys(step.key_type)
-        return component.find("statement").process(step, keys)
+    with closing(component.context_for(attempt)) as context:
+        keys = context.step.chunks.pending()[chunk].keys(context.step.key_type)
+        return component.find("statement").process(context, keys)
 
 
 def test_a_chunk_with_a_receipt_is_only_marked_and_keeps_its_failed_keys(shop, server):

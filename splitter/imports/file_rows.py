@@ -35,7 +35,7 @@ class FileRows:
     def __init__(
         self, fields: Sequence[Field], identity: Sequence[str], typed_by: str, columns: list[Column]
     ) -> None:
-        """The first three are as a `Kind` declares them."""
+        """Takes the file's columns, and three things as a `Kind` declares them."""
         self._fields, self._identity, self._typed_by = fields, identity, typed_by
         self.count = 0
         self.others = {f"other_{n}": each for n, each in enumerate(columns) if not each.field}
@@ -49,7 +49,7 @@ class FileRows:
         return field in self._headings
 
     def merged(self, stored: str, *fields: str) -> str:
-        """SQL for an upsert's new values: what the file has no column for stays as it is."""
+        """Writes SQL for an upsert's new values: what the file has no column for stays as it is."""
         return ", ".join(f"{'excluded' if self.has(name) else stored}.{name}" for name in fields)
 
     @property
@@ -57,7 +57,7 @@ class FileRows:
         return [fold(each.heading) for each in self.others.values()]
 
     def others_as_json(self, casts: Mapping[str, str] | None = None) -> str:
-        """SQL for an object of the other columns' filled cells, by their `other_keys`."""
+        """Writes SQL for an object of the other columns' filled cells, by their `other_keys`."""
         suffixes = {key: f"::{cast}" for key, cast in (casts or {}).items()}
         pairs = [
             f"{Literal(key).as_string()}, {name}{suffixes.get(key, '')}".replace("%", "%%")
@@ -86,7 +86,7 @@ class FileRows:
         sql.execute("ANALYZE import_rows")
 
     def remove_repeats(self) -> list[BadRow]:
-        """An id counts once. Repeated with other content, it is a bad row."""
+        """Removes the rows that repeat an id. A repeat with other content is a bad row."""
         if not self._identity:
             return []
         # NULL equals nothing, not even itself, so an empty cell would hide a repeat.
@@ -122,7 +122,7 @@ class FileRows:
         ]
 
     def where(self, condition: str, field: str, problem: str) -> list[BadRow]:
-        """The rows, called `r`, that meet the condition, as bad rows of that field."""
+        """Lists the rows, called `r`, that meet the condition, as bad rows of that field."""
         found = sql.fetch(
             f"SELECT line, r.{identifier(field)}::text FROM import_rows r WHERE {condition}"
         )
@@ -147,6 +147,9 @@ def upsert(statement: str, parameters: sql.Parameters = None) -> tuple[int, int]
 
 
 def analyze(table: str, created: int) -> None:
-    """A run may follow an import at once, and must not be planned for the table as it was."""
+    """Updates a table's statistics after a large import.
+
+    A run may follow an import at once, and must not be planned for the table as it was.
+    """
     if created > MANY:
         sql.execute(f"ANALYZE {table}")

@@ -9,7 +9,7 @@ from console.kit.commands import pair, whole_number
 from console.kit.files.text import MEGABYTE, decode, read_file
 from console.kit.refusal import Refusal
 from splitter.engine.management.base import RunCommand
-from splitter.engine.request import MODES, PRIORITIES, RANGES, Request
+from splitter.engine.request import MODES, PRIORITIES, RANGES, Request, help_for
 from splitter.engine.start import distribute_data
 
 PLAIN_OPTIONS = ["component", "configuration", "mode", "request_id", "priority", *RANGES]
@@ -29,18 +29,12 @@ class Command(RunCommand):
         add("--param", action="append", default=[], type=pair, metavar="KEY=VALUE")
         add("--input", type=Path, metavar="FILE", help="the whole request as JSON")
         add("--priority", choices=PRIORITIES, help="(normal)")
-        helps = {
-            "chunk_size": "keys in a commit",
-            "rate_limit": "rows a second",
-            "failure_limit": "failed rows at which the run stops",
-            "take_over": "leave out the keys that this earlier run has done",
-        }
         for name, limits in RANGES.items():
             add(
                 "--" + name.replace("_", "-"),
                 type=whole_number(*limits),
                 metavar="N",
-                help=helps[name],
+                help=help_for(name),
             )
         add("--confirm", action="store_true", help="take over despite a warning")
         super().add_arguments(parser)

@@ -1,0 +1,60 @@
+"""The typed form of what a component fixes when a run is requested, and `Run.frozen` stores."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from splitter.engine.models.run import Run
+from splitter.engine.request import Request
+
+
+class Settings(BaseModel):
+    """A component subclasses it with its fields, and with what follows from them.
+
+    Stored runs are read through it in every later release, so a new field needs a default.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls.model_validate(run.frozen)
+
+    def title(self, label: str) -> str:
+        """Names a run that belongs to no job. `label` is the component's."""
+        return label
+
+    def request_again(self, request: Request) -> Request:
+        """Gives the request that "Run again" starts."""
+        return request
+
+    @property
+    def identity(self) -> object:
+        """JSON that is equal for two requests of the same work, which must not overlap.
+
+        None lets unsaved requests overlap.
+        """
+        return self.model_dump()
+
+    @property
+    def is_harmless_to_repeat(self) -> bool:
+        """Whether doing a key again changes nothing more, so that nobody need be asked."""
+        return False
+
+    @property
+    def needs(self) -> list[str]:
+        """What a server must offer to work on the run."""
+        return []
+
+    @property
+    def default_configuration(self) -> str:
+        """For a request that names none."""
+        return ""
+
+
+class HarmlessSettings(Settings):
+    """For work that finds by itself what is left to do, or gives the same result each time."""
+
+    @property
+    def is_harmless_to_repeat(self) -> bool:
+        return True

@@ -4,7 +4,6 @@ from typing import Any
 import psycopg
 from django.contrib.auth.models import User
 
-from console.kit.refusal import some
 from splitter.engine.chunks import takeover
 from splitter.engine.component import Context, Result, Selection, register
 from splitter.engine.keys import Keys
@@ -12,12 +11,13 @@ from splitter.engine.models import Run
 from splitter.engine.request import Request
 from splitter.sources.session import Session, open_session
 from splitter.sources.source_component import SourceComponent, guard, require_source
-from splitter.sources.sql import outline, text
+from splitter.sources.sql import text
 from splitter.sources.sql.changes import Change, changes_of
+from splitter.sources.sql.obstacles import require_askable
 from splitter.sources.sql.question import Question
 from splitter.sources.sql.text import Sql
 from splitter.sources.statements import trial
-from splitter.statement import rehearsal
+from splitter.statement import rehearsal, succession
 from splitter.statement.forms import RehearsalParameters, StatementParameters
 from splitter.statement.frozen import RehearsalSettings, StatementSettings
 
@@ -38,26 +38,12 @@ class Statement(SourceComponent[StatementSettings]):
         require_source(settings.source)
         changes = self.changes(settings)
         if settings.recheck:
-            Question(text.selection(settings.select), changes).require_askable()
+            require_askable(Question(text.selection(settings.select), changes))
         return settings
 
     def begin(self, run: Run, user: User | None, *, again: bool, confirmed: bool) -> None:
-        """Refuses a take-over that would leave out keys that were done by other work."""
-        for earlier in [] if again else run.lineage()[1:]:
-            if not takeover.count_done([earlier]):
-                continue
-            # Whoever names the run to take over vouches for it. A chain's new job may be anything.
-            is_replaced = run.job_id and run.job_id != earlier.job_id
-            for names in (_tables, _key_columns, _work) if is_replaced else (_tables, _key_columns):
-                before, now = (
-                    names(text.statement(StatementSettings.of(each).statement))
-                    for each in (earlier, run)
-                )
-                if before and now and before.isdisjoint(now):
-                    raise takeover.Impossible(
-                        f"{earlier} was about {some(sorted(before))}, and this request is about "
-                        f"{some(sorted(now))}, so their keys do not mean the same rows."
-                    )
+        if not again:
+            succession.require_same_rows(run)
 
     def query(self, settings: StatementSettings) -> tuple[str, Mapping[str, Any]]:
         return settings.select, {}
@@ -131,24 +117,3 @@ def _checked_statement(context: Context[StatementSettings]) -> Sql:
     statement = text.statement(context.settings.statement)
     trial.refuse_stray_or(statement)
     return statement
-
-
-def _tables(statement: Sql) -> set[str]:
-    return {change.table.name for change in changes_of(statement)}
-
-
-def _key_columns(statement: Sql) -> set[str]:
-    changes = changes_of(statement)
-    return {f"{change.table.name}.{name}" for change in changes for name in change.key_columns}
-
-
-def _work(statement: Sql) -> set[str]:
-    """Says what a statement does to which table and column or, where it does not say, which
-    routines it calls.
-    """
-    found = set()
-    for change in changes_of(statement):
-        schema = "" if change.table.schema in ("", "public") else f"{change.table.schema}."
-        for column in change.set_columns or {""}:
-            found.add(f"{change.verb} {schema}{change.table.name} {column}".strip())
-    return found or set(outline.calls(outline.outline(statement)))

@@ -1,12 +1,13 @@
 """Screens that are not one model's list or form."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from itertools import chain
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth.decorators import permission_required
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
@@ -44,6 +45,17 @@ def page(*permissions: str) -> Callable[[View], View]:
         )
 
     return decorate
+
+
+@contextmanager
+def refusal_as_message(request: HttpRequest) -> Iterator[None]:
+    """Shows a refusal above the next page. A question still gets a page of its own."""
+    try:
+        yield
+    except Unconfirmed:
+        raise
+    except Refusal as refusal:
+        messages.warning(request, str(refusal))
 
 
 def is_confirmed(request: HttpRequest) -> bool:

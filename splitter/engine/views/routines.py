@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from django.contrib import messages
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.views.decorators.http import require_POST
 
-from console.kit.refusal import Refusal, Unconfirmed
-from console.kit.ui.pages import is_confirmed, page, posted_key, render, user_of
+from console.kit.ui.pages import is_confirmed, page, posted_key, refusal_as_message, render, user_of
 from splitter.engine import component
 from splitter.engine.models import Chain, ChainRun, Job, Run
 from splitter.engine.models.routine import Routine
@@ -93,15 +91,11 @@ def chain_run_page(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def control_chain_run(request: HttpRequest, pk: int) -> HttpResponse:
     chain_run = get_object_or_404(ChainRun, pk=pk)
-    try:
+    with refusal_as_message(request):
         if request.POST.get("action") == "cancel":
             chains.cancel(pk)
         elif request.POST.get("action") == "restart":
             chains.restart(pk, user_of(request), is_confirmed(request))
-    except Unconfirmed:
-        raise
-    except Refusal as refusal:
-        messages.warning(request, str(refusal))
     return redirect(chain_run)
 
 

@@ -2,7 +2,6 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
@@ -10,9 +9,9 @@ from django.utils.functional import SimpleLazyObject
 from django.views.decorators.http import require_POST
 
 from console.kit.forms import style
-from console.kit.refusal import Refusal, Unconfirmed
+from console.kit.refusal import Refusal
 from console.kit.ui.listing import COUNT_ALL, MOST_COUNTED
-from console.kit.ui.pages import is_confirmed, page, posted_key, render, user_of
+from console.kit.ui.pages import is_confirmed, page, posted_key, refusal_as_message, render, user_of
 from splitter.engine import component
 from splitter.engine.chunks import takeover
 from splitter.engine.models import Attempt, Run, Server
@@ -52,7 +51,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
 def control_run(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run, pk=pk)
     action = request.POST.get("action", "")
-    try:
+    with refusal_as_message(request):
         if action in control.ACTIONS:
             control.act(action, pk, is_confirmed(request), user_of(request))
         elif (form := PaceForm(request.POST)).is_valid():
@@ -61,10 +60,6 @@ def control_run(request: HttpRequest, pk: int) -> HttpResponse:
             control.tune(pk, typed["rate_limit"] or 0, typed["priority"], typed["failure_limit"])
         else:
             raise Refusal(" ".join(str(errors[0]) for errors in form.errors.values()))
-    except Unconfirmed:
-        raise
-    except Refusal as refusal:
-        messages.warning(request, str(refusal))
     return redirect(run)
 
 

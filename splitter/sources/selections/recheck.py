@@ -18,6 +18,7 @@ from splitter.sources.connections import Connection
 from splitter.sources.selections.key_rows import Finder, KeyRows, oid_of
 from splitter.sources.session import Session
 from splitter.sources.sql.changes import Change
+from splitter.sources.sql.obstacles import require_askable
 from splitter.sources.sql.outline import Table
 from splitter.sources.sql.question import Question
 from splitter.sources.sql.text import Sql
@@ -79,7 +80,7 @@ def prepare(
     with session.transaction():
         question = Question(selection, changes, view_of)
         code = routines.code_of(connection, question.functions)
-        question.require_askable(code)
+        require_askable(question, code)
         oids = [oid_of(connection, table) for table in question.tables]
         if not (question.has_condition or connection.execute(HIDDEN_CONDITION, [oids]).rowcount):
             return None

@@ -151,6 +151,14 @@ def column_of(expression: Parts) -> str:
     return name.name if name and is_plain else ""
 
 
+def columns(query: Parts) -> list[str]:
+    """Lists the names of the selected columns. One that is an expression is blank."""
+    selected = until(body(query)[1:], ("FROM",))
+    if selected and selected[0].word in ("DISTINCT", "ALL"):
+        selected = selected[1:]
+    return [column_of(each) for each in listed(selected)]
+
+
 def clauses(parts: Parts, word: str) -> Iterator[Parts]:
     """Yields what follows each such keyword at this level, up to the next clause."""
     for place, part in enumerate(parts):

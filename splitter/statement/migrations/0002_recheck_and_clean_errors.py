@@ -8,6 +8,7 @@ from console.kit.refusal import Refusal
 from splitter.sources.receipts import stored_errors
 from splitter.sources.sql import text
 from splitter.sources.sql.changes import changes_of
+from splitter.sources.sql.obstacles import require_askable
 from splitter.sources.sql.question import Question
 
 
@@ -15,7 +16,7 @@ def can_be_asked_again(parameters: dict[str, Any]) -> bool:
     # Today's code on purpose: a stored job must be exempt exactly if it would now be refused.
     try:
         changes = changes_of(text.statement(parameters["statement"]))
-        Question(text.selection(parameters["select"]), changes).require_askable()
+        require_askable(Question(text.selection(parameters["select"]), changes))
     except Refusal:
         return False
     return True

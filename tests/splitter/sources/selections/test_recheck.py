@@ -13,6 +13,7 @@ from splitter.engine.runs.summary import notes
 from splitter.engine.start import distribute_data
 from splitter.sources.sql import text
 from splitter.sources.sql.changes import changes_of
+from splitter.sources.sql.obstacles import require_askable
 from splitter.sources.sql.question import Question
 from splitter.statement.authoring import OnSource
 from tests.splitter.sources.support import ADD_ONE, start
@@ -197,10 +198,10 @@ def test_a_chunk_in_which_nothing_matches_and_bad_rows_beside_unmatched_ones(sho
 def test_which_selections_can_be_asked_again(select, reason, statement):
     question = Question(text.selection(select), changes_of(text.statement(statement)))
     if not reason:
-        question.require_askable()
+        require_askable(question)
         return
     with pytest.raises(Refusal, match="turn recheck off") as refusal:
-        question.require_askable()
+        require_askable(question)
     assert reason in str(refusal.value)
 
 
@@ -218,7 +219,7 @@ def test_which_selections_can_be_asked_again(select, reason, statement):
 def test_other_rows_matter_only_if_the_job_can_change_the_answer(select, statement, is_refused):
     question = Question(text.selection(select), changes_of(text.statement(statement)))
     with pytest.raises(Refusal, match="other rows") if is_refused else nullcontext():
-        question.require_askable()
+        require_askable(question)
 
 
 @pytest.mark.parametrize(

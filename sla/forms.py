@@ -7,7 +7,7 @@ from typing import Any
 from django import forms
 from django.conf import settings
 
-from console.kit.forms import ListField, PairsField
+from console.kit.forms import ListField, PairsField, as_validation_error
 from console.kit.refusal import quote, unknown
 from sla.models import Calendar, ServiceLevel
 from sla.rules.case import TYPES, YEARS
@@ -95,12 +95,13 @@ class LevelField(forms.ModelChoiceField[ServiceLevel]):
     def __init__(self, **options: Any) -> None:
         super().__init__(ServiceLevel.objects.all(), to_field_name="name", **options)
 
+    @as_validation_error()
     def to_python(self, value: Any) -> ServiceLevel | None:
         try:
             return super().to_python(value)
         except forms.ValidationError as error:
             names = ServiceLevel.objects.values_list("name", flat=True)
-            raise forms.ValidationError(str(unknown("service level", value, names))) from error
+            raise unknown("service level", value, names) from error
 
 
 class AssignmentForm(forms.Form):

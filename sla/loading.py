@@ -102,7 +102,8 @@ class Merge:
                     (changed if before else new).append(case)
                     overdue = case.overdue(self.rules[level], self.now)
                     self.tally.overdue += overdue
-                    self.tally.behind += bool(overdue)
+                    if overdue:
+                        self.tally.behind += 1
             self.tally.created += len(new)
             self.tally.updated += len(changed)
             yield new, changed

@@ -15,9 +15,7 @@ F = TypeVar("F", bound=forms.BaseForm)
 
 
 def bind(form_class: type[F], values: Mapping[str, Any], what: str = "key", **options: Any) -> F:
-    """Makes a valid form holding `values`, and the initial value of each field that
-    they leave out.
-    """
+    """Makes a valid form holding `values`. A field that they leave out has its initial value."""
     form = form_class(data={}, **options)
     data = {}
     if strange := [name for name in values if name not in form.fields]:

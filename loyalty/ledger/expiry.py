@@ -80,7 +80,8 @@ class Expiry(Component[ExpirySettings]):
                 if day < before
             ]
             following[member] = next((day for day, _ in lots if day >= before), None)
-            waiting += (following[member] or as_of) < as_of
+            if (following[member] or as_of) < as_of:
+                waiting += 1
         store.append(lines)
         sql.execute(SET_NEXT, [list(following), list(following.values())])
         expired = -sum(line.points for line in lines)

@@ -9,7 +9,7 @@ from console.kit.config.system_preference import Preference
 from console.kit.models import PreferenceValue
 from sla import preferences, store
 from sla.escalation import firing
-from sla.escalation.user_actions import Performance
+from sla.escalation.user_actions import ActionBatch
 from sla.rules.case import TYPES
 from splitter.engine.db.sessions import brief_transaction
 
@@ -101,11 +101,11 @@ def _take(type: str, count: int, turn: Turn) -> int:
             firing.fire(plain, rules)
     turn.fired[type] += len(plain)
     if acting:
-        performance = Performance(type, acting, len(cases) - len(plain), turn.settings.timeout)
-        performance.run()
-        turn.fired[type] += performance.fired
-        turn.failed += performance.failed
-        if performance.hung_level:
-            turn.hung_levels.add(performance.hung_level)
-            return len(plain) + performance.fired + performance.failed
+        actions = ActionBatch(type, acting, len(cases) - len(plain), turn.settings.timeout)
+        actions.run()
+        turn.fired[type] += actions.fired
+        turn.failed += actions.failed
+        if actions.hung_level:
+            turn.hung_levels.add(actions.hung_level)
+            return len(plain) + actions.fired + actions.failed
     return len(cases)

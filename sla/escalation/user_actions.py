@@ -28,8 +28,8 @@ from splitter.engine.timing import DEAD_AFTER
 logger = logging.getLogger(__name__)
 
 
-class Performance:
-    """Up to `count` events of one type, among the assignments of these service levels."""
+class ActionBatch:
+    """Fires up to `count` events of one type, among the assignments of these service levels."""
 
     def __init__(self, type: str, levels: Collection[int], count: int, timeout: int) -> None:
         self.type, self.levels, self.count, self.timeout = type, levels, count, timeout

@@ -5,10 +5,10 @@ import holidays
 from auditlog.registry import auditlog
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
-from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
-from console.kit.refusal import unknown
+from console.kit.forms import as_validation_error
+from console.kit.refusal import Refusal, unknown
 from sla.rules.notation import DAYS, parse_span
 from sla.rules.working_time import Hours
 
@@ -17,18 +17,20 @@ def local_zone() -> str:
     return settings.TIME_ZONE
 
 
+@as_validation_error()
 def validate_zone(name: str) -> None:
     if name not in available_timezones():
-        raise ValidationError(str(unknown("time zone", name, available_timezones())))
+        raise unknown("time zone", name, available_timezones())
 
 
+@as_validation_error()
 def validate_country(code: str) -> None:
     country, dash, region = code.partition("-")
     known = holidays.list_supported_countries(include_aliases=False)
     if country not in known:
-        raise ValidationError(f"{unknown('country', country, known)} Use its two-letter ISO code.")
+        raise Refusal(f"{unknown('country', country, known)} Use its two-letter ISO code.")
     if dash and region not in known[country]:
-        raise ValidationError(str(unknown(f"region of {country}", region, known[country])))
+        raise unknown(f"region of {country}", region, known[country])
 
 
 class Calendar(models.Model):

@@ -88,7 +88,7 @@ class OnKeys(Component[GivenSettings]):
         if isinstance(keys, QuerySet) and keys.query.default_cols:
             keys = keys.values("pk")
         if isinstance(keys, QuerySet) and keys.db != DEFAULT_DB_ALIAS:
-            # The engine can stage a query only within its own database.
+            # The engine can store a query's keys only within its own database.
             keys = [key for (key,) in keys.query.get_compiler(keys.db).results_iter()]
         if not isinstance(keys, QuerySet):
             keys = Keys.cut(sorted(set(keys) - {None}), context.chunk_size, self.key_type)

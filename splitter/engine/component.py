@@ -10,10 +10,11 @@ from typing import Any, ClassVar, Generic, TypeVar
 from django import forms
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
+from pydantic import ValidationError
 
 from console.kit.config.system_preference import Preference
 from console.kit.forms import bind
-from console.kit.refusal import unknown
+from console.kit.refusal import Refusal, unknown
 from splitter.engine.chunks.cutting import Selection
 from splitter.engine.chunks.outcome import Hold, Result, Retry
 from splitter.engine.context import Context
@@ -52,10 +53,10 @@ class Component(Generic[S]):
     name = ""
     label = ""
     form: type[forms.Form] = forms.Form
-    """Of the request's parameters."""
+    """The form that checks the request's parameters."""
     settings_type: type[S] = Settings  # type: ignore[assignment]
     request_keys: ClassVar[tuple[str, ...]] = ()
-    """Those of a request's OPTIONAL_KEYS that it takes."""
+    """Which of `object_types`, `mode` and `request_id` this component accepts."""
     chunk_size = 5000
     unit = "rows"
     """What its keys are called on screens, in the plural."""
@@ -83,7 +84,12 @@ class Component(Generic[S]):
 
     def freeze(self, request: Request) -> S:
         """Refuses a wrong request, or fixes the settings that the run keeps to its end."""
-        return self.settings_type(**cleaned(self.form, request.parameters))
+        try:
+            return self.settings_type(**cleaned(self.form, request.parameters))
+        except ValidationError as invalid:  # The form has let through what the settings refuse.
+            error = invalid.errors()[0]
+            name = str(error["loc"][0]) if error["loc"] else "parameters"
+            raise Refusal(f"{name}: {error['msg']}.", name) from invalid
 
     def begin(self, run: Run, user: User | None, *, again: bool, confirmed: bool) -> None:
         """Takes what the run must hold, in the transaction that starts it. A Refusal prevents that.

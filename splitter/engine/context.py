@@ -25,7 +25,10 @@ SECONDS_BETWEEN_REPORTS = 0.5
 
 
 class Context(Generic[S_co]):
-    """It lasts as long as the attempt: for one selection, or for many chunks of one step."""
+    """Gives a component its run, step and settings.
+
+    It lasts as long as the attempt: for one selection, or for many chunks of one step.
+    """
 
     def __init__(
         self, attempt: Attempt, run: Run, step: Step | None, settings: S_co, chunk_size: int

@@ -27,7 +27,13 @@ MAX_NAME = 100
 UNSTORABLE = re.compile(r"(?<!\\)(\\\\)*\\u0000|[\ud800-\udfff]")
 # Only some components take these, and the engine does nothing with them but pass them on.
 OPTIONAL_KEYS = ("object_types", "mode", "request_id")
-WRONG_TYPES = {"int": "a whole number", "string": "text", "dict": "an object", "list": "a list"}
+WRONG_TYPES = {
+    "int": "a whole number",
+    "finite": "a whole number",
+    "string": "text",
+    "dict": "an object",
+    "list": "a list",
+}
 
 
 def _require_storable(value: object) -> object:
@@ -111,12 +117,15 @@ class Request:
 
     @classmethod
     def load(cls, data: Any) -> "Request":
-        """Reads a request from JSON. A null is as if left out, and a name is an object type."""
+        """Reads a request from JSON.
+
+        Null values are ignored, and an object type may be given by its name alone.
+        """
         if isinstance(data, dict) and isinstance(targets := data.get("object_types"), list):
             named = ({"name": each} if isinstance(each, str) else each for each in targets)
-            data = {**data, "object_types": [_without_nulls(each) for each in named]}
+            data = {**data, "object_types": [_without_nulls(each, TARGET_KEYS) for each in named]}
         with _as_refusal():
-            return _READER.validate_python(_without_nulls(data))
+            return _READER.validate_python(_without_nulls(data, KEYS))
 
     def dump(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value}
@@ -124,6 +133,7 @@ class Request:
 
 _READER = TypeAdapter(Request)
 KEYS = [each.name for each in fields(Request)]
+TARGET_KEYS = [each.name for each in fields(Target)]
 _PROPERTIES = _READER.json_schema()["properties"]
 RANGES: dict[str, tuple[int, int]] = {
     name: (option["minimum"], option["maximum"])
@@ -138,10 +148,11 @@ def help_for(key: str) -> str:
     return str(_PROPERTIES[key]["description"])
 
 
-def _without_nulls(data: Any) -> Any:
+def _without_nulls(data: Any, keys: list[str]) -> Any:
+    """Leaves a misspelt key in, so that it is refused."""
     if not isinstance(data, dict):
         return data
-    return {name: value for name, value in data.items() if value is not None}
+    return {str(name): each for name, each in data.items() if each is not None or name not in keys}
 
 
 @contextmanager
@@ -151,14 +162,16 @@ def _as_refusal() -> Iterator[None]:
     except pydantic.ValidationError as invalid:
         # A misspelt key explains a missing one, and so goes first.
         errors = sorted(invalid.errors(), key=lambda each: each["type"] == "missing")
-        raise _refusal(errors[0], invalid.title) from None
+        raise refusal_for(errors[0], invalid.title) from None
 
 
-def _refusal(error: ErrorDetails, within: str) -> Refusal:
+def refusal_for(error: ErrorDetails, within: str = "Request") -> Refusal:
     """Words pydantic's complaint as a sentence that names the key."""
     place, kind = error["loc"], error["type"]
+    if place[-1:] == ("[key]",):
+        return Refusal("The name of each parameter must be text.", "parameters")
     in_a_target = within == Target.__name__ or len(place) > 1
-    keys = [each.name for each in fields(Target)] if in_a_target else KEYS
+    keys = TARGET_KEYS if in_a_target else KEYS
     if kind == "dataclass_type" or not place:
         return Refusal(f"Expected an object with the keys {', '.join(keys)}.")
     name = keys[place[-1]] if isinstance(place[-1], int) else place[-1]  # Given by position.

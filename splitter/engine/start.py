@@ -76,7 +76,7 @@ def distribute_data(
         idempotency_key=key,
         user=user,
     )
-    # First, because the component may know better what is in the way.
+    # `begin` comes before the refusal of an overlap, because its own refusal says more.
     work.begin(run, user, again=False, confirmed=confirmed)
     if active:
         raise overlap.busy_with(active)

@@ -24,9 +24,9 @@ RESUMABLE = RETRIABLE | {RunState.PAUSED}
 
 # Each state, and the only states from which a run may enter it.
 TRANSITIONS: dict[RunState, frozenset[RunState]] = {
-    # Resumed or retried before its first step was staged.
+    # Resumed or retried before its first step's keys were stored.
     RunState.PLANNING: RESUMABLE,
-    # Its first step is staged, or it was resumed or retried.
+    # Its first step's keys are stored, or it was resumed or retried.
     RunState.QUEUED: RESUMABLE | {RunState.PLANNING},
     # A server has taken one of its tasks.
     RunState.RUNNING: frozenset({RunState.QUEUED}),

@@ -22,6 +22,10 @@ class OrderSettings(HarmlessSettings):
     def needs(self) -> list[str]:
         return [choice.OFFER] if self.search_server else []
 
+    @property
+    def identity(self) -> object:
+        return self.enterprise
+
 
 class SyncSettings(OrderSettings):
     criteria: str

@@ -18,9 +18,10 @@ class NameField(forms.ChoiceField):
         super().__init__(choices=lambda: [blank, *((each, each) for each in names())], **options)
         self.what, self.names = what, names
 
+    @as_validation_error()
     def validate(self, value: str) -> None:
         if value and value not in self.names():
-            raise forms.ValidationError(str(unknown(self.what, value, self.names())))
+            raise unknown(self.what, value, self.names())
         super().validate(value)
 
 

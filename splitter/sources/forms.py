@@ -19,7 +19,7 @@ def _seconds(label: str, default: int, help_text: str, least: float = 0.01) -> f
 
 
 class Limits(forms.Form):
-    """What keeps any work on a source kind to it."""
+    """The time-outs and limits that protect a source from any work on it."""
 
     lock_timeout = _seconds(
         "Lock time-out", 5, "A chunk that waits longer for a lock lets go, and tries again later."

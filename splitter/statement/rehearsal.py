@@ -111,7 +111,8 @@ def _try_chunk(session: Session, keys: Keys, work: Callable[[], Result], report:
             "(a sequential scan). Index the column that is compared with :ids, or make the "
             "chunks smaller."
         )
-    for key, error in list(result.failed.items())[:1]:
+    if result.failed:
+        key, error = next(iter(result.failed.items()))
         report.warnings.append(
             f"{len(result.failed):,} of the chunk's keys failed, which also slowed it. "
             f"The first is {key}: {error}"

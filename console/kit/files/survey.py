@@ -169,9 +169,12 @@ class Survey:
             if len(moments) == 2:
                 self.examples.setdefault("date", value)
         else:
-            self.fits["boolean"] += value.casefold() in ("true", "false")
-            self.fits["error"] += bool(SHEET_ERROR.fullmatch(value))
-            self.fits["unit"] += bool(WITH_UNIT.fullmatch(value))
+            if value.casefold() in ("true", "false"):
+                self.fits["boolean"] += 1
+            if SHEET_ERROR.fullmatch(value):
+                self.fits["error"] += 1
+            if WITH_UNIT.fullmatch(value):
+                self.fits["unit"] += 1
             self.examples.setdefault("other", value)
 
     def _parse_date(self, text: str, order: str, zone: tzinfo) -> str:

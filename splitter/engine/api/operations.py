@@ -10,11 +10,11 @@ from console.kit.ui.pages import user_of
 from splitter.engine.api.schemas import (
     ChainRunOut,
     PaceIn,
+    RequestIn,
     RoutineOut,
     ServerOut,
 )
 from splitter.engine.models import Chain, ChainRun, Job, Run, Server
-from splitter.engine.request import Request
 from splitter.engine.routines import chains, schedules
 from splitter.engine.runs import control
 from splitter.engine.runs.summary import RunSummary, find_run, summarise
@@ -34,7 +34,7 @@ Before = Annotated[int, Query(ge=1, lt=2**63, description="Only those with a low
     "runs", auth=START, response={201: RunSummary}, tags=["Runs"], summary="Distribute Data"
 )
 def distribute(
-    request: HttpRequest, body: Body[Request], key: IdempotencyKey = "", confirm: Confirm = False
+    request: HttpRequest, body: Body[RequestIn], key: IdempotencyKey = "", confirm: Confirm = False
 ) -> Any:
     run = distribute_data(body, user_of(request), scoped(request, key), confirmed=confirm)
     if run.request != body:

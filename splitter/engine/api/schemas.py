@@ -1,11 +1,30 @@
 """The JSON that the API takes and gives."""
 
 from datetime import datetime
+from typing import Annotated
 
+import pydantic
 from ninja import Field, Schema
+from ninja.errors import ValidationError
+from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
 from console.kit.endpoints import Input
-from splitter.engine.request import PriorityName
+from splitter.engine.request import PriorityName, Request, refusal_for
+
+
+def _with_our_words(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    """Words what is wrong with a request as a job's form and a command do."""
+    try:
+        return validate(value)
+    except pydantic.ValidationError as invalid:
+        errors = [
+            {"loc": ("body", "request", *each["loc"]), "msg": str(refusal_for(each))}
+            for each in invalid.errors()
+        ]
+        raise ValidationError(errors) from None
+
+
+RequestIn = Annotated[Request, WrapValidator(_with_our_words)]
 
 
 class PaceIn(Input):

@@ -62,20 +62,20 @@ def claim(instance: UUID) -> Attempt | None:
         )
 
 
-def identity(attempt: Attempt) -> dict[str, int]:
+def query_values(attempt: Attempt) -> dict[str, int]:
     return {"task": attempt.task_id, "attempt": attempt.number}
 
 
 def prove(attempt: Attempt) -> Task:
     """Locks the task for this transaction. Unlocked, a replaced attempt could still commit."""
-    if task := prepared.first(Task, f"{HELD} FOR NO KEY UPDATE OF task", identity(attempt)):
+    if task := prepared.first(Task, f"{HELD} FOR NO KEY UPDATE OF task", query_values(attempt)):
         return task
     raise Replaced
 
 
 def check(attempt: Attempt) -> None:
     """Asks without a lock, for work on another database that no lock of ours could hold back."""
-    if not prepared.execute(HELD, identity(attempt)).rowcount:
+    if not prepared.execute(HELD, query_values(attempt)).rowcount:
         raise Replaced
 
 

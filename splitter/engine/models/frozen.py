@@ -1,6 +1,7 @@
 """The typed form of what a component fixes when a run is requested, and `Run.frozen` stores."""
 
-from typing import Self
+from inspect import get_annotations
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -15,6 +16,13 @@ class Settings(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, extra="allow")
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        # Pydantic would only warn, and the work would read the method in place of the value.
+        for name in get_annotations(cls):
+            if hasattr(Settings, name):
+                raise TypeError(f"{cls.__name__} cannot have a field {name}: Settings uses it.")
+        super().__init_subclass__(**options)
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -32,7 +40,8 @@ class Settings(BaseModel):
     def identity(self) -> object:
         """JSON that is equal for two requests of the same work, which must not overlap.
 
-        None lets unsaved requests overlap.
+        None lets unsaved requests overlap. Its fingerprint is stored with each run, so changing
+        it needs a migration of `Run.subjects`.
         """
         return self.model_dump()
 

@@ -180,7 +180,7 @@ class Run(models.Model):
 
     @property
     def percent(self) -> int:
-        """Later steps have no size yet, so going by keys it would drop as each is staged."""
+        """Later steps have no size yet, so going by keys it would drop as each begins."""
         if self.state == RunState.SUCCEEDED:
             return 100
         if not self.total:

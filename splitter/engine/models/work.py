@@ -45,7 +45,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
 
 
 class Task(models.Model):
-    """One server's share of a step or, without a step, the planner that stages the next."""
+    """One server's share of a step or, without a step, the planner that selects the next."""
 
     run = models.ForeignKey("Run", models.CASCADE, related_name="tasks")
     step = models.ForeignKey(Step, models.CASCADE, null=True, related_name="tasks")
@@ -85,7 +85,10 @@ class Task(models.Model):
 
 
 class Attempt(models.Model):
-    """Apart from its task, so that a heartbeat never waits for a chunk's lock."""
+    """One time that a task held a slot.
+
+    It has a row of its own, so that a heartbeat never waits for a chunk's lock on the task.
+    """
 
     task = models.ForeignKey(Task, models.CASCADE, related_name="attempts")
     number = models.PositiveIntegerField()

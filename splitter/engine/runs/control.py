@@ -166,7 +166,7 @@ def _reopen(run: Run, confirmed: bool, user: User | None) -> None:
         Run.objects.filter(pk=run.pk).update(confirmed_at=Now())
     elif not (active or component.settings_of(run).is_harmless_to_repeat):
         overlap.ask_if_done_since(run)
-    # First, because the component may know better what is in the way.
+    # `begin` comes before the refusal of an overlap, because its own refusal says more.
     component.of(run).begin(run, user, again=True, confirmed=confirmed)
     if active:
         raise overlap.busy_with(active)

@@ -13,7 +13,10 @@ from splitter.engine.states import OPEN, Outcome, RunState, TaskState
 
 
 def stop(run_id: int, error: str, asks: bool = False) -> None:
-    """Ends the run early. What is left stays staged for a retry, which confirms if it `asks`."""
+    """Ends the run early, and keeps the keys that are left for a retry.
+
+    With `asks`, the error is a question, and the retry needs a confirmation.
+    """
     with brief_transaction():
         run = Run.objects.working().filter(pk=run_id)
         if run.update(error=storable(error) or "Failed.", asks=asks):

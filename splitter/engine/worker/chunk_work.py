@@ -55,7 +55,7 @@ def finish_task(attempt: Attempt) -> bool:
 @transaction.atomic
 def _work_and_mark_together(context: Context[Any]) -> Result | None:
     step, work, task = context.step, component.of(context.run), context.prove()
-    if not (chunk := prepared.first(Chunk, LOCK_NEXT_CHUNK, claims.identity(context.attempt))):
+    if not (chunk := prepared.first(Chunk, LOCK_NEXT_CHUNK, claims.query_values(context.attempt))):
         return None
     result = context.isolate(chunk.keys(step.key_type), partial(work.process, context))
     results.record(step, task, chunk, result, work.describe)
@@ -64,7 +64,7 @@ def _work_and_mark_together(context: Context[Any]) -> Result | None:
 
 def _work_then_mark(context: Context[Any]) -> Result | None:
     step, work = context.step, component.of(context.run)
-    if not (chunk := prepared.first(Chunk, NEXT_CHUNK, claims.identity(context.attempt))):
+    if not (chunk := prepared.first(Chunk, NEXT_CHUNK, claims.query_values(context.attempt))):
         return None
     result = work.process(context, chunk.keys(step.key_type))
     with transaction.atomic():

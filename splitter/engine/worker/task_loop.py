@@ -105,7 +105,8 @@ class TaskLoop:
                     f"{task}. {reason}", Event.Level.WARNING, self.attempt.server
                 )
             task.waiting = reason
-            task.retries += not holding
+            if not holding:
+                task.retries += 1
             task.save(update_fields=["waiting", "retries"])
         if seconds >= TICK or self.must_stop():
             claims.hand_back(self.attempt, seconds)

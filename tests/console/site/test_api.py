@@ -69,6 +69,26 @@ def test_an_error_names_the_field(api, body, field):
     assert (response.status_code, response.json()["errors"][0]["field"]) == (422, field)
 
 
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ({"component": ""}, "component is missing."),
+        ({"request_id": "x" * 101}, "request_id is longer than the limit of 100."),
+        ({"chunk_size": 0}, "chunk_size must be from 1 to 100,000."),
+        ({"priorty": "low"}, "Unknown key “priorty”. Did you mean “priority”?"),
+        ({"parameters": {"a": "\0"}}, "parameters holds a NUL, or bytes that are not UTF-8."),
+    ],
+)
+def test_an_error_in_a_request_is_worded_as_everywhere_else(api, wrong, message):
+    response = api.post("/api/runs", {"component": "add_one", **wrong}, **JSON)
+    assert response.json()["errors"] == [{"field": next(iter(wrong)), "message": message}]
+
+
+def test_a_number_may_stand_in_quotes(api):
+    response = api.post("/api/runs", {"component": "add_one", "chunk_size": "9"}, **JSON)
+    assert (response.status_code, Run.objects.get().request.chunk_size) == (201, 9)
+
+
 def test_acting_on_runs_and_servers(api):
     add_server("a")
     url = f"/api/runs/{add_one().pk}"

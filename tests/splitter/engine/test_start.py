@@ -112,6 +112,11 @@ def test_a_viewer_cannot_start_a_run(user_in):
         ({"component": "add_one", "configuration": "\udce9"}, "not UTF-8"),
         ({"component": "add_one", "parameters": {"slow_server": "\0"}}, "holds a NUL"),
         ({"parameters": {}}, "component is missing"),
+        ({"component": "add_one", "rate_limt": None}, "Did you mean “rate_limit”"),
+        ({"component": "add_one", "object_types": [{"name": "A", "wher": None}]}, "mean “where”"),
+        ({"component": "add_one", "parameters": {1: 2}}, "name of each parameter must be text"),
+        ({"component": "add_one", 5: 1}, "Unknown key “5”"),
+        ({"component": "add_one", "chunk_size": float("nan")}, "must be a whole number"),
     ],
 )
 def test_a_wrong_request_is_refused_with_its_cause(data, message):

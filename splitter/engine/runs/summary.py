@@ -75,6 +75,8 @@ def wait_of(run: Run) -> Wait:
     if run.is_at_rest:
         return Wait()
     tasks = list(run.tasks.filter(state__in=OPEN))
+    if run.is_working and not tasks:  # It has ended since the caller read it.
+        return Wait()
     if run.is_working and any(
         task.state == TaskState.RUNNING and not task.waiting for task in tasks
     ):

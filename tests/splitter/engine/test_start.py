@@ -7,7 +7,7 @@ from console.kit.refusal import Refusal
 from splitter.engine.models import Chunk, Configuration, Run
 from splitter.engine.request import Request
 from splitter.engine.runs import control
-from splitter.engine.runs.summary import find_run, summarise
+from splitter.engine.runs.summary import find_run, summarise, why_waiting
 from splitter.engine.start import distribute_data
 from splitter.engine.worker import rate_limit
 from tests.support.work import (
@@ -85,6 +85,15 @@ def test_a_server_without_the_component_gets_none_of_its_tasks():
     ]
     add_server("able")
     assert {task["server"] for task in summarise(work(run)).model_dump()["tasks"]} == {"able"}
+
+
+def test_a_run_that_ends_while_it_is_looked_at_is_not_said_to_wait():
+    add_server("able")
+    run = distribute_data(Request("add_one"))
+    as_read_before = Run.objects.get(pk=run.pk)
+    assert work(run).state == "succeeded"
+    assert as_read_before.is_working
+    assert why_waiting(as_read_before) == ""
 
 
 def test_the_same_key_starts_one_run():

@@ -103,7 +103,10 @@ class ActionBatch:
             error = _attempt(copy(case), store.rules([case.service_level_id]))
             if error:
                 _fail(copy(case), error)
-        self.fired, self.failed = self.fired + (not error), self.failed + bool(error)
+        if error:
+            self.failed += 1
+        else:
+            self.fired += 1
 
     def _fail_afresh(self, seen: Case, error: str) -> None:
         with brief_transaction():

@@ -63,7 +63,10 @@ class People(Kind):
             }
             person.skills = {each: text for each, text in (person.skills | given).items() if text}
             if not person.pk or before != (person.name, person.max_load, person.skills):
-                created, updated = created + (not person.pk), updated + bool(person.pk)
+                if person.pk:
+                    updated += 1
+                else:
+                    created += 1
                 person.save()
         return created, updated
 

@@ -125,8 +125,10 @@ class Decision:
     def has_room(self, person: int) -> bool:
         if (cap := self.loads.caps.get(person)) is None:
             return True
-        seat = self.current.get(person)
-        return bool(seat and seat.manual) or self.loads.held[person] - bool(seat) < cap
+        if seat := self.current.get(person):
+            # Their load already counts this record.
+            return bool(seat.manual) or self.loads.held[person] <= cap
+        return self.loads.held[person] < cap
 
     def _why_nobody(self, offers: list[Offer]) -> Reason:
         if not offers:

@@ -63,6 +63,8 @@ class Engine(SelfCommitting[EngineSettings]):
 
     name = "loyalty"
     label = "Loyalty engine"
+    group = "Records, points and plans"
+    summary = "Turn the waiting transactions into points."
     unit = "members"
     settings_type = EngineSettings
     has_failure_limit = False

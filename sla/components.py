@@ -38,6 +38,8 @@ class Recompute(Component[RecomputeSettings]):
 
     name = "sla_recompute"
     label = "Recompute SLA assignments"
+    group = "Records, points and plans"
+    summary = "Work the deadlines out again, after a service level or a calendar has changed."
     form = RecomputeParameters
     permission = "sla.change_servicelevel"
     chunk_size = 1000

@@ -11,8 +11,9 @@ from console.kit.ui.pages import render, user_of
 from console.kit.ui.status import badge
 from console.site import demo
 from splitter.assignment.models import Person, Rule
-from splitter.engine.models import Run, Server
+from splitter.engine.models import Server
 from splitter.engine.runs import wakeups
+from splitter.engine.runs.summary import listed_runs
 from splitter.engine.states import ENDED, ServerState
 from splitter.engine.views.tables import RunTable, ServerTable
 from splitter.records.models import Record
@@ -35,7 +36,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
 def _state(user: User) -> dict[str, Any]:
     servers = list(Server.objects.with_status())
     online = [server for server in servers if server.state == ServerState.ONLINE]
-    runs = Run.objects.with_progress()
+    runs = listed_runs()
     active = list(runs.exclude(state__in=ENDED)[:50])
     redis_up = wakeups.is_up()
     steps = [

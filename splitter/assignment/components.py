@@ -5,10 +5,9 @@ from console.kit.config.section import within
 from console.kit.refusal import Refusal
 from splitter.assignment.frozen import AssignmentSettings, AssignmentTarget
 from splitter.assignment.models import Change
-from splitter.assignment.runs import freezing
+from splitter.assignment.runs import freezing, undo
 from splitter.assignment.runs.assigner import Assigner
 from splitter.assignment.runs.room import make_room
-from splitter.assignment.runs.undo import Revert
 from splitter.engine.component import Context, Result, Selection, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run
@@ -32,6 +31,8 @@ class AssignmentParameters(forms.Form):
 class Assign(RecordComponent[AssignmentSettings]):
     name = "assignment"
     label = "Assignment"
+    group = "Records, points and plans"
+    summary = "Give records to people, by your rules."
     form = AssignmentParameters
     settings_type = AssignmentSettings
     object_type_parameters = ["rule_group"]
@@ -70,6 +71,9 @@ class Assign(RecordComponent[AssignmentSettings]):
             {"assigned": 0, "changed": 0, "unassigned": 0, **counters}, unmatched=unmatched
         )
 
+    def undo(self, run: Run) -> Request:
+        return undo.request_for(run)
+
     def purge(self, run: Run) -> None:
         Change.objects.filter(run=run).delete()
 
@@ -105,4 +109,4 @@ def _assigner(context: Context[AssignmentSettings]) -> Assigner:
     return Assigner(context.run.pk, context.settings, target)
 
 
-register(Revert)
+register(undo.Revert)

@@ -5,6 +5,7 @@ request, then `next_step` and `process` for each step, `finish` at the end, and 
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from typing import Any, ClassVar, Generic, TypeVar
 
 from django import forms
@@ -22,6 +23,7 @@ from splitter.engine.keys import Keys
 from splitter.engine.models import Attempt, Chunk, Run, Step
 from splitter.engine.models.frozen import HarmlessSettings, Settings
 from splitter.engine.request import Request
+from splitter.engine.rules.sizing import Sizer
 
 # An app imports all that it needs to write a component from here.
 __all__ = [
@@ -63,13 +65,18 @@ class Component(Generic[S]):
     permission = "engine.start_run"
     configuration_preference: "Preference[Any] | None" = None
     """Names the configuration for a request that does not."""
+    group = "Your own code"
+    summary = ""
+    """The heading under which Distribute Data offers it, and a line that says what it does."""
     listed = True
     """Whether Distribute Data offers it. Others are started from screens of their own."""
     has_failure_limit = True
-    notifies = True
-    """Whether the end of a run is announced."""
+    is_trial = False
+    """Its runs change nothing. They are not announced, and stay out of the lists of runs."""
     panel = ""
     """A template that the run's page includes. It gets `run` and `settings`."""
+    fields_panel = ""
+    """A template that lays out the parameters on the request's form, in place of a plain grid."""
     form_panel = ""
     """A template that the request's form includes."""
 
@@ -116,6 +123,10 @@ class Component(Generic[S]):
         """
         return None
 
+    def undo(self, run: Run) -> Request:
+        """Gives the request that undoes the run, or refuses and says why there is none."""
+        raise Refusal(f"{run} cannot be undone. Only table jobs and assignment keep old values.")
+
     def finish(self, run: Run) -> None:
         """Lets go of what `begin` took, in the transaction that ends the run in any way."""
 
@@ -129,6 +140,11 @@ class SelfCommitting(Component[S]):
     It proves its attempt in each of its transactions, and isolates its bad rows by itself.
     """
 
+    works_in_portions = False
+    """Whether `process` does only as many keys as `context.sizer` says, and leaves the rest."""
+    sizes_itself = False
+    """Whether those portions adapt to the time that they take, unless the request fixes a size."""
+
     @property
     def commits_by_itself(self) -> bool:
         return True
@@ -136,7 +152,8 @@ class SelfCommitting(Component[S]):
     def halt(self, run: Run) -> Iterable[tuple[Chunk, Result]]:
         """Makes sure that nothing more commits in this epoch of the run.
 
-        Returns the chunks that it committed, but that the engine has not yet marked.
+        Returns the chunks that it committed, but that the engine has not yet marked. The engine
+        marks each before it asks for the next.
         """
         return []
 
@@ -195,13 +212,28 @@ def self_committing(run: Run) -> SelfCommitting[Any] | None:
 
 
 def chunk_size_of(run: Run) -> int:
-    size = run.request.chunk_size or of(run).chunk_size
-    # The engine cuts its own chunks to a rate limit later, as they come up.
-    return min(size, run.rate_limit or size) if self_committing(run) else size
+    return _sizer(run, of(run)).most
 
 
 def context_for(attempt: Attempt) -> Context[Any]:
     """Makes the context of an attempt. The caller closes it."""
     step = Step.objects.select_related("run").filter(tasks=attempt.task).first()
     run = step.run if step else Run.objects.get(pk=attempt.task.run_id)
-    return Context(attempt, run, step, settings_of(run), chunk_size_of(run))
+    return Context(attempt, run, step, settings_of(run), _sizer(run, of(run)))
+
+
+def trial_context(context: Context[Any], work: Component[S]) -> Context[S]:
+    """Gives the same context as the component that a trial is about would have it."""
+    other = copy(context)
+    other.settings, other.sizer = work.settings_type.of(context.run), _sizer(context.run, work)
+    other.is_trial = True
+    return other
+
+
+def _sizer(run: Run, work: Component[Any]) -> Sizer:
+    size = run.request.chunk_size or work.chunk_size
+    if not (isinstance(work, SelfCommitting) and work.commits_by_itself):
+        # The engine cuts its own chunks to a rate limit later, as they come up.
+        return Sizer(size)
+    adapts = work.sizes_itself and not run.request.chunk_size
+    return Sizer(min(size, run.rate_limit or size), adapts)

@@ -16,6 +16,7 @@ from splitter.engine.db.sessions import checked_savepoint
 from splitter.engine.keys import Keys
 from splitter.engine.models import Attempt, Run, Step, Task
 from splitter.engine.models.frozen import Settings
+from splitter.engine.rules.sizing import Sizer
 
 S_co = TypeVar("S_co", bound=Settings, covariant=True)
 D = TypeVar("D", bound=BaseModel)
@@ -31,11 +32,13 @@ class Context(Generic[S_co]):
     """
 
     def __init__(
-        self, attempt: Attempt, run: Run, step: Step | None, settings: S_co, chunk_size: int
+        self, attempt: Attempt, run: Run, step: Step | None, settings: S_co, sizer: Sizer
     ) -> None:
         self.attempt, self.run, self.settings = attempt, run, settings
-        self.chunk_size = chunk_size
-        """The size to which `next_step` cuts its keys."""
+        self.sizer = sizer
+        """Says how much of a chunk to do at once, for a component that works in portions."""
+        self.is_trial = False
+        """Whether a trial calls the component, and will roll back whatever it does."""
         self._step = step
         self._state: dict[object, Any] = {}
         self._closing = ExitStack()
@@ -43,6 +46,11 @@ class Context(Generic[S_co]):
         self._reports = connections.create_connection("default")
         self._closing.callback(self._reports.close)
         self._reported_at = time.monotonic()
+
+    @property
+    def chunk_size(self) -> int:
+        """The size to which `next_step` cuts its keys."""
+        return self.sizer.most
 
     @property
     def step(self) -> Step:

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from psycopg.pq import Format
 from console.kit.batches import batched
 
 KEY_TYPES = {"bigint": "int8", "text": "text", "uuid": "uuid"}
+ELEMENT = re.compile(r'"(?:[^"\\]|\\.)*+"|[^,]+', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,20 @@ class Keys(Sequence[Any]):
         array = postgres.types[KEY_TYPES[self.type]].array_oid
         return Transformer().get_loader(array, Format.TEXT).load(self.literal.encode())
 
+    @cached_property
+    def elements(self) -> list[str]:
+        """The keys as they stand in the literal, perhaps between quotes."""
+        inner = self.literal[1:-1]
+        return ELEMENT.findall(inner) if '"' in inner or not inner else inner.split(",")
+
+    @property
+    def texts(self) -> list[str]:
+        return [str(key) for key in self.values] if '"' in self.literal else self.elements
+
     def part(self, start: int, stop: int | None = None) -> "Keys":
-        keys = Keys.of(self.values[start:stop], self.type)
+        if start == 0 and (stop is None or stop >= self.size):
+            return self
+        keys = Keys.joined(self.elements[start:stop], self.type)
         return Keys(keys.literal, keys.size, self.type, self.position + start, self.round)
 
     def without(self, texts: Collection[str]) -> "Keys":
@@ -55,7 +69,8 @@ class Keys(Sequence[Any]):
         if not texts:
             return self
         left_out = set(texts)
-        keys = Keys.of([key for key in self if str(key) not in left_out], self.type)
+        pairs = zip(self.texts, self.elements, strict=True)
+        keys = Keys.joined([element for text, element in pairs if text not in left_out], self.type)
         return Keys(keys.literal, keys.size, self.type, self.position, self.round)
 
     def __len__(self) -> int:

@@ -93,6 +93,11 @@ def run_job(job: Job, user: User | None = None, key: str = "") -> Run:
     return distribute_data(job.request, user, key, job)
 
 
+def undo_run(run: Run, user: User | None = None, key: str = "") -> Run:
+    """Starts the run that undoes this one."""
+    return distribute_data(component.of(run).undo(run), user, key)
+
+
 def started_with(key: str, model: type[R]) -> R | None:
     """Finds the run or chain run that an idempotency key has started.
 

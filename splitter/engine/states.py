@@ -20,6 +20,7 @@ WORKING = frozenset({RunState.PLANNING, RunState.QUEUED, RunState.RUNNING})
 HALTING = frozenset({RunState.PAUSING, RunState.CANCELLING})
 RETRIABLE = frozenset({RunState.PARTIAL, RunState.FAILED})
 ENDED = RETRIABLE | {RunState.SUCCEEDED, RunState.CANCELLED}
+STOPPED_SHORT = RETRIABLE | {RunState.CANCELLED}
 RESUMABLE = RETRIABLE | {RunState.PAUSED}
 
 # Each state, and the only states from which a run may enter it.

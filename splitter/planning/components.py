@@ -56,6 +56,8 @@ class ExecuteSequence(Component[SequenceSettings]):
 
     name = "planning"
     label = "Planning sequence"
+    group = "Records, points and plans"
+    summary = "Run a sequence of planning functions, package by package."
     form = SequenceParameters
     settings_type = SequenceSettings
     configuration_preference = CONFIGURATION

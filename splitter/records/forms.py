@@ -84,6 +84,7 @@ class RequestEditor:
             field.choices = [("", f"The default ({default})"), *field.choices[1:]]
         own = set(getattr(component, "object_type_parameters", ()))
         shared = {
+            **({} if like.parameters else getattr(component.form, "proposed", {})),
             **(like.object_types[0].parameters if like.object_types else {}),
             **like.parameters,
         }
@@ -107,12 +108,23 @@ class RequestEditor:
             )
 
     @property
+    def main(self) -> list[forms.BoundField]:
+        folded = {field.html_name for field in self.more}
+        return [field for field in (*self.form, *self.parameters) if field.html_name not in folded]
+
+    @property
     def more(self) -> list[forms.BoundField]:
-        return [field for field in self.form if field.name not in BASIC]
+        """The fields that are folded away. A component's form names its own in `folded`."""
+        shown = [] if self.component.fields_panel else BASIC
+        folded = getattr(self.parameters, "folded", ())
+        return [
+            *(field for field in self.form if field.name not in shown),
+            *(field for field in self.parameters if field.name in folded),
+        ]
 
     @property
     def shows_more(self) -> bool:
-        return any(each.errors or each.value() not in (None, "", "normal") for each in self.more)
+        return any(each.errors or _is_set(each) for each in self.more)
 
     def request(self) -> Request | None:
         """Builds the request, or returns None while a field is wrong."""
@@ -142,6 +154,11 @@ class RequestEditor:
         for name in values.keys() & form.fields.keys():
             form.initial[name] = as_initial(form.fields[name], values[name])
         return style(form)
+
+
+def _is_set(field: forms.BoundField) -> bool:
+    value = field.value()
+    return value not in (None, "", []) and field.field.has_changed(field.field.initial, value)
 
 
 def _place(object_type: ObjectType, listed: dict[str, Target]) -> int:

@@ -21,10 +21,13 @@ from splitter.records.models import ObjectType
 from splitter.records.tables import record_table
 
 FIRST_MATCHES = 5
+GROUPS = ["Your database", "Records, points and plans", "Order history"]
 
 
 @page("engine.start_run")
 def distribute(request: HttpRequest) -> HttpResponse:
+    if _has_yet_to_choose(request):
+        return render(request, "records/choices.html", "Distribute Data", offered=_choices(request))
     editor = _editor(request, _template(request))
     if request.method == "POST" and (wanted := editor.request()):
         try:
@@ -39,6 +42,8 @@ def distribute(request: HttpRequest) -> HttpResponse:
 
 @page("engine.add_job")
 def new_job(request: HttpRequest) -> HttpResponse:
+    if _has_yet_to_choose(request):
+        return render(request, "records/choices.html", "New job", offered=_choices(request))
     return _edit(request, Job(), _template(request))
 
 
@@ -70,6 +75,20 @@ def _offered(request: HttpRequest) -> list[component.Component[Any]]:
     listed = (each for each in component.registry.values() if each.listed)
     allowed = [each for each in listed if request.user.has_perm(each.permission)]
     return sorted(allowed, key=lambda each: (not isinstance(each, RecordComponent), each.label))
+
+
+def _has_yet_to_choose(request: HttpRequest) -> bool:
+    return request.method == "GET" and not request.GET.keys() & {"component", "like", "take_over"}
+
+
+def _choices(request: HttpRequest) -> list[component.Component[Any]]:
+    """Lists what is offered, group by group."""
+
+    def place(work: component.Component[Any]) -> tuple[int, str, bool]:
+        number = GROUPS.index(work.group) if work.group in GROUPS else len(GROUPS)
+        return number, work.group, not work.fields_panel
+
+    return sorted(_offered(request), key=place)
 
 
 def _editor(request: HttpRequest, like: Request) -> RequestEditor:

@@ -21,11 +21,19 @@ def _seconds(label: str, default: int, help_text: str, least: float = 0.01) -> f
 class Limits(forms.Form):
     """The time-outs and limits that protect a source from any work on it."""
 
+    folded = [
+        *("lock_timeout", "statement_timeout", "select_timeout"),
+        *("max_replica_lag", "max_active_connections", "ignore_replicas"),
+    ]
+    """The fields that the request's form puts among its further options."""
+
     lock_timeout = _seconds(
         "Lock time-out", 5, "A chunk that waits longer for a lock lets go, and tries again later."
     )
     statement_timeout = _seconds(
-        "Statement time-out", 60, "A chunk that takes longer is rolled back, and stops the run."
+        "Statement time-out",
+        60,
+        "A chunk that takes longer is halved. A single key that does is a failed row.",
     )
     select_timeout = _seconds("Selection time-out", 3600, "For finding all the keys.")
     max_replica_lag = _seconds(

@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from splitter.engine.component import Settings
 from splitter.sources.connections import OFFER
+from splitter.sources.sql.key_type import KeyType
 
 
 class SourceSettings(Settings):
@@ -29,9 +30,16 @@ class SourceSettings(Settings):
 
 
 class SourceStep(BaseModel):
-    source_type: str
-    """The keys' type on the source."""
+    source_type: str | tuple[str, ...]
+    """The type of the keys on the source, or that of each of their columns."""
     select: str = ""
     """The selection as it was evaluated, because a user's code may write it anew each time."""
     staging: str = ""
     """Ties the step's chunks to their receipts."""
+    tables: list[int] = []
+    """The OIDs of the tables that the work is known to change."""
+
+    @property
+    def key_type(self) -> KeyType:
+        types = self.source_type
+        return KeyType((types,) if isinstance(types, str) else types)

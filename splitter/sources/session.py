@@ -58,9 +58,9 @@ LOCK_KEYS = 2**31
 class Session:
     """Without a context it does bookkeeping only, and nothing ends its transactions."""
 
-    def __init__(self, run: Run, context: Context[Any] | None = None) -> None:
+    def __init__(self, run: Run, context: Context[Any] | None = None, source: str = "") -> None:
         self.run, self.context, self.settings = run, context, SourceSettings.of(run)
-        self.source = self.settings.source
+        self.source = source or self.settings.source
         self.connection = connections.connect(self.source)
         # From the UUID, because a second installation on this source has the same run numbers.
         parts = ("run_high", "run_low", "attempts", "gate")
@@ -73,10 +73,13 @@ class Session:
     @classmethod
     def of(cls, context: Context[Any]) -> "Session":
         """Gives the attempt's own session, which lasts from chunk to chunk."""
-        session = context.state(open_session)
-        if session.connection.closed:
-            session.connection = connections.connect(session.source)
-        return session
+        return context.state(open_session).connected()
+
+    def connected(self) -> Self:
+        """Connects again if the connection was lost. Only call it between transactions."""
+        if self.connection.closed:
+            self.connection = connections.connect(self.source)
+        return self
 
     def __enter__(self) -> Self:
         return self
@@ -119,8 +122,8 @@ class Session:
         except errors.QueryCanceled as error:
             raise Refusal(
                 f"A chunk was rolled back: {error.diag.message_primary}. The job allows a "
-                f"statement {seconds:g} s. Retry, or take the run over with a smaller chunk_size "
-                "or a longer statement_timeout."
+                f"statement {seconds:g} s. Retry, or take the run over with a longer "
+                "statement_timeout."
             ) from error
 
     @contextmanager

@@ -1,8 +1,9 @@
 """The base of components that work on a data source, and change each row there once."""
 
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,23 +11,21 @@ import psycopg
 from django import db
 
 from console.kit.refusal import Refusal, quote, suggest
-from console.kit.wording import counted
 from splitter.engine.chunks import takeover
 from splitter.engine.component import Context, Result, Retry, Selection, SelfCommitting
 from splitter.engine.keys import Keys
-from splitter.engine.models import Chunk, Failure, Run, Step, Task
-from splitter.sources import connections
+from splitter.engine.models import Chunk, Event, Failure, Run, Step, Task
+from splitter.sources import connections, footprint
 from splitter.sources.frozen import SourceSettings, SourceStep
 from splitter.sources.holds import strain
 from splitter.sources.models import ReplicaTarget
 from splitter.sources.receipts import chunk_receipts, lost_runs, marker, own_tables
-from splitter.sources.selections import comparison, recheck
-from splitter.sources.selections.recheck import Recheck
+from splitter.sources.schema.effects import Effect, dealing_for
+from splitter.sources.selections import comparison
+from splitter.sources.selections.dealing import Dealing
 from splitter.sources.selections.selected import Selected
-from splitter.sources.session import Session, open_session
-from splitter.sources.sql import text
-from splitter.sources.sql.changes import Change
-from splitter.sources.statements import raised
+from splitter.sources.session import Session
+from splitter.sources.work import TooSlow, Work
 
 LABEL = "Rows"
 # With the engine's back-off, about a minute.
@@ -37,84 +36,105 @@ REPEATS_SECONDS = 5
 S = TypeVar("S", bound=SourceSettings)
 
 
+@dataclass
+class Examined:
+    """A request that has been checked against the source, and of which nothing is evaluated yet."""
+
+    selected: Selected
+    step: SourceStep
+    effects: list[Effect]
+    """What the work changes, where that is known beforehand."""
+    warnings: Sequence[str] = ()
+
+    def dealing(self, context: Context[Any]) -> Dealing | None:
+        session, sizer = self.selected.session, context.sizer
+        with session.transaction():
+            return dealing_for(session.connection, self.effects, sizer.most, not sizer.adapts)
+
+
 class SourceComponent(SelfCommitting[S]):
-    """A subclass gives `query`, `rechecks` and `apply`. It may give `changes` and `try_out`."""
+    """A subclass gives `examine`, or else `selection_for`, and `work_for`."""
 
-    def query(self, settings: S) -> tuple[str, Mapping[str, Any]]:
-        """Gives the SELECT of keys, and the values of its `:names`."""
+    works_in_portions = True
+    step_type: type[SourceStep] = SourceStep
+    can_be_rehearsed = True
+    without_receipts = ""
+    """A sentence that says how a job can do without receipts, if it can."""
+
+    def examine(self, context: Context[S]) -> Examined:
+        """Refuses whatever is wrong with the request."""
         raise NotImplementedError
 
-    def rechecks(self, settings: S) -> bool:
-        """Says whether each chunk asks the selection again."""
+    def work_for(self, context: Context[S], step: SourceStep) -> Work:
         raise NotImplementedError
 
-    def apply(self, context: Context[S], keys: Keys, source_type: str) -> Result:
-        """Does the work on at least one key, in a savepoint of the attempt's session."""
-        raise NotImplementedError
+    def selection_for(self, context: Context[S]) -> Selection:
+        """Gives the run's only step. Its keys are not selected until they are read."""
+        examined = self.examine(context)
+        selected, dealing = examined.selected, examined.dealing(context)
+        for warning in examined.warnings:
+            context.run.note(warning)
+        examined.step.tables = [oid for each in examined.effects for oid in each.table.partitions]
+        return Selection(
+            LABEL,
+            _keys_with_notes(context, selected, dealing),
+            examined.step,
+            selected.key_type.engine_type,
+            chunk_size=dealing.chunk_size if dealing else None,
+        )
 
-    def changes(self, settings: S) -> list[Change]:
-        """Says what the work changes, where that is known beforehand."""
-        return []
+    def prepare_tables(self, context: Context[S], step: SourceStep) -> None:
+        """Makes sure, in the caller's transaction, that the tables exist which the run needs."""
+        session = Session.of(context)
+        own_tables.prepare(
+            session.connection, session.source, own_tables.RECEIPTS, self.without_receipts
+        )
 
-    def try_out(self, context: Context[S], source_type: str) -> None:
-        """Refuses work that is found to be wrong, before the keys are selected."""
+    def settle_elsewhere(self, session: Session) -> None:
+        """Takes back what chunks without a receipt have committed in another database."""
 
     def next_step(self, context: Context[S]) -> Selection | None:
         keeps_receipts = not context.settings.safe_to_repeat
         if context.run.steps.exists():
+            _look_at_the_footprint(Session.of(context))
             if keeps_receipts:
-                _settle_at_the_end(Session.of(context))
+                self._settle_at_the_end(Session.of(context))
             return None
-        with first_contact(context) as session:
-            selected, step, _ = self.examine(context)
-            if keeps_receipts:
-                if not (staging := _begin_receipts(session)):
-                    return None
-                step.staging = staging
-        return Selection(LABEL, _keys_with_notes(context, selected), step, selected.key_type)
-
-    def examine(self, context: Context[S]) -> tuple[Selected, SourceStep, Recheck | None]:
-        """Refuses whatever is wrong with the SQL, and evaluates nothing yet."""
-        query, values = self.query(context.settings)
-        selected = Selected(Session.of(context), query, values)
-        step = SourceStep(source_type=selected.source_type, select=query)
-        again = self._prepare_recheck(context, step)
-        self.try_out(context, selected.source_type)
-        return selected, step, again
+        with first_contact(context):
+            selection = self.selection_for(context)
+            assert isinstance(selection.details, SourceStep)
+            if keeps_receipts and not self._begin_receipts(context, selection.details):
+                return None
+        return selection
 
     def process(self, context: Context[S], keys: Keys) -> Result:
-        session, step = Session.of(context), context.details(SourceStep)
-        if session.is_time_to_look_around(keys.position, keys.size):
+        session, sizer = Session.of(context), context.sizer
+        if session.is_time_to_look_around(keys.position, sizer.portion(keys.position, keys.size)):
             session.evict()
             strain.check(session)
-        again = context.state(self._recheck_of_the_step)
-        work = partial(self.work_on, context, keys, step.source_type, again)
-        one_snapshot = bool(again and again.needs_snapshot)
-        if not context.settings.safe_to_repeat:
-            return chunk_receipts.once(session, context.step, keys, work, one_snapshot)
-        with session.work_transaction(one_snapshot):
-            return work()
+            footprint.look(session, context.details(SourceStep).tables)
+        work = context.state(self._work_of_the_step)
+        while True:
+            count = sizer.portion(keys.position, keys.size)
+            do = partial(_do_portion, work, keys, count)
+            try:
+                if not context.settings.safe_to_repeat:
+                    return chunk_receipts.once(session, context.step, keys, do, work.needs_snapshot)
+                with session.work_transaction(work.needs_snapshot):
+                    return do()
+            except TooSlow:
+                sizer.timed_out(keys.position, count)
+                context.run.log(
+                    f"{count:,} keys met the statement_timeout together, so they are halved.",
+                    Event.Level.WARNING,
+                    context.attempt.server,
+                )
 
-    def work_on(
-        self, context: Context[S], keys: Keys, source_type: str, again: Recheck | None
-    ) -> Result:
-        """Applies the work to the keys that still match, and isolates the bad rows."""
-        session = context.state(open_session)
-
-        def apply_if_matching(part: Keys) -> Result:
-            # In one savepoint: a row locked in one and changed in another costs a multixact.
-            unmatched = again.unmatched(session.connection, part) if again else []
-            matching = part.without(unmatched)
-            result = self.apply(context, matching, source_type) if matching else Result()
-            return replace(result, unmatched=unmatched)
-
-        explain = partial(raised.explain, session.connection)
-        return context.isolate(keys, apply_if_matching, session.checked_savepoint, explain)
-
-    def halt(self, run: Run) -> list[tuple[Chunk, Result]]:
+    def halt(self, run: Run) -> Iterable[tuple[Chunk, Result]]:
         with Session(run) as session:
             session.end_all()
-            return [] if session.settings.safe_to_repeat else chunk_receipts.settle(session) or []
+            _look_at_the_footprint(session)
+            return [] if session.settings.safe_to_repeat else self._settle(session) or []
 
     def purge(self, run: Run) -> None:
         ReplicaTarget.objects.filter(run=run).delete()
@@ -122,38 +142,67 @@ class SourceComponent(SelfCommitting[S]):
             with Session(run) as session:
                 marker.remove(session)
 
+    def selected_again(self, session: Session, seconds: float) -> Selected | None:
+        """Gives the selection as a new run would make it, if its keys can be compared."""
+        return None
+
     def repeats(self, run: Run) -> int | None:
         family = run.last_successor().lineage()
         if not Step.objects.filter(run__in=family).exists():
             return 0
         try:
             with Session(run) as session:
-                query, values = self.query(self.settings_type.of(run))
-                selected = Selected(session, query, values, REPEATS_SECONDS)
-                done = takeover.done_in(family, LABEL, selected.key_type)
+                if not (selected := self.selected_again(session, REPEATS_SECONDS)):
+                    return None
+                done = takeover.done_in(family, LABEL, selected.key_type.engine_type)
                 return comparison.count_done(selected, done, REPEATS_SECONDS) if done else 0
         except (Refusal, Retry, TimeoutError, psycopg.Error, db.Error):
             return None
 
-    def _recheck_of_the_step(self, context: Context[S]) -> Recheck | None:
-        return self._prepare_recheck(context, context.details(SourceStep))
+    def _work_of_the_step(self, context: Context[S]) -> Work:
+        return self.work_for(context, context.details(self.step_type))
 
-    def _prepare_recheck(self, context: Context[S], step: SourceStep) -> Recheck | None:
-        settings = context.settings
-        if not self.rechecks(settings):
-            return None
-        query, values = self.query(settings)
-        selection, changes = text.selection(step.select or query), self.changes(settings)
-        return recheck.prepare(Session.of(context), selection, values, changes, step.source_type)
+    def _begin_receipts(self, context: Context[S], step: SourceStep) -> bool:
+        """Ties the step to its receipts. False if the source shows that nothing is left to do."""
+        session = Session.of(context)
+        with session.transaction(session.settings.statement_timeout):
+            self.prepare_tables(context, step)
+            if label := lost_runs.done_already(session):
+                session.run.note(
+                    "Nothing was changed. The source shows that this process of the chain was done "
+                    f"whole after the backup that was restored ({label})."
+                )
+                return False
+            step.staging = marker.create(session)
+            chunk_receipts.settle_lineage(session)
+            lost_runs.ask_if_any(session)
+            session.prove()
+        return True
+
+    def _settle(self, session: Session) -> Iterator[tuple[Chunk, Result]] | None:
+        return chunk_receipts.settle(session, partial(self.settle_elsewhere, session))
+
+    def _settle_at_the_end(self, session: Session) -> None:
+        """Compares the receipts with the marks.
+
+        The engine goes on instead of ending, if this finds chunks that the source has lost.
+        """
+        if self._settle(session) is None:
+            raise marker.gone(session)
+        run = session.run
+        is_pending = Chunk.objects.pending().filter(step__run=run).exists()
+        if not (is_pending or run.failures.filter(kind__in=Failure.FAILED).exists()):
+            with session.transaction():
+                lost_runs.write_label(session, whole=True)
 
 
-def require_source(name: str) -> None:
+def require_source(name: str, field: str = "source") -> None:
     """Refuses a request for a source that no server has."""
     if name not in (known := connections.known()):
         raise Refusal(
             f"No server has the data source {quote(name)}. {suggest(name, known)} To add it, set "
             f"{connections.variable(name)} for the workers, and start them again.",
-            "source",
+            field,
         )
 
 
@@ -171,48 +220,24 @@ def first_contact(context: Context[Any]) -> Iterator[Session]:
         raise
 
 
-def _keys_with_notes(context: Context[Any], selected: Selected) -> Iterator[Keys]:
+def _keys_with_notes(
+    context: Context[Any], selected: Selected, dealing: Dealing | None
+) -> Iterator[Keys]:
     context.report("Selecting the keys")
-    yield from selected
+    yield from selected.chunks(context.chunk_size, dealing)
     for note in selected.notes():
         context.run.note(note)
 
 
-def guard(rows: int, keys: Keys) -> None:
-    if rows > len(keys):
-        raise Refusal(
-            f"A chunk was rolled back: its statement changed {rows:,} rows for "
-            f"{counted(len(keys), 'key')}. Look for a stray OR. If a key stands for several rows, "
-            "set allow_more_rows."
-        )
+def _do_portion(work: Work, keys: Keys, count: int) -> Result:
+    """Does the first so many keys, and leaves the rest for a chunk of their own."""
+    context, began = work.context, time.monotonic()
+    do = partial(work.do, keys.part(0, count))
+    result = footprint.counting_updates(work.connection, context.details(SourceStep).tables, do)
+    context.sizer.took(count, time.monotonic() - began, context.settings.statement_timeout)
+    return replace(result, left=result.left + keys.size - count)
 
 
-def _begin_receipts(session: Session) -> str | None:
-    """Returns the id of the staging, or None if the source shows that nothing is left to do."""
-    with session.transaction(session.settings.statement_timeout):
-        own_tables.prepare(session.connection, session.source)
-        if label := lost_runs.done_already(session):
-            session.run.note(
-                "Nothing was changed. The source shows that this process of the chain was done "
-                f"whole after the backup that was restored ({label})."
-            )
-            return None
-        staging = marker.create(session)
-        chunk_receipts.settle_lineage(session)
-        lost_runs.ask_if_any(session)
-        session.prove()
-    return staging
-
-
-def _settle_at_the_end(session: Session) -> None:
-    """Compares the receipts with the marks.
-
-    The engine goes on instead of ending, if this finds chunks that the source has lost.
-    """
-    if chunk_receipts.settle(session) is None:
-        raise marker.gone(session)
-    run = session.run
-    is_pending = Chunk.objects.pending().filter(step__run=run).exists()
-    if not (is_pending or run.failures.filter(kind__in=Failure.FAILED).exists()):
-        with session.transaction():
-            lost_runs.write_label(session, whole=True)
+def _look_at_the_footprint(session: Session) -> None:
+    for step in session.run.steps.all():
+        footprint.look(session, SourceStep.model_validate(step.context).tables)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import psycopg
@@ -14,10 +15,12 @@ from splitter.sources.connections import Connection
 from splitter.sources.forms import Limits
 from splitter.sources.frozen import SourceSettings
 from splitter.sources.session import open_session
-from splitter.sources.source_component import SourceComponent, guard, require_source
+from splitter.sources.source_component import require_source
 from splitter.sources.sql.changes import changes_of
+from splitter.sources.sql.key_type import KeyType
 from splitter.sources.sql.text import Sql
 from splitter.sources.statements import trial
+from splitter.statement.rechecking import Rechecking, guard
 
 
 class OwnSettings(SourceSettings):
@@ -31,18 +34,34 @@ class OwnSettings(SourceSettings):
 
 @dataclass
 class SourceRows(Rows):
-    source_type: str
+    key_type: KeyType
 
     @property
     def connection(self) -> Connection:
         """In the chunk's transaction. Only what is written through it is done exactly once."""
         return self.context.state(open_session).connection
 
+    @cached_property
+    def ids(self) -> list[Any]:
+        """In the key's own type. A key of several columns is a tuple."""
+        if not (self.key_type.is_nested or self.key_type.needs_exact_texts):
+            return self.keys.values
+        rows = self.connection.execute(self.key_type.rows("%s"), [self.keys.literal])
+        return [row if len(row) > 1 else row[0] for row in rows]
+
+    @property
+    def sql(self) -> str:
+        """A SELECT of the keys. The columns of a key that has several are key1, key2 and so on."""
+        if not (self.key_type.is_nested or self.key_type.needs_exact_texts):
+            return super().sql
+        names = ", ".join(self.key_type.names) if len(self.key_type.types) > 1 else "id"
+        return f"SELECT * FROM ({self.key_type.rows(f'ARRAY({super().sql})')}) AS keys ({names})"
+
     def execute(self, statement: str, **values: Any) -> psycopg.RawCursor[tuple[Any, ...]]:
         """Binds `:ids`, and each `:name` that is among `values` or the parameters."""
         read, values = Sql.read(statement), self.parameters | values
         self._try_once(read, values)
-        query, bound = read.bind({**values, "ids": self.keys.literal}, self.source_type)
+        query, bound = read.bind({**values, "ids": self.keys.literal}, self.key_type)
         cursor = psycopg.RawCursor(self.connection).execute(query, bound)
         changes = not str(cursor.statusmessage).startswith("SELECT")
         if changes and not self.context.settings.allow_more_rows:
@@ -58,11 +77,11 @@ class SourceRows(Rows):
             if "INSERT" in verbs:
                 trial.refuse_stray_or(statement)
             else:
-                trial.require_no_change(self.connection, statement, values, self.source_type)
+                trial.require_no_change(self.connection, statement, values, self.key_type)
         tried.add(hash(statement.text))
 
 
-class OnSource(SourceComponent[OwnSettings]):
+class OnSource(Rechecking[OwnSettings]):
     settings_type = OwnSettings
     source = ""
     recheck = True
@@ -97,8 +116,8 @@ class OnSource(SourceComponent[OwnSettings]):
     def rechecks(self, settings: OwnSettings) -> bool:
         return self.recheck
 
-    def apply(self, context: Context[OwnSettings], keys: Keys, source_type: str) -> Result:
-        rows = SourceRows(context, keys, cleaned(self.form, context.settings.given), source_type)
+    def apply(self, context: Context[OwnSettings], keys: Keys, key_type: KeyType) -> Result:
+        rows = SourceRows(context, keys, cleaned(self.form, context.settings.given), key_type)
         self.work(rows)
         return rows.result
 

@@ -11,7 +11,7 @@ def cards(user: User) -> list[Card]:
     if not user.has_perms(["statement.view_contact", "engine.view_job"]):
         return []
     contacts = list(Contact.objects.filter(server__in=Server.objects.filter(LIVE).values("name")))
-    jobs = Job.objects.filter(component="statement").count()
+    jobs = Job.objects.filter(component__in=["statement", "table"]).count()
     if not (contacts or jobs):
         return []
     failed = [each for each in contacts if each.state == Contact.State.FAILED]

@@ -5,30 +5,38 @@ import psycopg
 from django.contrib.auth.models import User
 
 from splitter.engine.chunks import takeover
-from splitter.engine.component import Context, Result, Selection, register
+from splitter.engine.component import Context, Result, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run
 from splitter.engine.request import Request
 from splitter.sources.session import Session, open_session
-from splitter.sources.source_component import SourceComponent, guard, require_source
+from splitter.sources.source_component import require_source
 from splitter.sources.sql import text
 from splitter.sources.sql.changes import Change, changes_of
+from splitter.sources.sql.key_type import KeyType
 from splitter.sources.sql.obstacles import require_askable
 from splitter.sources.sql.question import Question
 from splitter.sources.sql.text import Sql
 from splitter.sources.statements import trial
-from splitter.statement import rehearsal, succession
-from splitter.statement.forms import RehearsalParameters, StatementParameters
-from splitter.statement.frozen import RehearsalSettings, StatementSettings
+from splitter.statement import succession
+from splitter.statement.forms import StatementParameters
+from splitter.statement.frozen import StatementSettings
+from splitter.statement.rechecking import Rechecking, guard
+from splitter.statement.rehearsal.component import Rehearsal
+from splitter.statement.table.job import TableJob
+from splitter.statement.table.undo import UndoTable
 
 
 @register
-class Statement(SourceComponent[StatementSettings]):
+class Statement(Rechecking[StatementSettings]):
     name = "statement"
     label = "SQL statement"
+    group = "Your database"
+    summary = "Run a statement of your own on the keys that a SELECT finds."
     form = StatementParameters
     settings_type = StatementSettings
-    chunk_size = 10_000
+    chunk_size = 50_000
+    sizes_itself = True
     permission = "statement.write_sql"
     panel = "statement/panel.html"
     form_panel = "statement/form_panel.html"
@@ -54,15 +62,19 @@ class Statement(SourceComponent[StatementSettings]):
     def changes(self, settings: StatementSettings) -> list[Change]:
         return changes_of(text.statement(settings.statement))
 
-    def try_out(self, context: Context[StatementSettings], source_type: str) -> None:
+    def statement_to_plan(self, settings: StatementSettings) -> Sql | None:
+        statement = text.statement(settings.statement)
+        return None if statement.verb == "CALL" else statement
+
+    def try_out(self, context: Context[StatementSettings], key_type: KeyType) -> None:
         session, statement = Session.of(context), text.statement(context.settings.statement)
         with session.work_transaction():
             session.watch_client()
-            trial.require_no_change(session.connection, statement, {}, source_type)
+            trial.require_no_change(session.connection, statement, {}, key_type)
             raise psycopg.Rollback
 
-    def apply(self, context: Context[StatementSettings], keys: Keys, source_type: str) -> Result:
-        query, values = context.state(_checked_statement).bind({"ids": keys.literal}, source_type)
+    def apply(self, context: Context[StatementSettings], keys: Keys, key_type: KeyType) -> Result:
+        query, values = context.state(_checked_statement).bind({"ids": keys.literal}, key_type)
         connection = context.state(open_session).connection
         rows = psycopg.RawCursor(connection).execute(query, values).rowcount
         if not context.settings.allow_more_rows:
@@ -85,31 +97,9 @@ class Statement(SourceComponent[StatementSettings]):
             )
 
 
-@register
-class Rehearsal(Statement):
-    """A run, so that a server with the source does it, and it can be watched and cancelled."""
-
-    name = "rehearsal"
-    label = "Rehearsal"
-    form = RehearsalParameters
-    settings_type = RehearsalSettings
-    listed = False
-    notifies = False
-    panel = "statement/report.html"
-
-    def next_step(self, context: Context[StatementSettings]) -> Selection | None:
-        if context.run.steps.exists():
-            return None
-        return Selection("Rehearsal", [], rehearsal.rehearse(self, context))
-
-    def halt(self, run: Run) -> list[Any]:
-        return []
-
-    def purge(self, run: Run) -> None:
-        """Does nothing, because a rehearsal leaves nothing on the source."""
-
-    def repeats(self, run: Run) -> int:
-        return 0
+register(TableJob)
+register(UndoTable)
+register(Rehearsal)
 
 
 def _checked_statement(context: Context[StatementSettings]) -> Sql:

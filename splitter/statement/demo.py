@@ -1,4 +1,4 @@
-"""A shop's table in the source `sample`, and two jobs to rehearse and run on it."""
+"""A shop's tables in the source `sample`, and jobs to rehearse, run and undo on them."""
 
 from console.kit.config import config_file
 from console.kit.refusal import Refusal
@@ -6,10 +6,10 @@ from console.kit.ui.dashboard_card import Story
 from splitter.sources import connections
 
 STORY = Story(
-    "Two jobs update 100,000 shop items. In one, five items break a constraint.",
-    "Run one, and see what fails",
+    "A shop has 100,000 orders with their lines. Jobs update, delete and archive them.",
+    "Run one, and undo it",
     "admin:engine_job_changelist",
-    "component=statement",
+    "component=table",
 )
 SOURCE = "sample"
 ITEMS = """
@@ -22,6 +22,42 @@ ITEMS = """
     FROM generate_series(1, 100000) AS n WHERE NOT EXISTS (SELECT FROM item);
     ANALYZE item
 """
+ORDERS = """
+    CREATE TABLE IF NOT EXISTS orders (
+        id bigint PRIMARY KEY, created timestamptz NOT NULL, status text NOT NULL,
+        country text NOT NULL, region text, version integer NOT NULL DEFAULT 0);
+    CREATE TABLE IF NOT EXISTS order_line (
+        order_id bigint REFERENCES orders, number integer, item_id bigint NOT NULL,
+        quantity integer NOT NULL, PRIMARY KEY (order_id, number));
+    CREATE INDEX IF NOT EXISTS orders_created ON orders (created);
+    WITH new AS (
+        INSERT INTO orders (id, created, status, country)
+        SELECT n, date_trunc('minute', now()) - (100000 - n) * interval '20 minutes',
+               CASE WHEN n % 25 = 0 THEN 'abandoned' WHEN n > 99000 THEN 'open' ELSE 'done' END,
+               (ARRAY['de', 'fr', 'se', 'pt', 'jp'])[1 + abs(hashint4(n) % 5)]
+        FROM generate_series(1, 100000) AS n WHERE NOT EXISTS (SELECT FROM orders) RETURNING id)
+    INSERT INTO order_line
+    SELECT id, number, 1 + id * number * 7919 % 100000, 1 + (id + number) % 4
+    FROM new, generate_series(1, 1 + id % 2) AS number;
+    ANALYZE orders, order_line
+"""
+TABLE_JOBS: dict[str, dict[str, object]] = {
+    "Fill regions": {
+        "action": "update",
+        "where": "region IS NULL",
+        "set": {"region": "upper(country)", "version": "version + 1"},
+    },
+    "Delete abandoned orders": {
+        "action": "delete",
+        "where": "status = 'abandoned'",
+        "children": ["order_line"],
+    },
+    "Archive finished orders": {
+        "action": "archive",
+        "where": "status = 'done' AND created < now() - interval '2 years'",
+        "children": ["order_line"],
+    },
+}
 CHANGES = {
     "Backfill item versions": "version = version + 1",
     "Cut prices (five items fail)": "price = price - 1",
@@ -33,6 +69,7 @@ def load(servers: list[str]) -> None:
         raise Refusal("The sample data source needs the embedded PostgreSQL.")
     with connections.connect(SOURCE) as connection:
         connection.execute(ITEMS)
+        connection.execute(ORDERS)
     jobs = [
         {
             "name": name,
@@ -45,5 +82,10 @@ def load(servers: list[str]) -> None:
             },
         }
         for name, change in CHANGES.items()
+    ]
+    on_orders = {"source": SOURCE, "table": "orders", "undo_days": 7}
+    jobs += [
+        {"name": name, "component": "table", "parameters": {**on_orders, **own}}
+        for name, own in TABLE_JOBS.items()
     ]
     config_file.apply_new({"jobs": jobs})

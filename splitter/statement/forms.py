@@ -7,42 +7,64 @@ from splitter.sources import connections
 from splitter.sources.forms import Limits
 from splitter.sources.sql import text
 
+LONGEST_SQL = 100_000
 
-def _sql(label: str, read: Callable[[str], object], example: str, help_text: str) -> forms.Field:
+
+def sql_field(
+    label: str, read: Callable[[str], object], example: str, help_text: str, required: bool = True
+) -> forms.Field:
     def validate(value: str) -> None:
         with as_validation_error():
             read(value)
 
     return forms.CharField(
         label=label,
-        max_length=100_000,
+        required=required,
+        max_length=LONGEST_SQL,
         validators=[validate],
         widget=forms.Textarea({"rows": 3, "spellcheck": "false", "placeholder": example}),
         help_text=help_text,
     )
 
 
-class StatementParameters(Limits):
-    source = forms.RegexField(
-        r"^[\w.-]+\Z",
-        label="Data source",
-        max_length=100,
-        strip=True,
-        widget=forms.TextInput({"list": "sources", "autocomplete": "off"}),
-        help_text="NAME, as in LOADSPLITTER_SOURCE_<NAME> on the servers.",
-        error_messages={"invalid": "Give the source's name. Its URL belongs in the environment."},
-    )
-    select = _sql(
+class SourceField(forms.RegexField):
+    def __init__(self, label: str, help_text: str, required: bool = True) -> None:
+        super().__init__(
+            r"^[\w.-]+\Z",
+            label=label,
+            required=required,
+            max_length=100,
+            strip=True,
+            widget=forms.TextInput({"list": "sources", "autocomplete": "off"}),
+            help_text=help_text,
+            error_messages={
+                "invalid": "Give the source's name. Its URL belongs in the environment."
+            },
+        )
+
+    def to_python(self, value: object) -> str:
+        return str(super().to_python(value)).lower()
+
+
+class SourceParameters(Limits):
+    source = SourceField("Data source", "NAME, as in LOADSPLITTER_SOURCE_<NAME> on the servers.")
+
+    def known_sources(self) -> list[str]:
+        return connections.known()
+
+
+class StatementParameters(SourceParameters):
+    select = sql_field(
         "Selection",
         text.selection,
         "SELECT id FROM item WHERE version = 0",
-        "One column of keys: integer, text or UUID. A row that comes to match later is not done.",
+        "The key's column or columns. A row that comes to match later is not done.",
     )
-    statement = _sql(
+    statement = sql_field(
         "Statement",
         text.statement,
         "UPDATE item SET version = version + 1 WHERE id = ANY(:ids)",
-        "Run once for each chunk, with its keys as the array :ids.",
+        "Run once for each chunk, with its keys as :ids. Several columns: (a, b) = ANY(:ids).",
     )
     recheck = forms.BooleanField(
         label="Check each row again",
@@ -65,13 +87,3 @@ class StatementParameters(Limits):
     )
 
     field_order = ["source", "select", "statement", "recheck", "allow_more_rows", "safe_to_repeat"]
-
-    def known_sources(self) -> list[str]:
-        return connections.known()
-
-    def clean_source(self) -> str:
-        return str(self.cleaned_data["source"].lower())
-
-
-class RehearsalParameters(StatementParameters):
-    takes_over = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1)

@@ -1,6 +1,4 @@
-"""What an SQL job's run keeps from its request, and what a rehearsal finds."""
-
-from pydantic import BaseModel
+"""What an SQL job's run keeps from its request."""
 
 from splitter.sources.frozen import SourceSettings
 from splitter.sources.sql.text import Sql
@@ -21,36 +19,3 @@ class StatementSettings(SourceSettings):
     @property
     def identity(self) -> object:
         return [self.source, Sql.read(self.select).essence, Sql.read(self.statement).essence]
-
-
-class RehearsalSettings(StatementSettings):
-    takes_over: int | None = None
-    """The run whose done keys are left out of the count."""
-
-    def title(self, label: str) -> str:
-        return f"Rehearsal of {super().title(label)}"
-
-    @property
-    def identity(self) -> None:
-        """Rehearsals change nothing, and so may overlap."""
-
-
-class PlannedTask(BaseModel):
-    server: str
-    planned: int
-
-
-class Report(BaseModel):
-    rows: int
-    key_type: str
-    chunks: int
-    select_seconds: float
-    warnings: list[str]
-    # The rest is known only if there was a chunk to try.
-    plan: str = ""
-    chunk_keys: int = 0
-    chunk_seconds: float = 0
-    rows_affected: int | None = None
-    tasks: list[PlannedTask] = []
-    estimated_seconds: float = 0
-    suggested_chunk_size: int = 0

@@ -1,6 +1,8 @@
 from django.db import models
+from django.db.models.functions import Now
 
 from console.kit.ui.status import Status
+from splitter.engine.models import Run
 
 
 class Contact(models.Model):
@@ -35,3 +37,17 @@ class Contact(models.Model):
     @property
     def status(self) -> State:
         return self.State(self.state)
+
+
+class Sample(models.Model):
+    """A rehearsal's rows, on their way from the worker to whoever asked for them."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+")
+    content = models.JSONField()
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"The sample of run {self.run_id}"

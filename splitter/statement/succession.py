@@ -18,8 +18,9 @@ def require_same_rows(run: Run) -> None:
         # Whoever names the run to take over vouches for it. A chain's new job may be anything.
         if run.job_id and run.job_id != earlier.job_id:
             aspects.append(_work)
+        statements = _statement_of(earlier), _statement_of(run)
         for aspect in aspects:
-            before, now = aspect(_statement_of(earlier)), aspect(_statement_of(run))
+            before, now = map(aspect, statements)
             if before and now and before.isdisjoint(now):
                 raise takeover.Impossible(
                     f"{earlier} was about {some(sorted(before))}, and this request is about "

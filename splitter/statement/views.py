@@ -8,14 +8,16 @@ from django.views.decorators.http import require_POST
 
 from console.kit.refusal import Refusal
 from console.kit.ui.pages import page, user_of
-from splitter.engine import component
 from splitter.engine.models import Run
 from splitter.engine.request import Request
 from splitter.engine.runs.summary import why_waiting
 from splitter.engine.start import distribute_data
 from splitter.records.forms import RequestEditor
-from splitter.statement import contacts, rehearsal
+from splitter.statement import contacts
 from splitter.statement.models import Contact
+from splitter.statement.rehearsal import samples
+from splitter.statement.rehearsal.component import request_for
+from splitter.statement.rehearsal.frozen import rehearsable
 
 
 @page("statement.test_source")
@@ -31,13 +33,14 @@ def test_source(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def rehearse(request: HttpRequest) -> HttpResponse:
     """Takes the form of Distribute Data or of a job, as it stands."""
-    editor = RequestEditor(component.find("statement"), request.POST, Request("statement"))
-    if not (wanted := editor.request()):
-        fields = [*editor.parameters, *editor.form]
-        problems = [f"{field.label}: {error}" for field in fields for error in field.errors]
-        return _result(request, problems=problems)
     try:
-        run = distribute_data(rehearsal.request_for(wanted), user_of(request))
+        work = rehearsable(request.GET.get("component", "statement"))
+        editor = RequestEditor(work, request.POST, Request(work.name))
+        if not (wanted := editor.request()):
+            fields = [*editor.parameters, *editor.form]
+            problems = [f"{field.label}: {error}" for field in fields for error in field.errors]
+            return _result(request, problems=problems)
+        run = distribute_data(request_for(wanted), user_of(request))
     except Refusal as refusal:
         return _result(request, problems=[refusal])
     return _result(request, run=run)
@@ -46,7 +49,10 @@ def rehearse(request: HttpRequest) -> HttpResponse:
 @page("engine.view_run")
 def rehearsal_result(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run, pk=pk, component_name="rehearsal")
-    return _result(request, run=run, waiting=why_waiting(run), problems=filter(None, [run.error]))
+    is_theirs = run.user == request.user and request.user.has_perm("statement.write_sql")
+    sample = samples.claim(run) if is_theirs and run.ended_at else None
+    problems = filter(None, [run.error])
+    return _result(request, run=run, waiting=why_waiting(run), problems=problems, sample=sample)
 
 
 def _result(request: HttpRequest, **context: Any) -> HttpResponse:

@@ -80,6 +80,9 @@ class Revert(Component[RevertSettings]):
         if over := [each.key for each in capped if loads[each.pk] > (each.max_load or 0)]:
             run.note(f"With their records back, these are over their maximum load: {some(over)}.")
 
+    def undo(self, run: Run) -> Request:
+        return request_for(run)
+
     def purge(self, run: Run) -> None:
         Change.objects.filter(run=run).delete()
 

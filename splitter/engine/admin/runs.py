@@ -7,6 +7,7 @@ from console.kit.templatetags.kit import duration
 from console.kit.ui.columns import number, status
 from console.kit.ui.screens import ReadOnlyScreen
 from splitter.engine.models import Event, Failure, Run
+from splitter.engine.runs.summary import listed_runs
 from splitter.engine.views.tables import progress_bar, size_of
 
 
@@ -24,7 +25,7 @@ class RunScreen(ReadOnlyScreen):
     failed = number("failed", "Failed")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
-        return Run.objects.with_progress().select_related("user")
+        return listed_runs().select_related("user")
 
     def page_of(self, run: Run) -> str:
         return run.get_absolute_url()

@@ -17,8 +17,8 @@ from splitter.engine.api.schemas import (
 from splitter.engine.models import Chain, ChainRun, Job, Run, Server
 from splitter.engine.routines import chains, schedules
 from splitter.engine.runs import control
-from splitter.engine.runs.summary import RunSummary, find_run, summarise
-from splitter.engine.start import distribute_data, run_job
+from splitter.engine.runs.summary import RunSummary, find_run, listed_runs, summarise
+from splitter.engine.start import distribute_data, run_job, undo_run
 from splitter.engine.states import RunState
 
 router = Router()
@@ -48,7 +48,7 @@ def distribute(
 def list_runs(
     request: HttpRequest, state: RunState | None = None, last: Last = 20, before: Before = 2**63 - 1
 ) -> Any:
-    runs = Run.objects.with_progress().filter(pk__lt=before)
+    runs = listed_runs().filter(pk__lt=before)
     return [summarise(run) for run in (runs.filter(state=state) if state else runs)[:last]]
 
 
@@ -61,6 +61,12 @@ def show_run(request: HttpRequest, id: int) -> Any:
 def tune_run(request: HttpRequest, id: int, body: PaceIn) -> Any:
     control.tune(get_object_or_404(Run, pk=id).pk, **body.model_dump())
     return summarise(find_run(id))
+
+
+@router.post("runs/{int:id}/undo", auth=START, response={201: RunSummary}, tags=["Runs"])
+def undo(request: HttpRequest, id: int, key: IdempotencyKey = "") -> Any:
+    run = undo_run(get_object_or_404(Run, pk=id), user_of(request), scoped(request, key))
+    return Status(201, summarise(find_run(run.pk)))
 
 
 @router.post("runs/{int:id}/{action}", auth=CONTROL, response=RunSummary, tags=["Runs"])

@@ -9,7 +9,7 @@ from ninja.errors import ValidationError
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
 from console.kit.endpoints import Input
-from splitter.engine.request import PriorityName, Request, refusal_for
+from splitter.engine.request import RANGES, PriorityName, Request, refusal_for
 
 
 def _with_our_words(value: object, validate: ValidatorFunctionWrapHandler) -> object:
@@ -29,9 +29,11 @@ RequestIn = Annotated[Request, WrapValidator(_with_our_words)]
 
 class PaceIn(Input):
     priority: PriorityName | None = None
-    rate_limit: int | None = Field(None, ge=0, le=10**9, description="Rows a second. 0 lifts it.")
+    rate_limit: int | None = Field(
+        None, ge=0, le=RANGES["rate_limit"][1], description="Rows a second. 0 lifts it."
+    )
     failure_limit: int | None = Field(
-        None, ge=1, le=10**9, description="Failed rows at which the run stops."
+        None, ge=1, le=RANGES["failure_limit"][1], description="Failed rows at which the run stops."
     )
 
 

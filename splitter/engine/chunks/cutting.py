@@ -24,6 +24,19 @@ CUT = """
          ) AS numbered
     GROUP BY position / {size}
 """
+# Cuts a step's chunks anew without the keys that are done. The others keep their order.
+WITHOUT_THE_DONE = """
+    WITH removed AS (DELETE FROM engine_chunk WHERE step_id = %s RETURNING position, literal),
+    undone AS (
+        SELECT key, row_number() OVER (ORDER BY min(place)) - 1 AS position
+        FROM (SELECT key, position + number
+              FROM removed, unnest(literal::{type}[]) WITH ORDINALITY AS each (key, number)
+              UNION ALL SELECT key, 0 FROM ({done}) AS done (key)) AS keys (key, place)
+        GROUP BY key HAVING min(place) > 0)
+    INSERT INTO engine_chunk (step_id, position, size, literal)
+    SELECT %s, min(position), count(*), array_agg(key ORDER BY position)::text
+    FROM undone GROUP BY position / {size}
+"""
 COLUMNS = "engine_chunk (step_id, position, size, literal)"
 CHUNKS_AT_ONCE, KEYS_AT_ONCE = 100, 10_000
 
@@ -32,7 +45,8 @@ CHUNKS_AT_ONCE, KEYS_AT_ONCE = 100, 10_000
 class Selection:
     """A step's keys, and the details that `process` finds in its context.
 
-    `keys` is a query of one column, or sorted, distinct keys cut to `context.chunk_size`.
+    `keys` is a query of one column, or distinct keys in the order of their work, cut to
+    `context.chunk_size`.
     """
 
     label: str
@@ -114,13 +128,8 @@ def _insert(rows: list[list[object]]) -> None:
 def _leave_out_what_is_done(step: Step) -> None:
     if not (done := takeover.done_before(step.run, step.subject, step.key_type)):
         return
-    selected = f"SELECT unnest(literal::{step.key_type}[]) FROM removed"
-    cut = CUT.format(query=f"{selected} EXCEPT ({done.sql})", size=step.chunk_size)
-    sql.execute(
-        f"""WITH removed AS (DELETE FROM engine_chunk WHERE step_id = %s RETURNING literal)
-            INSERT INTO {COLUMNS} SELECT %s, * FROM ({cut}) AS cut""",
-        [step.pk, step.pk, *done.params],
-    )
+    query = WITHOUT_THE_DONE.format(type=step.key_type, done=done.sql, size=step.chunk_size)
+    sql.execute(query, [step.pk, *done.params, step.pk])
 
 
 def _deal(step: Step, shares: Sequence[Share]) -> list[Task]:

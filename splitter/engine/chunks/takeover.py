@@ -10,7 +10,7 @@ from django.db.models.expressions import RawSQL
 from console.kit.refusal import Refusal
 from splitter.engine.models import Run, Step, Task
 from splitter.engine.request import Request
-from splitter.engine.states import RETRIABLE, RunState
+from splitter.engine.states import STOPPED_SHORT
 
 # The keys of a step that were never tried, and those that failed.
 UNDONE = """
@@ -71,7 +71,7 @@ def count_done(runs: Iterable[Run]) -> int:
 
 
 def obstacle(run: Run) -> str:
-    if run.state not in RETRIABLE | {RunState.CANCELLED}:
+    if run.state not in STOPPED_SHORT:
         return f"{run} is {run.state}. Only a cancelled, partial or failed run can be taken over."
     if run.purged:
         return f"{run} is past its retention period: its keys are no longer known."

@@ -56,6 +56,11 @@ class Settings(BaseModel):
         return []
 
     @property
+    def days_to_undo(self) -> int:
+        """For how long the run was asked to keep what undoes it. Retention waits for that."""
+        return 0
+
+    @property
     def default_configuration(self) -> str:
         """For a request that names none."""
         return ""

@@ -28,6 +28,9 @@ from splitter.engine.states import (
     RunState,
 )
 
+MEASURE = "measure:"
+"""Begins the name of a counter that says how the work went, and is no part of its result."""
+
 
 class RunQuerySet(models.QuerySet["Run"]):
     def working(self) -> "RunQuerySet":
@@ -194,6 +197,12 @@ class Run(models.Model):
         return max(by_keys, by_steps) if step["number"] == step["of"] else by_steps
 
     def counters(self) -> dict[str, int]:
+        return {name: each for name, each in self._totals().items() if not name.startswith(MEASURE)}
+
+    def measured(self, name: str) -> int:
+        return self._totals().get(MEASURE + name, 0)
+
+    def _totals(self) -> dict[str, int]:
         totals: Counter[str] = Counter()
         for each in self.tasks.values_list("counters", flat=True):
             totals.update(each)

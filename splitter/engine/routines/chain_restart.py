@@ -12,13 +12,13 @@ from splitter.engine.chunks import takeover
 from splitter.engine.models import Chain, ChainRun, Job, Process, ProcessRun, Run
 from splitter.engine.runs import control, overlap
 from splitter.engine.start import distribute_data
-from splitter.engine.states import RETRIABLE, ProcessState, RunState
+from splitter.engine.states import STOPPED_SHORT, ProcessState, RunState
 
 
 def begin(chain_run: ChainRun, process: ProcessRun) -> Run:
     """Starts the process's job, or goes on from its earlier run."""
     earlier = process.run.last_successor() if process.run else None
-    if earlier and earlier.state not in RETRIABLE | {RunState.CANCELLED}:
+    if earlier and earlier.state not in STOPPED_SHORT:
         return earlier  # An operator has retried or corrected it already.
     job, user, confirmed = process.job, _user_of(chain_run), bool(chain_run.confirmed_at)
     if job is None:

@@ -24,7 +24,7 @@ def announce(routine: Routine | None, notification: Notification, badly: bool) -
 
 @receiver(run_ended)
 def announce_run(run: Run, done: int, failed: int, **_: Any) -> None:
-    if not component.of(run).notifies:
+    if component.of(run).is_trial:
         return
     notification = Notification(
         subject=f"{run} ({run.title}): {run.state}",

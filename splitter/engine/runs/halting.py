@@ -37,7 +37,7 @@ def halt(run_id: int) -> None:
     elsewhere = component.self_committing(run) if run.steps.exists() else None
     if (elsewhere or _known_only_to_others(run)) and not {*run.needs} <= {*offered_here()}:
         return
-    unmarked = list(elsewhere.halt(run)) if elsewhere else []
+    unmarked = elsewhere.halt(run) if elsewhere else []
     with brief_transaction():
         Run.objects.lock(run_id)
         # Resumed and halted again meanwhile, it would have work that we have not cut off.

@@ -33,6 +33,9 @@ def purge(run_id: int) -> None:
     run = Run.objects.select_for_update(no_key=True, skip_locked=True).filter(pk=run_id).first()
     if run is None or not expired().filter(pk=run_id).exists():
         return
+    undo_ends = Now() - timedelta(days=component.settings_of(run).days_to_undo)
+    if Run.objects.filter(pk=run_id, ended_at__gt=undo_ends).exists():
+        return
     component.of(run).purge(run)
     run.failures.all().delete()
     # The ORM would load every chunk, keys and all, to look for failures that refer to it.

@@ -6,7 +6,9 @@ from django.db.models import F
 from pydantic import BaseModel
 
 from console.kit.refusal import Refusal
+from splitter.engine import component
 from splitter.engine.models import Event, Run, Server
+from splitter.engine.models.run import RunQuerySet
 from splitter.engine.rules.split import ANY_SERVER
 from splitter.engine.runs import wakeups
 from splitter.engine.states import OPEN, TaskState
@@ -39,6 +41,12 @@ class RunSummary(BaseModel):
 class Wait(NamedTuple):
     reason: str = ""
     needs_a_person: bool = False
+
+
+def listed_runs() -> RunQuerySet:
+    """Finds the runs that lists show, with their progress."""
+    trials = [name for name, work in component.registry.items() if work.is_trial]
+    return Run.objects.with_progress().exclude(component_name__in=trials)
 
 
 def find_run(pk: int) -> Run:

@@ -27,6 +27,7 @@ class Throttle:
         if time.monotonic() < self.unlimited_until:
             return False
         ((limit,),) = prepared.execute(RATE_LIMIT, [context.run.pk])
+        context.sizer.rate_limit = limit
         if not limit:
             self.unlimited_until = time.monotonic() + TICK / 4
             return False
@@ -36,15 +37,17 @@ class Throttle:
 
 def _next_portion(context: Context[Any], limit: int) -> int:
     """Cuts the task's next chunk down to a second's worth, so that the pace is even."""
-    step = context.step
+    step, work = context.step, component.self_committing(context.run)
     # A component that commits by itself may have committed the whole chunk already. And where a
     # step has chosen a size of its own, that size has a meaning.
-    divisible = not component.self_committing(context.run) and step.chunk_size == context.chunk_size
+    divisible = not work and step.chunk_size == context.chunk_size
     with brief_transaction():
         pending = context.prove().chunks.pending()
         chunk = pending.select_for_update(no_key=True).defer("literal").first()
         if chunk and chunk.size > limit and divisible:
             divide(chunk, limit, step.key_type)
+    if chunk and work and work.works_in_portions:
+        return context.sizer.portion(chunk.position, chunk.size)
     return chunk.size if chunk else 0
 
 

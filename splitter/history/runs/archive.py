@@ -51,6 +51,8 @@ class ArchiveParameters(EnterpriseParameters):
 class Archive(OrderComponent[ArchiveSettings]):
     name = "archive_orders"
     label = "Archive orders"
+    group = "Order history"
+    summary = "Move old orders of the order index to its archive."
     form = ArchiveParameters
     settings_type = ArchiveSettings
 

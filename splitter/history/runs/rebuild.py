@@ -22,6 +22,8 @@ class EnterpriseParameters(forms.Form):
 class Rebuild(OrderComponent[OrderSettings]):
     name = "rebuild_order_index"
     label = "Rebuild the order index"
+    group = "Order history"
+    summary = "Fill the search index again from the stored orders."
     form = EnterpriseParameters
     settings_type = OrderSettings
     chunk_size = 500

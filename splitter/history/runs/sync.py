@@ -28,6 +28,8 @@ class SyncParameters(forms.Form):
 class Sync(OrderComponent[SyncSettings], SelfCommitting[SyncSettings]):
     name = "history_mass_sync"
     label = "History Mass Sync"
+    group = "Order history"
+    summary = "Bring past orders into the order index."
     form = SyncParameters
     settings_type = SyncSettings
     # Each trigger starts with the orders that failed before, and must get past them.

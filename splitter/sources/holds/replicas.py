@@ -68,7 +68,8 @@ class Replica:
 
 
 def hold_if_behind(session: Session, seconds: float) -> None:
-    ((now, started_at, position),) = session.connection.execute(PRIMARY)
+    # In binary, because psycopg cannot read a time in every DateStyle that a source may have.
+    ((now, started_at, position),) = session.connection.execute(PRIMARY, binary=True)
     if position is None:
         return
     run, limit = session.run, timedelta(seconds=seconds)
@@ -116,7 +117,7 @@ def _furthest_behind(session: Session) -> dict[str, Replica]:
     out.
     """
     ignored = set(session.settings.ignore_replicas)
-    found = session.connection.cursor(row_factory=class_row(Replica)).execute(REPLICAS)
+    found = session.connection.cursor(row_factory=class_row(Replica)).execute(REPLICAS, binary=True)
     watched = [
         each for each in found if not ignored & {each.application_name, each.address, each.slot}
     ]

@@ -1,12 +1,15 @@
 """A chunk's receipt commits with its work, and says what became of its keys.
 
+It names a range: the keys from its position on, without those that its result has `left`. The
+engine makes a new chunk of those, whose receipt follows on.
+
 Either database may be ahead: the source after a worker's death or the console's restore, and the
 console after a failover in which the source has lost commits.
 """
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from django.db.models import QuerySet
@@ -57,21 +60,24 @@ def once(
         marker.reopen(session)
 
 
-def settle(session: Session) -> list[tuple[Chunk, Result]] | None:
+def settle(
+    session: Session, when_closed: Callable[[], None]
+) -> Iterator[tuple[Chunk, Result]] | None:
     """Closes the marker, and makes the chunks pending again whose receipts are lost.
 
     Returns the chunks that have a receipt, but are not yet marked. None if the marker is gone.
     """
     if not marker.close(session):
         return None
+    when_closed()
     run, connection = session.run, session.connection
     chunks = Chunk.objects.filter(step__run=run).defer("literal")
     given_up = Failure.objects.filter(run=run, kind=Failure.Kind.CHUNK).values("chunk")
     with session.transaction(session.settings.statement_timeout):
         for chunk in chunks.filter(pk__in=given_up):
             _settle_given_up(connection, run, chunk)
-        _take_back_what_is_lost(connection, run)
-        return list(_receipted(connection, run, chunks.pending()))
+        unmarked = _take_back_what_is_lost(connection, run)
+        return _with_their_chunks(chunks.pending(), _read(connection, run, unmarked))
 
 
 def settle_lineage(session: Session) -> None:
@@ -90,6 +96,18 @@ def settle_lineage(session: Session) -> None:
             )
 
 
+def names(connection: Connection, run: Run) -> set[Name]:
+    return set(connection.execute(f"SELECT position, round {OF_RUN}", [run.uuid]))
+
+
+def counts(connection: Connection, run: Run, counter: str) -> dict[Name, int]:
+    """Reads one counter from each of the run's receipts."""
+    found = connection.cursor().stream(f"SELECT position, round, result {OF_RUN}", [run.uuid])
+    return {
+        (position, round): _load(each).counters.get(counter, 0) for position, round, each in found
+    }
+
+
 def _is_confirmed(run: Run, earlier: Run) -> bool:
     return any(each.confirmed_at for each in run.lineage() if each.pk > earlier.pk)
 
@@ -101,7 +119,7 @@ def _take_back_what_is_lost(connection: Connection, run: Run) -> set[Name]:
     marked = {
         (each.position, each.round): each for each in finished.only("position", "round", "task")
     }
-    receipts = set(connection.execute(f"SELECT position, round {OF_RUN}", [run.uuid]))
+    receipts = names(connection, run)
     if lost := [marked[name] for name in marked.keys() - receipts]:
         kept: dict[int, Counter[str]] = defaultdict(Counter)
         found = connection.cursor().stream(f"SELECT position, round, result {OF_RUN}", [run.uuid])
@@ -119,7 +137,8 @@ def _settle_given_up(connection: Connection, run: Run, chunk: Chunk) -> None:
     """
     errors = dict(chunk.failures.values_list("key", "error"))
     result = Result(failed=errors)
-    for _, stored in _receipted(connection, run, Chunk.objects.filter(pk=chunk.pk)):
+    receipt = _read(connection, run, [(chunk.position, chunk.round)])
+    for _, stored in _with_their_chunks(Chunk.objects.filter(pk=chunk.pk), receipt):
         untried = dict(list(errors.items())[chunk.size - stored.left :])
         result = replace(stored, failed=stored.failed | untried, left=0)
     # Also where nothing was done: a restored console must fail the same keys, and retry those.
@@ -132,16 +151,23 @@ def _settle_given_up(connection: Connection, run: Run, chunk: Chunk) -> None:
         results.correct(chunk, result)
 
 
-def _receipted(
-    connection: Connection, run: Run, chunks: QuerySet[Chunk]
-) -> Iterator[tuple[Chunk, Result]]:
-    named = {(chunk.position, chunk.round): chunk for chunk in chunks}
+def _read(connection: Connection, run: Run, wanted: Collection[Name]) -> dict[Name, str]:
     found = connection.execute(
         f"SELECT position, round, result {OF_RUN} AND position = ANY(%s::bigint[])",
-        [run.uuid, [position for position, _ in named]],
+        [run.uuid, [position for position, _ in wanted]],
     )
-    for position, round, stored in found:
-        if (chunk := named.get((position, round))) and _fits(stored, chunk.size):
+    return {
+        (position, round): each for position, round, each in found if (position, round) in wanted
+    }
+
+
+def _with_their_chunks(
+    chunks: QuerySet[Chunk], receipts: dict[Name, str]
+) -> Iterator[tuple[Chunk, Result]]:
+    """Looks for each chunk only when it is asked for, as marking one may make the next."""
+    for (position, round), stored in sorted(receipts.items()):
+        chunk = chunks.filter(position=position, round=round).first()
+        if chunk and _fits(stored, chunk.size):
             yield chunk, _load(stored)
 
 

@@ -98,7 +98,9 @@ def ask_if_any(session: Session) -> None:
 
 def _labels(session: Session, own: Label) -> Iterator[tuple[UUID, Label]]:
     texts = [f'%"{each}"%' for each in (*own.subjects, own.chain_run) if each]
-    for uuid, created_at, stored in session.connection.execute(LABELS, [texts]).fetchall():
+    for uuid, created_at, stored in session.connection.execute(
+        LABELS, [texts], binary=True
+    ).fetchall():
         if stored is None:
             yield uuid, Label(created_at.isoformat())
         elif (label := Label(**json.loads(stored))).installation == own.installation:

@@ -80,6 +80,12 @@ def close(session: Session) -> bool:
     return bool(closed)
 
 
+def lock(session: Session, run: Run) -> bool:
+    """Keeps the run's chunks out for the caller's transaction. False if the marker is gone."""
+    locking = f"SELECT FROM {MARKER} WHERE run = %s FOR UPDATE"
+    return bool(session.connection.execute(locking, [run.uuid]).rowcount)
+
+
 def hand_over(session: Session, earlier: Run) -> bool:
     """Names the session's run as the successor of an earlier one. False if that marker is gone."""
     found = session.connection.execute(

@@ -28,19 +28,22 @@ def not_done(selected: Selected, done: RawSQL, size: int) -> tuple[int, Keys]:
         rest = f"""SELECT key, count(*) OVER () FROM (TABLE selected EXCEPT ({done.sql})) AS rest
                    ORDER BY key LIMIT %s"""
         first = sql.fetch(rest, [*done.params, size])
-    return first[0][1] if first else 0, Keys.of([key for key, _ in first], selected.key_type)
+    return first[0][1] if first else 0, Keys.of(
+        [key for key, _ in first], selected.key_type.engine_type
+    )
 
 
 @contextmanager
 def _copied(selected: Selected, deadline: float) -> Iterator[None]:
     """Copies the keys into the temporary table `selected`, for the length of the block."""
+    engine_type = selected.key_type.engine_type
     with transaction.atomic():
-        sql.execute(f"CREATE TEMPORARY TABLE selected (key {selected.key_type})")
+        sql.execute(f"CREATE TEMPORARY TABLE selected (key {engine_type})")
         with closing(iter(selected)) as chunks:
             for keys in chunks:
                 if time.monotonic() > deadline:
                     raise TimeoutError
-                insert = f"INSERT INTO selected SELECT unnest(%s::{selected.key_type}[])"
+                insert = f"INSERT INTO selected SELECT unnest(%s::{engine_type}[])"
                 sql.execute(insert, [keys.literal])
         yield
         transaction.set_rollback(True)

@@ -1,6 +1,6 @@
 """Finds the rows that a chunk's keys stand for, so that the chunk can lock them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from psycopg import sql
 
 from splitter.sources.connections import Connection
 from splitter.sources.sql import outline, text
+from splitter.sources.sql.key_type import KeyType
 from splitter.sources.sql.outline import Table
 from splitter.sources.sql.plans import nodes
 from splitter.sources.sql.text import Sql
@@ -26,9 +27,10 @@ COLUMN = """
 # Locking needs the right to update, and passes over the rows that a policy keeps from updates.
 LOCKABLE = """
     SELECT nspname, relname, EXISTS (
-        SELECT FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
-        WHERE indrelid = class.oid AND indisunique AND indpred IS NULL AND indnkeyatts = 1
-          AND quote_ident(attname) = %(key)s)
+        SELECT FROM pg_index WHERE indrelid = class.oid AND indisunique AND indpred IS NULL
+          AND indkey[:indnkeyatts - 1] <@ ARRAY(
+              SELECT attnum FROM pg_attribute
+              WHERE attrelid = class.oid AND quote_ident(attname) = ANY(%(key)s)))
     FROM pg_class class JOIN pg_namespace space ON space.oid = relnamespace
     WHERE class.oid = coalesce(pg_partition_root(%(oid)s::oid), %(oid)s::oid)
       AND relkind IN ('r', 'p') AND has_schema_privilege(relnamespace, 'USAGE')
@@ -49,13 +51,13 @@ class KeyRows:
 
     schema: str
     table: str
-    key: str
-    """As SQL. Mostly it is a column's name."""
+    key: tuple[str, ...]
+    """As SQL. Mostly it is the names of columns."""
     is_unique: bool
 
     def lock(self, mode: str) -> Sql:
         table = sql.Identifier(self.schema, self.table).as_string()
-        rows = f"SELECT FROM {table} WHERE {self.key} = ANY(:ids) {mode}"
+        rows = f"SELECT FROM {table} WHERE ({', '.join(self.key)}) = ANY(:ids) {mode}"
         return Sql.read(f"SELECT count(*) FROM ({rows}) AS locked")
 
 
@@ -71,10 +73,10 @@ class Finder:
     connection: Connection
     only_updates: bool
 
-    def by_column(self, table: Table, column: str) -> Iterator[KeyRows]:
-        return self._by_column(oid_of(self.connection, table), name=column)
+    def by_columns(self, table: Table, columns: Sequence[str]) -> Iterator[KeyRows]:
+        return self._by_columns(oid_of(self.connection, table), [(0, name) for name in columns])
 
-    def behind(self, question: Sql, values: Mapping[str, Any], key_type: str) -> list[KeyRows]:
+    def behind(self, question: Sql, values: Mapping[str, Any], key_type: KeyType) -> list[KeyRows]:
         """Finds the rows that a selection reads its keys from."""
         query, bound = question.bind(values)
         cursor = psycopg.RawCursor(self.connection)
@@ -82,7 +84,12 @@ class Finder:
         probe = f"SELECT * FROM ({query}\n) AS selected LIMIT ${len(bound) + 1}"
         result = cursor.execute(probe, [*bound, 0]).pgresult
         assert result
-        if found := list(self._by_column(result.ftable(0), number=result.ftablecol(0))):
+        places = range(result.nfields)
+        found: list[KeyRows] = []
+        if len({result.ftable(place) for place in places}) == 1:
+            columns = [(result.ftablecol(place), "") for place in places]
+            found += self._by_columns(result.ftable(0), columns)
+        if found or key_type.is_nested:
             return found
         # Behind a view, a cast or a UNION, the plan shows where the keys are compared.
         self.connection.execute("SET LOCAL enable_partition_pruning = off")
@@ -91,17 +98,21 @@ class Finder:
             if "Relation Name" in scan:
                 for key in _compared_with_the_keys(scan):
                     table = Table(scan["Relation Name"], scan["Schema"])
-                    found += self._lockable(oid_of(self.connection, table), key)
+                    found += self._lockable(oid_of(self.connection, table), [key])
         return found
 
-    def _by_column(self, oid: int | None, number: int = 0, name: str = "") -> Iterator[KeyRows]:
-        for (column,) in self.connection.execute(COLUMN, [oid, number, name]):
-            yield from self._lockable(oid, column)
+    def _by_columns(self, oid: int | None, columns: list[tuple[int, str]]) -> Iterator[KeyRows]:
+        """Each column is given by its number or by its name."""
+        key = [
+            name for each in columns for (name,) in self.connection.execute(COLUMN, [oid, *each])
+        ]
+        if len(key) == len(columns):
+            yield from self._lockable(oid, key)
 
-    def _lockable(self, oid: int | None, key: str) -> Iterator[KeyRows]:
+    def _lockable(self, oid: int | None, key: list[str]) -> Iterator[KeyRows]:
         values = {"oid": oid, "key": key, "only_updates": self.only_updates}
         for schema, table, is_unique in self.connection.execute(LOCKABLE, values):
-            yield KeyRows(schema, table, key, is_unique)
+            yield KeyRows(schema, table, tuple(key), is_unique)
 
 
 def _compared_with_the_keys(scan: dict[str, Any]) -> Iterator[str]:

@@ -12,12 +12,12 @@ from typing import Any
 
 import psycopg
 
-from console.kit.refusal import Refusal
 from splitter.engine.keys import Keys
 from splitter.sources.connections import Connection
 from splitter.sources.selections.key_rows import Finder, KeyRows, oid_of
 from splitter.sources.session import Session
 from splitter.sources.sql.changes import Change
+from splitter.sources.sql.key_type import KeyType
 from splitter.sources.sql.obstacles import require_askable
 from splitter.sources.sql.outline import Table
 from splitter.sources.sql.question import Question
@@ -26,11 +26,11 @@ from splitter.sources.statements import routines
 
 # EXCEPT hashes or sorts, whereas an anti-join on a poor estimate compares each key with each.
 UNMATCHED = """
-    SELECT key::text FROM (
-        SELECT unnest(:ids) EXCEPT SELECT key FROM (
-            SELECT key FROM ({question}\n) AS selected (key) WHERE key = ANY(:ids) {lock}
-        ) AS matching) AS unmatched (key)
-    ORDER BY unmatched.key
+    SELECT {text} FROM (
+        SELECT * FROM ({keys}) AS given EXCEPT SELECT * FROM (
+            SELECT * FROM ({question}\n) AS selected ({names}) WHERE ({names}) = ANY(:ids) {lock}
+        ) AS matching) AS unmatched ({names})
+    ORDER BY {order}
 """
 VIEW = "SELECT pg_get_viewdef(oid) FROM pg_class WHERE oid = %s AND relkind = 'v'"
 # A partition's bounds and a row-level security policy are conditions that the text does not show.
@@ -44,23 +44,17 @@ class Recheck:
     locks: list[Sql]
     question: Sql
     values: Mapping[str, Any]
-    key_type: str
+    key_type: KeyType
     needs_snapshot: bool
     """Set where the rows to lock are not all known, as behind a view or a procedure. The chunk then
     works in one snapshot, and PostgreSQL rolls it back if it changes a row edited since."""
 
     def unmatched(self, connection: Connection, keys: Keys) -> list[str]:
-        cursor, values = psycopg.RawCursor(connection), {**self.values, "ids": keys.literal}
+        cursor = psycopg.RawCursor(connection)
+        values = {**self.values, "ids": keys.literal, "loadsplitter_keys": keys.literal}
         for lock in self.locks:
             cursor.execute(*lock.bind(values, self.key_type))
-        try:
-            return [key for (key,) in cursor.execute(*self.question.bind(values, self.key_type))]
-        except psycopg.errors.QueryCanceled as error:
-            raise Refusal(
-                f"Asking the selection again for a chunk's keys was stopped: "
-                f"{error.diag.message_primary}. Write it so that an index finds its rows by key, "
-                "or take the run over with a longer statement_timeout, or with recheck off."
-            ) from error
+        return [key for (key,) in cursor.execute(*self.question.bind(values, self.key_type))]
 
 
 def prepare(
@@ -68,17 +62,12 @@ def prepare(
     selection: Sql,
     values: Mapping[str, Any],
     changes: list[Change],
-    key_type: str,
+    key_type: KeyType,
 ) -> Recheck | None:
     """Refuses a selection that cannot be asked again. None if it has no condition to ask about."""
     connection = session.connection
-
-    def view_of(table: Table) -> Sql | None:
-        found = connection.execute(VIEW, [oid_of(connection, table)]).fetchone()
-        return Sql.read(found[0]) if found else None
-
     with session.transaction():
-        question = Question(selection, changes, view_of)
+        question = question_of(connection, selection, changes)
         code = routines.code_of(connection, question.functions)
         require_askable(question, code)
         oids = [oid_of(connection, table) for table in question.tables]
@@ -90,20 +79,42 @@ def prepare(
         own_rows = finder.behind(question.sql, values, key_type)
         rows = list(own_rows)
         for change in changes:
-            for name in change.key_columns:
-                rows += finder.by_column(change.table, name)
+            for columns in change.keys:
+                if len(columns) == len(key_type.types):
+                    rows += finder.by_columns(change.table, columns)
     rows = list(dict.fromkeys(rows))
     mode = "FOR NO KEY UPDATE" if only_updates else "FOR UPDATE"
     in_one_statement = len(own_rows) == 1 and question.is_about_one_row and not code
     return Recheck(
         [each.lock(mode) for each in rows if not (in_one_statement and each in own_rows)],
-        Sql.read(
-            UNMATCHED.format(question=question.sql.text, lock=mode if in_one_statement else "")
-        ),
+        _unmatched(question, key_type, mode if in_one_statement else ""),
         values,
         key_type,
         needs_snapshot=not _locks_suffice(rows, question),
     )
+
+
+def question_of(connection: Connection, selection: Sql, changes: list[Change]) -> Question:
+    """Reads the selection, and the source's views that it names when they are asked for."""
+
+    def view_of(table: Table) -> Sql | None:
+        found = connection.execute(VIEW, [oid_of(connection, table)]).fetchone()
+        return Sql.read(found[0]) if found else None
+
+    return Question(selection, changes, view_of)
+
+
+def _unmatched(question: Question, key_type: KeyType, lock: str) -> Sql:
+    columns = [f"unmatched.{name}" for name in key_type.names]
+    query = UNMATCHED.format(
+        text=key_type.text_of(columns),
+        keys=key_type.rows(":loadsplitter_keys" if key_type.is_nested else ":ids"),
+        question=question.sql.text,
+        names=", ".join(key_type.names),
+        lock=lock,
+        order=", ".join(columns),
+    )
+    return Sql.read(query)
 
 
 def _locks_suffice(rows: list[KeyRows], question: Question) -> bool:

@@ -13,21 +13,17 @@ from console.kit.wording import counted
 from splitter.engine.component import chunk_size_of
 from splitter.engine.db.errors import is_transient
 from splitter.engine.keys import Keys
+from splitter.sources.selections.dealing import Dealing
 from splitter.sources.session import Session
 from splitter.sources.sql import text
+from splitter.sources.sql.key_type import EXACT_TEXTS, KeyType
 from splitter.sources.statements import raised
 
 # Sorted, so repeats are neighbours. Cutting the arrays in SQL took twice as long as cutting here,
 # and sent nothing until it had them all.
-SORTED = "SELECT {element} FROM ({query}\n) AS selected (key) ORDER BY selected.key"
-# Quoted for an array. Equal texts may be spelled differently, as in citext, so all take the first.
-# A collation that ignores case or accents does not allow replace().
-TEXT_ELEMENT = r"""
-    '"' || replace(replace(first_value(key) OVER (PARTITION BY key)::text COLLATE "C",
-                           '\', '\\'), '"', '\"') || '"'
-"""
+SORTED = "SELECT {element} FROM ({query}\n) AS selected ({names}) ORDER BY {order}"
+QUOTED = r"""'"' || replace(replace({text}, '\', '\\'), '"', '\"') || '"'"""
 PAGE = 10_000
-ENGINE_TYPES = {"smallint": "bigint", "integer": "bigint", "bigint": "bigint", "uuid": "uuid"}
 
 
 class Selected:
@@ -44,20 +40,38 @@ class Selected:
         self.seconds = seconds or session.settings.select_timeout
         self.query, self.values = text.selection(query).bind(values)
         self.count = self.nulls = self.repeated = 0
-        self.source_type = self._find_type()
-        self.key_type = ENGINE_TYPES.get(self.source_type, "text")
+        self.key_type = self._find_type()
+        self.is_unique = False
+        """Set it where no key can repeat, which saves looking for other spellings of each."""
 
     def __iter__(self) -> Generator[Keys, None, None]:
-        element = TEXT_ELEMENT if self.key_type == "text" else "key::text"
-        query = SORTED.format(element=element, query=self.query)
-        with (
-            self._reading() as cursor,
+        return self.chunks(chunk_size_of(self.run))
+
+    def chunks(self, size: int, dealing: Dealing | None = None) -> Generator[Keys, None, None]:
+        """Yields the keys in their order, or as `dealing` orders them."""
+        with self._reading() as cursor:
+            if self.key_type.needs_exact_texts:
+                cursor.execute(EXACT_TEXTS)
             # Streaming uses the extended protocol, in which a second statement is an error.
-            closing(cursor.stream(query, self.values, size=PAGE)) as rows,  # type: ignore[type-var]
-        ):
-            elements = chain.from_iterable(self._distinct(rows))
-            for chunk in batched(elements, chunk_size_of(self.run)):
-                yield Keys.joined(chunk, self.key_type)
+            with closing(cursor.stream(self._sorted(), self.values, size=PAGE)) as rows:  # type: ignore[type-var]
+                elements = chain.from_iterable(self._distinct(rows))
+                for band in batched(elements, dealing.band if dealing else size):
+                    for chunk in dealing.chunks(band) if dealing else [band]:
+                        yield Keys.joined(chunk, self.key_type.engine_type)
+
+    def _sorted(self) -> str:
+        """Writes the query that gives each key as an element of an array."""
+        columns = [f"selected.{name}" for name in self.key_type.names]
+        order, element = ", ".join(columns), self.key_type.text_of(columns)
+        if self.key_type.is_nested:
+            element = f"CASE WHEN ({order}) IS NOT NULL THEN {element} END"
+        if self.key_type.engine_type == "text":
+            if not self.is_unique:
+                # Equal keys may be spelled differently, as in citext, so all take the first's text.
+                element = f"first_value({element}) OVER (PARTITION BY {order})"
+            element = QUOTED.format(text=element)
+        names = ", ".join(self.key_type.names)
+        return SORTED.format(element=element, query=self.query, names=names, order=order)
 
     def _distinct(self, rows: Iterator[tuple[Any, ...]]) -> Iterator[Iterable[str]]:
         """Leaves out repeats and nulls a page at a time, so that no line of Python runs for each
@@ -83,20 +97,20 @@ class Selected:
             rows = counted(self.repeated, "row")
             yield f"The selection repeats a key in {rows}. Each key counts once."
 
-    def _find_type(self) -> str:
+    def _find_type(self) -> KeyType:
         with self._reading() as cursor:
             # The limit is a parameter, which forces the extended protocol.
             probe = f"SELECT * FROM ({self.query}\n) AS selected LIMIT ${len(self.values) + 1}"
             columns = cursor.execute(probe, [*self.values, 0]).description or []
-            if len(columns) != 1:
-                raise Refusal(f"The selection must give one column, the key, not {len(columns)}.")
-            ((name, category),) = cursor.execute(
-                "SELECT format_type(oid, -1), typcategory FROM pg_type WHERE oid = $1",
-                [columns[0].type_code],
+            found = cursor.execute(
+                "SELECT format_type(unnest($1::oid[]), -1)", [[each.type_code for each in columns]]
             )
-        if name not in ENGINE_TYPES and category != "S":
-            raise Refusal(f"The selection's keys are of type {name}. Use integer, text or uuid.")
-        return str(name)
+            types = tuple(name for (name,) in found)
+        if not types or "record" in types:
+            raise Refusal(
+                "The selection must give the key's columns, as in: SELECT a, b FROM item."
+            )
+        return KeyType(types)
 
     @contextmanager
     def _reading(self) -> Iterator[psycopg.RawCursor[tuple[Any, ...]]]:

@@ -28,8 +28,8 @@ class Change:
         return names - {""}
 
     @property
-    def key_columns(self) -> list[str]:
-        """The columns of its table that its WHERE compares as `column = ANY(:ids)`."""
+    def keys(self) -> list[tuple[str, ...]]:
+        """The columns of its table in each `a = ANY(:ids)` or `(a, b) = ANY(:ids)` of its WHERE."""
         if self.verb not in ("UPDATE", "DELETE"):
             return []
         heading = outline.until(self.parts, ("SET", "USING", "WHERE"))
@@ -37,13 +37,30 @@ class Change:
         found = []
         for where in outline.clauses(self.parts, "WHERE"):
             for term in outline.split(where, "AND"):
-                texts = [part.word or part.text for part in term[-3:]]
-                keys = [part.text for part in term[-1].inner or []] if term else []
-                column = term[:-3]
-                is_own = len(column) == 1 or (len(column) == 3 and column[0].name == alias)
-                if texts == ["=", "ANY", "("] and keys == [":ids"] and is_own:
-                    found.append(column[-1].name)
+                columns = _compared_with_the_keys(term)
+                if columns and all(_is_column_of(alias, each) for each in columns):
+                    found.append(tuple(each[-1].name for each in columns))
         return found
+
+    @property
+    def key_columns(self) -> list[str]:
+        return [name for key in self.keys for name in key]
+
+
+def _compared_with_the_keys(term: Parts) -> list[Parts]:
+    if not term or [part.text for part in term[-1].inner or []] != [":ids"]:
+        return []
+    for operator in (["=", "ANY"], ["IN"]):
+        start = -1 - len(operator)
+        if [part.word or part.text for part in term[start:-1]] == operator:
+            left = term[:start]
+            return outline.listed(left[0].inner if len(left) == 1 and left[0].inner else left)
+    return []
+
+
+def _is_column_of(alias: str, parts: Parts) -> bool:
+    is_own = len(parts) == 1 or (len(parts) == 3 and parts[0].name == alias)
+    return is_own and bool(parts[-1].name)
 
 
 def changes_of(statement: Sql) -> list[Change]:

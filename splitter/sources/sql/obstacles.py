@@ -25,14 +25,18 @@ def require_askable(question: Question, code: Mapping[str, str] | None = None) -
 
     `code` is that of the source's own functions among `question.functions`, if it is known.
     """
-    obstacles = Obstacles(question)
-    if obstacle := next(chain(obstacles.in_text(), obstacles.in_functions(code or {})), ""):
+    if obstacle := first_obstacle(question, code or {}):
         raise Refusal(
             "Each chunk asks the selection again, to leave alone the rows that have stopped "
             f"matching. This one cannot be asked again by key, because {obstacle}. Rewrite it, "
             "or turn recheck off to change the selected rows whatever has happened to them.",
             "select",
         )
+
+
+def first_obstacle(question: Question, code: Mapping[str, str]) -> str:
+    obstacles = Obstacles(question)
+    return next(chain(obstacles.in_text(), obstacles.in_functions(code)), "")
 
 
 class Obstacles:

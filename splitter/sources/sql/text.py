@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from console.kit.refusal import Refusal, quote
+from splitter.sources.sql.key_type import KeyType
 
 LETTER = r"A-Za-z_\x80-\U0010ffff"
 TOKEN = re.compile(
@@ -69,20 +70,29 @@ class Sql:
     def names(self) -> Collection[str]:
         return {token[1:] for kind, token in self.tokens if kind == "name"}
 
-    def bind(self, values: Mapping[str, Any], ids_type: str = "") -> tuple[str, list[Any]]:
+    def bind(self, values: Mapping[str, Any], ids: KeyType | None = None) -> tuple[str, list[Any]]:
         """Gives the text with `$1`, `$2`, … and their values. As in psql, other names stay."""
         used = sorted(name for name in self.names if name in values)
-        places = {f":{name}": f"(${number})" for number, name in enumerate(used, start=1)}
-        if ids_type and ":ids" in places:
-            places[":ids"] = f"(${used.index('ids') + 1}::{ids_type}[])"
-        text = "".join(places.get(token, token) for _, token in self.tokens)
-        return text, [values[name] for name in used]
+        places = {f":{name}": f"${number}" for number, name in enumerate(used, start=1)}
+        texts, last_two = [], ("", "")
+        for kind, token in self.tokens:
+            if token not in places:
+                texts.append(token)
+            elif token != ":ids" or ids is None:
+                texts.append(f"({places[token]})")
+            elif ids.is_nested and last_two in (("ANY", "("), ("IN", "(")):
+                texts.append(ids.rows(places[token]))
+            else:
+                texts.append(ids.arrays(places[token]))
+            if kind != "blank":
+                last_two = (last_two[1], token.upper())
+        return "".join(texts), [values[name] for name in used]
 
 
 def selection(text: str) -> Sql:
     read = Sql.read(text)
     if read.verb not in ("SELECT", "WITH", "VALUES", "TABLE"):
-        raise Refusal("The selection must be a SELECT of one column of keys.")
+        raise Refusal("The selection must be a SELECT of keys.")
     if "ids" in read.names:
         raise Refusal("The selection cannot use :ids. It is what finds them.")
     return read

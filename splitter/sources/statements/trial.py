@@ -11,6 +11,7 @@ from console.kit.wording import counted
 from splitter.engine.db.errors import may_come_from_a_row, was_raised
 from splitter.sources.connections import Connection
 from splitter.sources.sql.changes import changes_of, has_stray_or
+from splitter.sources.sql.key_type import KeyType
 from splitter.sources.sql.plans import nodes
 from splitter.sources.sql.text import Sql
 from splitter.sources.statements import raised, routines
@@ -42,10 +43,11 @@ def refuse_stray_or(statement: Sql) -> None:
 
 
 def require_no_change(
-    connection: Connection, statement: Sql, values: Mapping[str, Any], key_type: str
+    connection: Connection, statement: Sql, values: Mapping[str, Any], key_type: KeyType
 ) -> None:
     """Works in a savepoint of the caller's transaction."""
     refuse_stray_or(statement)
+    _require_whole_key(statement, key_type)
     query, bound = statement.bind({**values, "ids": "{}"}, key_type)
     is_direct = bool(changes_of(statement))
     try:
@@ -68,6 +70,17 @@ def require_no_change(
                 f"Tried with no keys and rolled back, the statement changed {counted(rows, 'row')} "
                 f"of {table}. Every chunk would change them again. {ADVICE}"
             )
+
+
+def _require_whole_key(statement: Sql, key_type: KeyType) -> None:
+    for change in changes_of(statement):
+        for columns in change.keys:
+            if len(columns) != len(key_type.types):
+                raise Refusal(
+                    f"The selection gives {counted(len(key_type.types), 'column')}, and the "
+                    f"statement compares {len(columns)} with :ids. Select only the key. A key of "
+                    "several columns is compared as: (a, b) = ANY(:ids)."
+                )
 
 
 def _changed_directly(connection: Connection, query: str, values: list[Any]) -> dict[str, int]:

@@ -69,8 +69,9 @@ class Shop:
         self.as_superuser(
             """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
                WHERE datname = 'shop' AND pid <> pg_backend_pid();
-               DROP SCHEMA IF EXISTS loadsplitter_runs, public CASCADE;
-               CREATE SCHEMA public AUTHORIZATION shop; REVOKE pg_read_all_stats FROM shop"""
+               DROP SCHEMA IF EXISTS loadsplitter_runs, archive, public CASCADE;
+               CREATE SCHEMA public AUTHORIZATION shop; REVOKE pg_read_all_stats FROM shop;
+               ALTER ROLE shop RESET ALL"""
         )
 
     def add_items(self, count, type="bigint", key="n"):

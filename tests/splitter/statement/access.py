@@ -5,4 +5,7 @@ ACCESS = {
     "test_source": OPERATOR,
     "rehearse": ADMINISTRATOR,
     "rehearsal": VIEWER,
+    "table_fields": ADMINISTRATOR,
+    "table_matches": ADMINISTRATOR,
+    "undo_table": OPERATOR,
 }

@@ -8,7 +8,7 @@ from splitter.engine.models import Job, Run
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 from splitter.engine.testing import run_component
-from splitter.statement.rehearsal import good_chunk_size
+from splitter.statement.rehearsal.forecast import good_chunk_size
 from tests.splitter.sources.support import ADD_ONE, parameters
 from tests.support.work import add_server, command, configure, work
 

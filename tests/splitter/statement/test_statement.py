@@ -10,7 +10,7 @@ from splitter.engine.request import Request
 from splitter.engine.runs import control
 from splitter.engine.runs.summary import notes
 from splitter.engine.start import distribute_data, run_job
-from splitter.statement import rehearsal
+from splitter.statement.rehearsal.component import request_for
 from tests.splitter.sources.support import ADD_ONE, add_one, parameters, start
 from tests.support.cluster import eventually
 from tests.support.work import (
@@ -85,8 +85,9 @@ def test_an_empty_selection_succeeds(shop):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ({"select": "SELECT id, value FROM item"}, "one column, the key, not 2"),
-        ({"select": "SELECT price FROM item"}, "of type numeric"),
+        ({"select": "SELECT id, value FROM item"}, "gives 2 columns, and the statement compares 1"),
+        ({"select": "SELECT current_date"}, "operator does not exist: bigint = date"),
+        ({"select": "SELECT (id, value) FROM item"}, "must give the key's columns"),
         ({"select": "SELECT id FROM items"}, 'relation "items" does not exist'),
         ({"select": "SELECT wipe()"}, "read-only transaction"),
         ({"select": "WITH d AS (DELETE FROM item RETURNING id) TABLE d"}, "data-modifying"),
@@ -201,7 +202,7 @@ def test_a_take_over_is_rehearsed_and_run_again_with_the_right_counts(shop, admi
     first = work(start({"failure_limit": 1}))
     shop.sql("UPDATE item SET ceiling = 9")
     wanted = Request("statement", parameters=parameters(), take_over=first.pk)
-    report = work(distribute_data(rehearsal.request_for(wanted))).steps.get().context
+    report = work(distribute_data(request_for(wanted))).steps.get().context
     assert (report["rows"], report["rows_affected"]) == (40, 40)
     second = work(distribute_data(wanted))
     for run in (first, second):

@@ -5,25 +5,30 @@ from django.core.management.base import CommandError
 
 from console.kit.commands import as_table, whole_number
 from splitter.engine.management.base import RunCommand
-from splitter.engine.models import Run
 from splitter.engine.request import PRIORITIES, RANGES
 from splitter.engine.runs import control
-from splitter.engine.runs.summary import find_run, summarise
+from splitter.engine.runs.summary import find_run, listed_runs, summarise
+from splitter.engine.start import undo_run
 from splitter.engine.states import RunState
 
 COLUMNS = ["id", "title", "state", "total", "done", "failed", "seconds"]
 
 
 class Command(RunCommand):
-    help = "Lists runs, or shows, waits for or controls one."
+    help = "Lists runs, or shows, waits for, controls or undoes one."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
-        add("action", choices=["list", "show", "wait", *control.ACTIONS, "tune"])
+        add("action", choices=["list", "show", "wait", *control.ACTIONS, "tune", "undo"])
         add("id", nargs="?", type=whole_number(0, 2**63 - 1))
         add("--state", choices=RunState.values, help="list: only runs in this state")
         add("--last", type=whole_number(1), default=100, metavar="N", help="list: how many (100)")
-        add("--rate-limit", type=whole_number(0, 10**9), metavar="N", help="tune: 0 lifts it")
+        add(
+            "--rate-limit",
+            type=whole_number(0, RANGES["rate_limit"][1]),
+            metavar="N",
+            help="tune: 0 lifts it",
+        )
         add("--priority", choices=PRIORITIES, help="tune: the new priority")
         limit = whole_number(*RANGES["failure_limit"])
         add("--failure-limit", type=limit, metavar="N", help="tune: failed rows at which it stops")
@@ -46,14 +51,16 @@ class Command(RunCommand):
             control.tune(
                 run.pk, options["rate_limit"], options["priority"], options["failure_limit"]
             )
-        if action in ("wait", "resume", "retry"):
+        elif action == "undo":
+            run = undo_run(run)
+        if action in ("wait", "resume", "retry", "undo"):
             self.follow(run.pk, no_wait)
         else:
             halting = action in ("pause", "cancel") and not no_wait
             self.show(self.wait(run.pk) if halting else find_run(run.pk))
 
     def _list(self, state: str | None, last: int) -> None:
-        runs = Run.objects.with_progress()
+        runs = listed_runs()
         summaries = [
             summarise(run).model_dump()
             for run in (runs.filter(state=state) if state else runs)[:last]

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from console.kit.refusal import Refusal
 from splitter.sources.sql import text
+from splitter.sources.sql.key_type import KeyType
 
 PIECES = [":ids", "'", '"', "\\", ";", "--", "/*", "*/", "$$", "$1", "%s", "%", "\n", "(", "é", " "]
 QUOTINGS = [
@@ -19,7 +20,7 @@ QUOTINGS = [
 def test_a_string_reaches_postgresql_as_it_was_written(db, value, quoted):
     written = f"""SELECT {quoted(value)} AS ":ids;", /*' /*:ids*/ ;*/ 7 % 4, :ids::int[]; -- '"""
     connection.ensure_connection()
-    bound = text.statement(written).bind({"ids": "{1,2}"}, "bigint")
+    bound = text.statement(written).bind({"ids": "{1,2}"}, KeyType(("bigint",)))
     row = psycopg.RawCursor(connection.connection).execute(*bound).fetchone()
     assert row == (value, 3, [1, 2])
 

@@ -1,0 +1,69 @@
+"""Builds one statement on a table, with the values that it binds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import psycopg
+
+from splitter.engine.keys import Keys
+from splitter.sources.connections import Connection
+from splitter.sources.sql.key_type import KeyType
+
+# Reading a range is faster than finding each key, where the keys are at least this share of it.
+DENSE = 1 / 4
+
+
+class Query:
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+        self.parts: list[str] = []
+
+    def bind(self, value: object) -> str:
+        self.values.append(value)
+        return f"${len(self.values)}"
+
+    def bind_texts(self, texts: Sequence[str]) -> str:
+        """The subquery hides how many they are, so that the planner finds their rows by index."""
+        return f"(SELECT {self.bind(list(texts))}::text[])"
+
+    def add(self, name: str, statement: str) -> str:
+        """Adds a WITH query, and gives it a name that hides no table from the user's SQL."""
+        name = f"loadsplitter_{name}_{len(self.parts)}"
+        self.parts.append(f"{name} AS ({statement})")
+        return name
+
+    def among(self, columns: Sequence[str], key_type: KeyType, keys: Keys) -> str:
+        """Gives the condition that these columns hold one of the keys."""
+        if keys.type == "bigint":
+            numbers = list(map(int, keys.elements))
+            least, most = min(numbers), max(numbers)
+            within = f"{columns[0]} BETWEEN {least} AND {most}"
+            if keys.size == most - least + 1:
+                return within
+            if keys.size >= DENSE * (most - least):
+                # The sum keeps the index from being searched for each key after all.
+                listed = f"ANY({self.bind(keys.literal)}::bigint[])"
+                return f"{within} AND {columns[0]} + 0::bigint = {listed}"
+        return key_type.among(columns, self.bind(keys.literal))
+
+    def text(self, last: str) -> str:
+        return f"WITH {', '.join(self.parts)} {last}" if self.parts else last
+
+    def execute(self, connection: Connection, last: str) -> psycopg.RawCursor[tuple[Any, ...]]:
+        return psycopg.RawCursor(connection).execute(self.text(last), self.values)
+
+
+def keys_if_fewer(rows: str, key_text: str, keys: Keys) -> str:
+    """Gives SQL for the keys of a WITH query's rows, which is NULL if it has one for each key."""
+    return (
+        f"CASE WHEN (SELECT count(*) FROM {rows}) < {keys.size} "
+        f"THEN ARRAY(SELECT {key_text} FROM {rows}) END"
+    )
+
+
+def others(keys: Keys, found: list[str] | None) -> list[str]:
+    """Lists the keys that are missing from the result of `keys_if_fewer`."""
+    if found is None:
+        return []
+    present = set(found)
+    return [key for key in keys.texts if key not in present]

@@ -1,0 +1,206 @@
+"""Deletes or archives a chunk's rows, with the rows that refer to them.
+
+First the rows that have children are locked, from the top down, so that none gains another child.
+Then one statement removes them all. PostgreSQL checks foreign keys and runs AFTER triggers only at
+its end, so the order of the tables does not matter, and each row is copied as it was.
+"""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from splitter.engine.component import Result
+from splitter.engine.keys import Keys
+from splitter.sources.schema.catalog import columns_sql
+from splitter.sources.sql.key_type import KeyType, packed
+from splitter.sources.tables import archive, family, kept
+from splitter.sources.tables.family import Link
+from splitter.sources.tables.query import Query, keys_if_fewer, others
+from splitter.sources.tables.table_work import TableWork, require_one_row_a_key
+from splitter.sources.work import BadRow
+
+ORIGIN = "loadsplitter_origin"
+"""A column of removed rows: the run's key that a row goes with."""
+
+Held = dict[int, dict[str, str]]
+"""For each table that has children, its locked rows' keys, each with the run's key."""
+
+
+@dataclass(frozen=True)
+class Removal:
+    table: int
+    rows: str
+    """The WITH query that deletes them."""
+
+
+class Removing(TableWork):
+    def look_at_the_tables(self) -> None:
+        """Reads them for each chunk, because a column or a foreign key may have been added."""
+        settings = self.settings
+        self.family = family.read(self.connection, self.step.table, settings.children)
+        self.copies = []
+        if settings.action == "archive":
+            if self.context.is_trial:
+                archive.create_missing(self.archive, self.family.tables, settings.to_schema)
+            self.copies = [
+                archive.copies_of(
+                    self.archive.connection, table, settings.to_schema, [*table.columns]
+                )
+                for table in self.family.tables
+            ]
+
+    def apply(self, keys: Keys) -> Result:
+        query, batch = Query(), self.new_batch()
+        held: Held = {}
+        if self.family.links:
+            unmatched = self._lock_the_named(keys)
+            if not (keys := keys.without(unmatched)):
+                return Result(self._counters(Counter()), unmatched=unmatched)
+            held = self._lock_descendants(keys)
+            removals = self._with_children(query, held, batch)
+        else:
+            where = f"WHERE {self.matching(query, keys)}"
+            removals = [self._delete(query, 0, where, self.key_text, batch)]
+        for part, removal in enumerate(removals):
+            self._save(query, part, removal, batch)
+        counts, found = self._execute(query, removals, keys)
+        if not held:
+            require_one_row_a_key(counts[0], keys)
+            return Result(self._counters(counts), unmatched=others(keys, found))
+        for place, rows in held.items():
+            require_one_row_a_key(counts[place], rows)
+            if counts[place] < len(rows):
+                table = self.family.tables[place]
+                raise BadRow(f"A trigger or a policy has kept a row of {table} from being deleted.")
+        return Result(self._counters(counts), unmatched=unmatched)
+
+    def query(self, keys: Keys) -> tuple[str, list[Any]]:
+        query = Query()
+        return f"DELETE FROM {self.step.table} WHERE {self.matching(query, keys)}", query.values
+
+    def _key(self, place: int) -> tuple[list[str], KeyType]:
+        if place == 0:
+            return self.step.key, self.key_type
+        table = self.family.tables[place]
+        return table.key, table.key_type(table.key)
+
+    def _key_text(self, place: int, alias: str) -> str:
+        key, key_type = self._key(place)
+        return key_type.text_of(columns_sql(key, alias))
+
+    def _among(self, query: Query, place: int, alias: str, texts: list[str]) -> str:
+        key, key_type = self._key(place)
+        engine_type = key_type.engine_type
+        keys = Keys.of(texts, "text") if engine_type == "text" else Keys.joined(texts, engine_type)
+        return query.among(columns_sql(key, alias), key_type, keys) if keys else "false"
+
+    def _lock_the_named(self, keys: Keys) -> list[str]:
+        """Returns the keys that no longer match."""
+        query = Query()
+        locked = query.add(
+            "locked",
+            f"SELECT {self.key_text} AS key FROM {self.step.table} "
+            f"WHERE {self.matching(query, keys)} FOR UPDATE",
+        )
+        ((found,),) = query.execute(self.connection, f"SELECT {keys_if_fewer(locked, 'key', keys)}")
+        return others(keys, found)
+
+    def _lock_descendants(self, keys: Keys) -> Held:
+        """Goes on until it finds no new row, because tables may refer to each other in a circle."""
+        held: Held = {place: {} for place in self.family.parents}
+        held[0] = {key: key for key in keys.texts}
+        news = [(0, keys.texts)]
+        for parent, parent_keys in news:
+            for link in self.family.links:
+                if link.parent == parent and link.child in held:
+                    found = self._lock_children(link, parent_keys)
+                    new = {
+                        key: held[parent][of] for key, of in found if key not in held[link.child]
+                    }
+                    held[link.child] |= new
+                    if new:
+                        news.append((link.child, list(new)))
+        return held
+
+    def _lock_children(self, link: Link, parent_keys: list[str]) -> list[tuple[str, str]]:
+        """Gives the key of each child, and that of its parent."""
+        query, tables = Query(), self.family.tables
+        own, theirs = self._key_text(link.child, "child"), self._key_text(link.parent, "parent")
+        among = self._among(query, link.parent, "parent", parent_keys)
+        return query.execute(
+            self.connection,
+            f"""SELECT {own}, {theirs} FROM {tables[link.child].sql} AS child
+                JOIN {tables[link.parent].sql} AS parent ON {link.joins("child", "parent")}
+                WHERE {among} FOR UPDATE OF child""",
+        ).fetchall()
+
+    def _with_children(self, query: Query, held: Held, batch: kept.Batch | None) -> list[Removal]:
+        parents = {}
+        for place, rows in held.items():
+            name = self.family.tables[place].sql
+            origin = "NULL"
+            if batch:
+                origin = (
+                    f"{query.bind(json.dumps(rows))}::jsonb ->> ({self._key_text(place, name)})"
+                )
+            among = self._among(query, place, name, list(rows))
+            parents[place] = self._delete(query, place, f"WHERE {among}", origin, batch)
+        removals = list(parents.values())
+        for link in self.family.links:
+            if link.child not in held:
+                parent, child = parents[link.parent].rows, self.family.tables[link.child].sql
+                using = f"USING {parent} WHERE {link.joins(child, parent)}"
+                removals.append(self._delete(query, link.child, using, f"{parent}.{ORIGIN}", batch))
+        return removals
+
+    def _delete(
+        self, query: Query, place: int, which: str, origin: str, batch: kept.Batch | None
+    ) -> Removal:
+        table = self.family.tables[place]
+        referenced = (
+            name for link in self.family.links if link.parent == place for name in link.referenced
+        )
+        names = table.columns if batch or self.copies else dict.fromkeys(referenced)
+        returning = ", ".join([f"{origin} AS {ORIGIN}", *columns_sql(names, table.sql)])
+        return Removal(
+            place, query.add("gone", f"DELETE FROM {table.sql} {which} RETURNING {returning}")
+        )
+
+    def _save(self, query: Query, part: int, removal: Removal, batch: kept.Batch | None) -> None:
+        """Adds to the query that it keeps the rows, and copies them to an archive beside them."""
+        table = self.family.tables[removal.table]
+        if batch:
+            batch.keep(query, part, table, [*table.columns], removal.rows, ORIGIN)
+        if self.copies and self.archive is self.session:
+            query.add("copied", self.copies[removal.table].insert(removal.rows))
+
+    def _execute(
+        self, query: Query, removals: list[Removal], keys: Keys
+    ) -> tuple[Counter[int], list[str] | None]:
+        """Gives the counts by table, and the named table's keys if it had fewer rows than keys."""
+        results = [keys_if_fewer(removals[0].rows, ORIGIN, keys)]
+        for removal in removals:
+            row = packed(columns_sql(self.family.tables[removal.table].columns))
+            texts = f"(SELECT array_agg({row})::text FROM {removal.rows})"
+            results += [
+                f"(SELECT count(*) FROM {removal.rows})",
+                texts if self.settings.to_source else "NULL",
+            ]
+        ((found, *values),) = query.execute(self.connection, f"SELECT {', '.join(results)}")
+        counts: Counter[int] = Counter()
+        for removal, count, rows in zip(removals, values[::2], values[1::2], strict=True):
+            counts[removal.table] += count
+            if rows:
+                self._copy_elsewhere(removal.table, rows)
+        return counts, found
+
+    def _copy_elsewhere(self, place: int, rows: str) -> None:
+        if self.journal:
+            self.journal.add(self.copies[place], rows)
+        else:
+            self.copies[place].put_in(self.archive.connection, rows)
+
+    def _counters(self, counts: Counter[int]) -> dict[str, int]:
+        names = ["rows_affected", *(table.shown for table in self.family.tables[1:])]
+        return {name: counts[place] for place, name in enumerate(names)}

@@ -1,0 +1,178 @@
+"""Undoes a table job's work on a chunk of keys, from the values that the job has kept."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from psycopg import errors
+
+from console.kit.refusal import Refusal
+from splitter.engine.component import Context, Result
+from splitter.engine.keys import Keys
+from splitter.sources.schema import catalog
+from splitter.sources.schema.catalog import PLACE, columns_sql, quoted
+from splitter.sources.sql.key_type import packed, values_in
+from splitter.sources.tables import archive, kept
+from splitter.sources.tables.copies import Copies
+from splitter.sources.tables.frozen import TableStep
+from splitter.sources.tables.query import Query
+from splitter.sources.tables.table_work import TableWork, require_one_row_a_key
+from splitter.sources.work import BadRow
+
+CHANGED = "It has been changed or deleted since."
+REUSED = "Its key is in use again."
+# The texts are compared, because not every type has an equality, and 1.0 is not 1.00.
+PUT_BACK = """
+    UPDATE {table} AS live SET {assignments}
+    FROM (SELECT unnest({keys}), unnest({before})::text[], unnest({written})::text[] OFFSET 0)
+         AS saved (key, before, written)
+    WHERE ({key}) = ({saved_key}) AND {now} = {written_texts} RETURNING saved.key
+"""
+
+
+class ChangedSince(BadRow):
+    """What has happened since the run keeps a key from being restored."""
+
+
+@dataclass
+class Saved:
+    """A part of a batch, with the table that it goes back to, and the archive that it leaves."""
+
+    part: kept.Part
+    live: Copies
+    archived: Copies | None
+
+
+class Restoring(TableWork):
+    def __init__(self, context: Context[Any], step: TableStep, run: UUID) -> None:
+        super().__init__(context, step)
+        self.run, self.needs_exact_texts = run, True
+        self.batches: dict[str, list[Saved]] = {}
+        self.restored: dict[str, set[str]] = {}
+
+    def do(self, keys: Keys) -> Result:
+        self.batches, self.restored = {}, {}
+        for batch in _by_batch(keys.texts):
+            # Locked, so that two undos of one run cannot both restore a key.
+            if (restored := kept.lock(self.connection, self.run, batch)) is None:
+                raise Refusal("The old values are no longer on the source.")
+            self.restored[batch] = restored
+        result = super().do(keys)
+        done = (key for key in keys.texts[: keys.size - result.left] if key not in result.failed)
+        for batch, own in _by_batch(done).items():
+            new = [
+                key for key in own if key not in result.skipped and key not in self.restored[batch]
+            ]
+            kept.mark_restored(self.connection, self.run, batch, new)
+        return result
+
+    def look_at_the_tables(self) -> None:
+        for batch in self.restored:
+            self.batches[batch] = [
+                self._saved(part) for part in kept.read(self.connection, self.run, batch)
+            ]
+
+    def apply(self, keys: Keys) -> Result:
+        if len(keys) > 1:
+            return self._restore(keys)
+        # Isolated down to one key, a conflict is no failure, but a reason to leave that key.
+        try:
+            with self.savepoint():
+                return self._restore(keys)
+        except ChangedSince as error:
+            reason = str(error)
+        except errors.ForeignKeyViolation as error:
+            reason = f"A row that it needs is missing ({error.diag.constraint_name})."
+        except (errors.UniqueViolation, errors.ExclusionViolation) as error:
+            reason = f"Another row has taken its place ({error.diag.constraint_name})."
+        return _result(0, {key_in(keys[0]): reason})
+
+    def _saved(self, part: kept.Part) -> Saved:
+        table = catalog.named(self.connection, part.table)
+        live, archived = Copies(table, part.columns), None
+        if self.settings.action == "archive":
+            schema = self.settings.to_schema
+            archived = archive.copies_of(self.archive.connection, table, schema, part.columns)
+        return Saved(part, live, archived)
+
+    def _restore(self, keys: Keys) -> Result:
+        restore = self._put_values_back if self.settings.action == "update" else self._put_rows_back
+        total = _result(0, {})
+        for batch, own in _by_batch(keys.texts).items():
+            if wanted := [key for key in own if key not in self.restored[batch]]:
+                skipped = restore(self.batches[batch], wanted)
+                total += _result(len(wanted) - len(skipped), skipped)
+        return total
+
+    def _put_values_back(self, batch: list[Saved], keys: list[str]) -> dict[str, str]:
+        """Returns the keys that were left alone, each with the reason."""
+        (written, before), query = batch, Query()
+        table, columns = written.live.table, written.part.columns
+        types = [table.columns[name].type for name in columns]
+        old = zip(columns, values_in("saved.before", types), strict=True)
+        statement = PUT_BACK.format(
+            table=table.sql,
+            assignments=", ".join(f"{quoted(name)} = {value}" for name, value in old),
+            keys=query.bind_texts(keys),
+            before=query.bind_texts([before.part.rows[key][0] for key in keys]),
+            written=query.bind_texts([written.part.rows[key][0] for key in keys]),
+            key=", ".join(columns_sql(self.step.key, "live")),
+            saved_key=", ".join(self.key_type.values_of("saved.key")),
+            now=packed(columns_sql(columns, "live")),
+            written_texts=packed(values_in("saved.written", types)),
+        )
+        restored = [key for (key,) in query.execute(self.connection, statement)]
+        require_one_row_a_key(len(restored), distinct := set(restored))
+        return {key: CHANGED for key in keys if key not in distinct}
+
+    def _put_rows_back(self, batch: list[Saved], keys: list[str]) -> dict[str, str]:
+        """Inserts all in one statement, so that rows may refer to each other in any order."""
+        skipped = dict.fromkeys(self._in_use(keys), REUSED)
+        keys = [key for key in keys if key not in skipped]
+        query, counts, expected = Query(), [], []
+        for saved in batch:
+            if rows := saved.part.rows_of(keys):
+                self._take_from_the_archive(saved, rows)
+                inserting = saved.live.insert(saved.live.unpacked(query.bind_texts(rows)))
+                back = query.add("back", f"{inserting} RETURNING 1")
+                counts.append(f"(SELECT count(*) FROM {back})")
+                expected.append(len(rows))
+        (inserted,) = query.execute(self.connection, f"SELECT {', '.join(counts)}")
+        if list(inserted) != expected:
+            raise BadRow("A trigger has kept one of its rows from being inserted.")
+        return skipped
+
+    def _in_use(self, keys: list[str]) -> list[str]:
+        if tuple(self.step.key) == PLACE:
+            return []
+        query = Query()
+        among = self.among(query, Keys.of(keys, self.key_type.engine_type))
+        finding = f"SELECT {self.key_text} FROM {self.step.table} WHERE {among}"
+        found = {key for (key,) in query.execute(self.connection, finding)}
+        return [key for key in keys if key in found]
+
+    def _take_from_the_archive(self, saved: Saved, rows: list[str]) -> None:
+        if not saved.archived:
+            return
+        if saved.archived.take_out_rows(self.archive.connection, rows) < len(rows):
+            raise ChangedSince(f"Its copy in {saved.archived.table} has been changed or deleted.")
+        if self.journal:
+            self.journal.note_removed(saved.archived, rows)
+
+
+def key_in(undo_key: str) -> str:
+    """Gives the key that the undone run had."""
+    return undo_key.partition(" ")[2]
+
+
+def _by_batch(keys: Iterable[str]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for batch, _, key in (each.partition(" ") for each in keys):
+        found[batch].append(key)
+    return found
+
+
+def _result(restored: int, skipped: dict[str, str]) -> Result:
+    return Result({"restored": restored, "changed_since": len(skipped)}, skipped=skipped)

@@ -1,0 +1,79 @@
+"""What a rehearsal reads from the source's planner and catalog."""
+
+import re
+from typing import Any
+
+import psycopg
+
+from console.kit.refusal import some
+from splitter.sources.connections import Connection
+from splitter.sources.schema.effects import Effect
+from splitter.sources.sql.plans import nodes
+
+Query = tuple[str, list[Any]]
+
+EVENTS = {"INSERT": 4, "DELETE": 8, "UPDATE": 16, "MERGE": 4 | 8 | 16}
+# A partition has copies of its table's triggers. One for an UPDATE OF some columns needs those.
+TRIGGERS = """
+    SELECT DISTINCT tgname FROM pg_trigger
+    WHERE tgrelid = ANY(%(tables)s::oid[]) AND NOT tgisinternal AND tgtype & %(events)s <> 0
+      AND (tgtype & 1 = 1 OR tgrelid = %(table)s)
+      AND tgenabled IN ('A', CASE current_setting('session_replication_role')
+                             WHEN 'replica' THEN 'R' ELSE 'O' END)
+      AND (%(events)s <> 16 OR cardinality(tgattr) = 0 OR EXISTS (
+           SELECT FROM pg_attribute
+           WHERE attrelid = tgrelid AND attnum = ANY(tgattr) AND attname = ANY(%(columns)s)))
+    ORDER BY 1
+"""
+
+
+def plan(connection: Connection, query: Query | None) -> str:
+    if query is None:
+        return "PostgreSQL shows no plan for a procedure, or for a component's own code."
+    lines = psycopg.RawCursor(connection).execute(f"EXPLAIN {query[0]}", query[1])
+    return "\n".join(re.sub(r"'\{.{40,}?\}'", ":ids", line)[:500] for (line,) in lines)
+
+
+def scans(connection: Connection, query: Query | None, chunks: int) -> list[str]:
+    """Warns of each table that a chunk reads whole, and of which no index could find the rows.
+
+    Where one could, the planner has found that reading all of a small table is faster.
+    """
+    if query is None or chunks < 2 or not (scanned := _read_whole(connection, query)):
+        return []
+    with connection.transaction(force_rollback=True):
+        connection.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off")
+        connection.execute("SET LOCAL enable_mergejoin = off")
+        scanned &= _read_whole(connection, query)
+    if not scanned:
+        return []
+    return [
+        f"Each of the {chunks:,} chunks would read all of {some(sorted(scanned))}, because no "
+        "index serves the condition as it is written. Compare an indexed column by itself, or add "
+        "an index."
+    ]
+
+
+def triggers(connection: Connection, effects: list[Effect]) -> list[str]:
+    found = []
+    for each in effects:
+        values = {
+            "table": each.table.oid,
+            "tables": each.table.partitions,
+            "events": EVENTS[each.verb],
+            "columns": list(each.columns),
+        }
+        found += [f"{name} on {each.table}" for (name,) in connection.execute(TRIGGERS, values)]
+    return list(dict.fromkeys(found))
+
+
+def _read_whole(connection: Connection, query: Query) -> set[str]:
+    explain = f"EXPLAIN (FORMAT JSON) {query[0]}"
+    ((plans,),) = psycopg.RawCursor(connection).execute(explain, query[1])
+    whole = ("Seq Scan", "Index Scan", "Index Only Scan")
+    return {
+        node["Relation Name"]
+        for plan in plans
+        for node in (nodes(plan["Plan"]) if isinstance(plan, dict) else [])
+        if node["Node Type"] in whole and "Index Cond" not in node
+    }

@@ -1,0 +1,67 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+from django.views.decorators.http import require_POST
+
+from console.kit.forms import style
+from console.kit.refusal import Refusal
+from console.kit.ui.pages import page, posted_key, render, user_of
+from splitter.engine import component
+from splitter.engine.models import Run
+from splitter.engine.start import undo_run
+from splitter.sources.tables.frozen import TableSettings
+from splitter.statement.table import picker, undo
+from splitter.statement.table.forms import TableParameters
+
+PREFIX = "p"
+# What was chosen for one table means nothing for another.
+CHOSEN_FOR_THE_TABLE = ("set", "children", "key")
+
+
+@page("statement.write_sql")
+@require_POST
+def table_fields(request: HttpRequest) -> HttpResponse:
+    """Lays the form's fields out again for what has just been chosen, and checks nothing yet."""
+    posted = TableParameters(request.POST, prefix=PREFIX)
+    typed = {name: posted[name].data for name in posted.fields}
+    changed = request.POST.get("changed", "")
+    if changed == "source":
+        typed["table"] = ""
+    if changed in ("source", "table"):
+        typed |= dict.fromkeys(CHOSEN_FOR_THE_TABLE)
+    form = style(TableParameters(initial=typed, prefix=PREFIX, use_required_attribute=False))
+    context = {"editor": {"parameters": form}, "adds_a_row": changed == "set"}
+    return TemplateResponse(request, "statement/table_fields.html", context)
+
+
+@page("statement.write_sql")
+@require_POST
+def table_matches(request: HttpRequest) -> HttpResponse:
+    form = TableParameters(request.POST, prefix=PREFIX)
+    context: dict[str, object] = {}
+    if errors := form.errors.get("where"):
+        context["problem"] = errors[0]
+    elif not form.errors.keys() & {"source", "table"}:
+        typed = form.cleaned_data
+        try:
+            context["matches"] = picker.matches(typed["source"], typed["table"], typed["where"])
+        except Refusal as refusal:
+            context["problem"] = str(refusal)
+    return TemplateResponse(request, "statement/table_matches.html", context)
+
+
+@page("engine.start_run")
+def undo_table(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(Run, pk=pk, component_name="table")
+    component.find(undo.UndoTable.name).authorize(undo.request_for(run), user_of(request), False)
+    if request.method == "POST":
+        return redirect(undo_run(run, user_of(request), posted_key(request)))
+    if problem := undo.obstacle(run):
+        raise Refusal(problem)
+    context = {
+        "run": run,
+        "settings": TableSettings.of(run),
+        "count": run.counters()["rows_affected"],
+        "earlier": undo.undoing(run),
+    }
+    return render(request, "statement/undo.html", f"Undo run {pk}?", **context)

@@ -35,7 +35,7 @@ class Statement(Rechecking[StatementSettings]):
     summary = "Run a statement of your own on the keys that a SELECT finds."
     form = StatementParameters
     settings_type = StatementSettings
-    chunk_size = 50_000
+    chunk_size = 25_000
     sizes_itself = True
     permission = "statement.write_sql"
     panel = "statement/panel.html"

@@ -8,7 +8,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-HELPERS = {"__main__", "measure"}
+HELPERS = {"__main__", "alternatives", "measure"}
 NAMES = [each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)])]
 NAMES = [name for name in NAMES if name not in HELPERS]
 

@@ -3,30 +3,26 @@
 Each measurement has a fresh copy of the table. The contenders take turns, and medians are shown.
 """
 
-import os
-import subprocess
-import sys
 from collections import defaultdict
-from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from statistics import median
-from uuid import uuid4
 
-from django.conf import settings
-from rq import Queue, Worker
-
-from console.site.stack import redis
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
+from tests.benchmarks.alternatives import (
+    by_hand,
+    copy_the_template,
+    other_workers,
+    save_as_template,
+)
 from tests.benchmarks.measure import peak_memory, report, timed
 from tests.splitter.sources.support import parameters, second_cluster
-from tests.support.cluster import eventually, wait_for
+from tests.support.cluster import wait_for
 
-JOBS = "tests.splitter.statement.by_hand"
 KEYS = {"bigint": "n", "uuid": "md5(n::text)::uuid"}
 ASKED_AGAIN = "statement with a condition"
 IDS_A_JOB = (1000, 10_000)
+TARGETS = {"one plain UPDATE": 1.1, "RQ": 1, "Celery": 0.67}
 
 
 def main(cluster, services, rows="1000000", rounds="3", large="10000000"):
@@ -38,7 +34,7 @@ def main(cluster, services, rows="1000000", rounds="3", large="10000000"):
             "statement": product,
             ASKED_AGAIN: with_a_condition,
         } | {
-            f"{name}, {size:,} ids a job": partial(by_hand, send, size)
+            f"{name}, {size:,} ids a job": partial(queued, send, size)
             for name, send in queues.items()
             for size in IDS_A_JOB
         }
@@ -74,23 +70,18 @@ def compare(times):
     ours = median(times.pop("statement"))
     report(f"{ASKED_AGAIN}, against none", f"{median(times.pop(ASKED_AGAIN)) / ours:.2f}×")
     for name, each in times.items():
-        ratio, most = ours / median(each), 1.25 if "plain" in name else 1
+        ratio, most = ours / median(each), TARGETS[name.partition(",")[0]]
         report(f"statement against {name}", f"{ratio:.2f}×", f"under {most}×", ratio < most)
 
 
 def make_template(shop, key_type, rows):
     shop.reset()
     shop.add_items(rows, key_type, KEYS[key_type])
-    shop.sql("VACUUM ANALYZE item")
-    shop.administer("DROP DATABASE IF EXISTS pristine", "CREATE DATABASE pristine TEMPLATE shop")
+    save_as_template(shop)
 
 
 def measure(shop, contender, key_type, rows):
-    shop.administer(
-        "DROP DATABASE shop (FORCE)",
-        "CREATE DATABASE shop TEMPLATE pristine OWNER shop",
-        "CHECKPOINT",
-    )
+    copy_the_template(shop)
     seconds = contender(shop, key_type)
     assert shop.values() == {1: rows}
     return seconds
@@ -115,41 +106,6 @@ def product(shop, key_type, **given):
     return run.seconds
 
 
-def by_hand(send, size, shop, key_type):
-    """Sorted ids are sent as they are read, and each worker keeps its connection."""
-    url, sent = f"{shop.url}&application_name={uuid4().hex}", 0
-    with timed() as clock, shop.connect() as connection, connection.cursor("ids") as cursor:
-        cursor.execute("SELECT id::text AS text FROM item ORDER BY id")
-        while part := cursor.fetchmany(size):
-            send(url, key_type, [key for (key,) in part])
-            sent += 1
-        connection.commit()
-        for _ in range(sent):
-            assert import_module(JOBS).redis.blpop("by hand: done", 4), "A job has failed."
-    return clock.seconds
-
-
-@contextmanager
-def other_workers():
-    """Two RQ workers that do not fork, which is RQ at its fastest, and two of Celery's."""
-    os.environ["BY_HAND_REDIS"] = url = redis.url(settings.HOME)
-    jobs = import_module(JOBS)
-    rq = ["rq.cli", "worker", "by-hand", "--url", url, "--quiet", "-w", "rq.SimpleWorker"]
-    celery = ["celery", "--app", JOBS, "worker", "--concurrency=2", "--without-mingle"]
-    with settings.HOME.log("by-hand").open("w") as log:
-        processes = [
-            subprocess.Popen([sys.executable, "-m", *command], stdout=log, stderr=log)
-            for command in (rq, rq, celery)
-        ]
-    try:
-        queue = Queue("by-hand", jobs.redis)
-        eventually(lambda: Worker.count(queue=queue) == 2 and jobs.app.control.ping(timeout=0.2))
-        yield {
-            "RQ": partial(queue.enqueue, jobs.add_one, description="add one", result_ttl=0),
-            "Celery": jobs.add_one_task.delay,
-        }
-    finally:
-        for process in processes:
-            process.terminate()
-        for process in processes:
-            process.wait()
+def queued(send, size, shop, key_type):
+    update = f"UPDATE item SET value = value + 1 WHERE id = ANY(%s::{key_type}[])"
+    return by_hand(shop, send, size, update, "item")

@@ -89,6 +89,10 @@ class Relation:
         return quoted(self.schema, self.name)
 
     @property
+    def is_partitioned(self) -> bool:
+        return self.kind == "p"
+
+    @property
     def key(self) -> list[str]:
         """The primary key, else a unique index on columns that are not null, else PLACE."""
         for index in self.indexes:

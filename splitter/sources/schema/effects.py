@@ -26,6 +26,8 @@ SIZES = """
 CACHED_PAGES = "SELECT setting::int FROM pg_settings WHERE name = 'shared_buffers'"
 # For a table that has not been analysed yet.
 USUAL_ROWS_A_PAGE = 50
+# Rows this small, with only their key's index, are moved faster than their pages are pruned.
+MANY_ROWS_A_PAGE = 100
 
 
 @dataclass(frozen=True)
@@ -68,5 +70,7 @@ def dealing_for(
     if not (changes and all(can_be_in_place(connection, each) for each in changes)):
         return None
     ((cached_pages,),) = connection.execute(CACHED_PAGES)
-    rows_a_page = sizes_of(connection, changes[0].table).rows_a_page
-    return Dealing.choose(rows_a_page, cached_pages, chunk_size, is_size_fixed)
+    sizes = sizes_of(connection, changes[0].table)
+    if sizes.indexes <= 1 and sizes.rows_a_page > MANY_ROWS_A_PAGE:
+        return None
+    return Dealing.choose(sizes.rows_a_page, cached_pages, chunk_size, is_size_fixed)

@@ -9,11 +9,11 @@ page's keys.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-MOST_PASSES = 16
+MOST_PASSES = 32
 # A page can be pruned only once every transaction older than its last update has ended. So a pass
 # must outlast the chunks of the other tasks.
-CHUNKS_IN_A_PASS = 3
-LARGEST_CHUNK, SMALLEST_CHUNK = 5000, 1000
+CHUNKS_IN_A_PASS = 2
+LARGEST_CHUNK, SMALLEST_CHUNK = 7500, 2000
 # Below this, the further commits would cost more than dealing saves.
 FEWEST_KEYS = 20_000
 LARGEST_BAND = MOST_PASSES * CHUNKS_IN_A_PASS * LARGEST_CHUNK

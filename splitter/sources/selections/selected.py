@@ -19,9 +19,8 @@ from splitter.sources.sql import text
 from splitter.sources.sql.key_type import EXACT_TEXTS, KeyType
 from splitter.sources.statements import raised
 
-# Sorted, so repeats are neighbours. Cutting the arrays in SQL took twice as long as cutting here,
-# and sent nothing until it had them all.
-SORTED = "SELECT {element} FROM ({query}\n) AS selected ({names}) ORDER BY {order}"
+# Cutting the arrays in SQL took twice as long as cutting here, and sent nothing until it had all.
+ELEMENTS = "SELECT {element} FROM ({query}\n) AS selected ({names})"
 QUOTED = r"""'"' || replace(replace({text}, '\', '\\'), '"', '\"') || '"'"""
 PAGE = 10_000
 
@@ -42,24 +41,26 @@ class Selected:
         self.count = self.nulls = self.repeated = 0
         self.key_type = self._find_type()
         self.is_unique = False
-        """Set it where no key can repeat, which saves looking for other spellings of each."""
+        """Set it where no key can repeat, which saves looking for repeats."""
 
     def __iter__(self) -> Generator[Keys, None, None]:
         return self.chunks(chunk_size_of(self.run))
 
     def chunks(self, size: int, dealing: Dealing | None = None) -> Generator[Keys, None, None]:
         """Yields the keys in their order, or as `dealing` orders them."""
+        # Sorted, repeats are neighbours. Unsorted, the rows come page by page, as dealing likes.
+        query = self._elements(is_sorted=not (dealing and self.is_unique))
         with self._reading() as cursor:
             if self.key_type.needs_exact_texts:
                 cursor.execute(EXACT_TEXTS)
             # Streaming uses the extended protocol, in which a second statement is an error.
-            with closing(cursor.stream(self._sorted(), self.values, size=PAGE)) as rows:  # type: ignore[type-var]
+            with closing(cursor.stream(query, self.values, size=PAGE)) as rows:  # type: ignore[type-var]
                 elements = chain.from_iterable(self._distinct(rows))
                 for band in batched(elements, dealing.band if dealing else size):
                     for chunk in dealing.chunks(band) if dealing else [band]:
                         yield Keys.joined(chunk, self.key_type.engine_type)
 
-    def _sorted(self) -> str:
+    def _elements(self, is_sorted: bool) -> str:
         """Writes the query that gives each key as an element of an array."""
         columns = [f"selected.{name}" for name in self.key_type.names]
         order, element = ", ".join(columns), self.key_type.text_of(columns)
@@ -71,7 +72,8 @@ class Selected:
                 element = f"first_value({element}) OVER (PARTITION BY {order})"
             element = QUOTED.format(text=element)
         names = ", ".join(self.key_type.names)
-        return SORTED.format(element=element, query=self.query, names=names, order=order)
+        query = ELEMENTS.format(element=element, query=self.query, names=names)
+        return f"{query} ORDER BY {order}" if is_sorted else query
 
     def _distinct(self, rows: Iterator[tuple[Any, ...]]) -> Iterator[Iterable[str]]:
         """Leaves out repeats and nulls a page at a time, so that no line of Python runs for each
@@ -79,11 +81,12 @@ class Selected:
         """
         last = None
         while page := list(chain.from_iterable(islice(rows, PAGE))):
-            new = dict.fromkeys(page)
-            nulls = page.count(None) if None in new else 0
-            new.pop(None, None)
-            new.pop(last, None)
-            last = page[-1]
+            new = list(filter(None, page))
+            nulls = len(page) - len(new)
+            if new and not self.is_unique:
+                once = dict.fromkeys(new)
+                once.pop(last, None)
+                last, new = new[-1], list(once)
             self.count += len(new)
             self.nulls += nulls
             self.repeated += len(page) - nulls - len(new)

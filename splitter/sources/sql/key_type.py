@@ -61,8 +61,7 @@ class KeyType:
         """Selects the keys, in their own types."""
         if not self.is_nested:
             return f"SELECT unnest({self.arrays(ids)})"
-        # The subquery hides how many they are. Knowing it, the planner would read whole tables.
-        return unpacked(f"(SELECT {ids}::text[])", self.types)
+        return unpacked(f"{ids}::text[]", self.types)
 
     def arrays(self, ids: str) -> str:
         """Gives the keys as one array for each of their columns."""

@@ -54,7 +54,11 @@ def examine(context: Context[TableSettings]) -> Examined:
     selected = Selected(session, selection_of(table, settings), {})
     selected.is_unique = True
     step = TableStep(
-        source_type=selected.key_type.types, table=table.sql, key=key, is_tangled=is_tangled
+        source_type=selected.key_type.types,
+        table=table.sql,
+        key=key,
+        is_partitioned=table.is_partitioned,
+        is_tangled=is_tangled,
     )
     return Examined(selected, step, effects, warnings)
 

@@ -32,9 +32,14 @@ class Query:
         self.parts.append(f"{name} AS ({statement})")
         return name
 
-    def among(self, columns: Sequence[str], key_type: KeyType, keys: Keys) -> str:
-        """Gives the condition that these columns hold one of the keys."""
-        if keys.type == "bigint":
+    def among(
+        self, columns: Sequence[str], key_type: KeyType, keys: Keys, one_by_one: bool = False
+    ) -> str:
+        """Gives the condition that these columns hold one of the keys.
+
+        Taken `one_by_one`, each key is looked for in its own partition, and not in all.
+        """
+        if keys.type == "bigint" and _may_be_dense(keys):
             numbers = list(map(int, keys.elements))
             least, most = min(numbers), max(numbers)
             within = f"{columns[0]} BETWEEN {least} AND {most}"
@@ -44,6 +49,8 @@ class Query:
                 # The sum keeps the index from being searched for each key after all.
                 listed = f"ANY({self.bind(keys.literal)}::bigint[])"
                 return f"{within} AND {columns[0]} + 0::bigint = {listed}"
+        if one_by_one:
+            return f"({', '.join(columns)}) IN ({key_type.rows(self.bind(keys.literal))})"
         return key_type.among(columns, self.bind(keys.literal))
 
     def text(self, last: str) -> str:
@@ -67,3 +74,10 @@ def others(keys: Keys, found: list[str] | None) -> list[str]:
         return []
     present = set(found)
     return [key for key in keys.texts if key not in present]
+
+
+def _may_be_dense(keys: Keys) -> bool:
+    """Looks only at the first key and the last, which spares reading them all."""
+    inner = keys.literal[1:-1]
+    first, last = inner.partition(",")[0], inner.rpartition(",")[2]
+    return keys.size >= DENSE * abs(int(last) - int(first))

@@ -23,6 +23,10 @@ from splitter.sources.work import BadRow
 ORIGIN = "loadsplitter_origin"
 """A column of removed rows: the run's key that a row goes with."""
 
+# The planner takes an unknown limit for a tenth of the rows. Told the truth, it would read all of a
+# child's table for each chunk, because it overrates the cost of as many searches of an index.
+FEW = "(TABLE {0} LIMIT (SELECT NULL::bigint)) AS {0}"
+
 Held = dict[int, dict[str, str]]
 """For each table that has children, its locked rows' keys, each with the run's key."""
 
@@ -93,7 +97,8 @@ class Removing(TableWork):
         key, key_type = self._key(place)
         engine_type = key_type.engine_type
         keys = Keys.of(texts, "text") if engine_type == "text" else Keys.joined(texts, engine_type)
-        return query.among(columns_sql(key, alias), key_type, keys) if keys else "false"
+        one_by_one = self.family.tables[place].is_partitioned
+        return query.among(columns_sql(key, alias), key_type, keys, one_by_one) if keys else "false"
 
     def _lock_the_named(self, keys: Keys) -> list[str]:
         """Returns the keys that no longer match."""
@@ -150,7 +155,7 @@ class Removing(TableWork):
         for link in self.family.links:
             if link.child not in held:
                 parent, child = parents[link.parent].rows, self.family.tables[link.child].sql
-                using = f"USING {parent} WHERE {link.joins(child, parent)}"
+                using = f"USING {FEW.format(parent)} WHERE {link.joins(child, parent)}"
                 removals.append(self._delete(query, link.child, using, f"{parent}.{ORIGIN}", batch))
         return removals
 

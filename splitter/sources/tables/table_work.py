@@ -35,7 +35,9 @@ class TableWork(Work):
         """Is called in each chunk's transaction, before its work."""
 
     def among(self, query: Query, keys: Keys) -> str:
-        return query.among(columns_sql(self.step.key), self.key_type, keys)
+        return query.among(
+            columns_sql(self.step.key), self.key_type, keys, self.step.is_partitioned
+        )
 
     def matching(self, query: Query, keys: Keys) -> str:
         """Gives the condition for the rows of these keys that still match the job's own."""

@@ -31,7 +31,7 @@ class TableJob(OnTable[TableSettings]):
     summary = "Update, delete or archive the rows of a table, with a rehearsal and an undo."
     form = TableParameters
     settings_type = TableSettings
-    chunk_size = 50_000
+    chunk_size = 25_000
     sizes_itself = True
     moved_counter = "rows_affected"
     permission = "statement.write_sql"

@@ -152,6 +152,21 @@ class Shop:
             os.chown(path, owner.st_uid, owner.st_gid)
 
 
+class Vault:
+    """A second database, for an archive on another source."""
+
+    def __init__(self, shop):
+        self.shop, self.url = shop, shop.url.replace("/shop?", "/vault?")
+
+    def connect(self, **options):
+        return self.shop.connect(dbname="vault", **options)
+
+    def sql(self, statement):
+        with self.connect(autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description is not None else None
+
+
 def parameters(**given):
     return {"source": "shop", "select": "SELECT id FROM item", "statement": ADD_ONE, **given}
 

@@ -19,10 +19,9 @@ def connect(url):
     return psycopg.connect(url, autocommit=True, prepare_threshold=None)
 
 
-def add_one(url, key_type, ids):
-    update = f"UPDATE item SET value = value + 1 WHERE id = ANY(%s::{key_type}[])"
-    connect(url).execute(update, ["{" + ",".join(ids) + "}"])
+def execute(url, statement, ids):
+    connect(url).execute(statement, ["{" + ",".join(ids) + "}"])
     redis.rpush("by hand: done", 1)
 
 
-add_one_task = app.task(add_one)
+execute_task = app.task(execute)

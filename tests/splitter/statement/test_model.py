@@ -9,6 +9,8 @@ import random
 from collections import Counter, defaultdict
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 import pytest
 
@@ -64,29 +66,35 @@ WEIGHTS = {
 }
 
 
-def job(name, last=ROWS // 2, chunk_size=6):
-    select = f"SELECT id FROM item WHERE active AND id <= {last}"
-    statement = f"UPDATE item SET {name} = {name} + 1 WHERE id = ANY(:ids)"
+def job(component, name, last=ROWS // 2, chunk_size=6):
+    where = f"active AND id <= {last}"
+    given = parameters(
+        select=f"SELECT id FROM item WHERE {where}",
+        statement=f"UPDATE item SET {name} = {name} + 1 WHERE id = ANY(:ids)",
+    )
+    if component == "table":
+        given = {"source": "shop", "table": "item", "action": "update", "undo_days": 1}
+        given |= {"where": where, "set": {name: f"{name} + 1"}}
     return {
         "name": name,
-        "component": "statement",
+        "component": component,
         "chunk_size": chunk_size,
         "failure_limit": 2,
-        "parameters": parameters(select=select, statement=statement),
+        "parameters": given,
     }
 
 
 class World:
     """The methods that WEIGHTS names are the actions. Any of them may be refused."""
 
-    def __init__(self, shop, seed):
-        self.shop, self.chance = shop, random.Random(seed)
+    def __init__(self, shop, seed, component):
+        self.shop, self.chance, self.job = shop, random.Random(seed), partial(job, component)
         shop.sql(SOURCE)
         self.server = add_server("a")
         configure(a=2)
         processes = [{"job": "a"}, {"job": "b", self.pick(["always", "on_success"]): ["a"]}]
         chain = {"name": "C", "processes": processes}
-        config_file.apply({"jobs": [job("a"), job("b")], "chains": [chain]})
+        config_file.apply({"jobs": [self.job("a"), self.job("b")], "chains": [chain]})
         self.saved = None
         self.intentions = {}
         """For each run's UUID, the intended run that it is a part of. A restore forgets none."""
@@ -111,7 +119,7 @@ class World:
         if step := attempt.task.step:
             with suppress(Refusal), closing(component.context_for(attempt)) as context:
                 for chunk in attempt.task.chunks.pending()[:1]:
-                    component.find("statement").process(context, chunk.keys(step.key_type))
+                    component.of(context.run).process(context, chunk.keys(step.key_type))
         rescue.rescue(attempt)
 
     def change_rows(self):
@@ -123,7 +131,9 @@ class World:
         self.shop.sql("UPDATE item SET broken = false")
 
     def edit(self):
-        changed = job(self.pick("ab"), self.chance.randint(10, ROWS), self.chance.randint(4, 9))
+        changed = self.job(
+            self.pick("ab"), self.chance.randint(10, ROWS), self.chance.randint(4, 9)
+        )
         config_file.apply({"jobs": [changed]})
 
     def start(self):
@@ -187,7 +197,7 @@ class World:
                 last[subject, column, row] = order[intention]
         for run in Run.objects.filter(state="succeeded").exclude(steps=None):
             intention, _ = self.intentions[run.uuid]
-            selected = set(range(1, int(run.frozen["select"].split()[-1]) + 1))
+            selected = set(range(1, int(selection_of(run).split()[-1]) + 1))
             left_out = selected - self.ever_inactive[intention] - changed[intention]
             assert not left_out, f"{run} succeeded without {left_out}."
 
@@ -200,18 +210,28 @@ class World:
             else:
                 intention = f"run {run.pk}"
             # The job and the exact request, worked out here and not taken from the engine.
-            subjects = {f"job {run.job_id}" if run.job_id else "", run.frozen["select"]} - {""}
+            subjects = {f"job {run.job_id}" if run.job_id else "", selection_of(run)} - {""}
             self.intentions[run.uuid] = (intention, subjects)
             self.ever_inactive.setdefault(intention, set())
 
 
 def column_of(run):
-    return run.frozen["statement"].split()[3]
+    return (
+        next(iter(run.frozen["set"])) if "set" in run.frozen else run.frozen["statement"].split()[3]
+    )
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_no_sequence_changes_a_row_twice_or_wrongly_or_leaves_one_out(transactional_db, shop, seed):
-    world, carried_out = World(shop, seed), Counter()
+def selection_of(run):
+    return run.frozen.get("select") or run.frozen["where"]
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"), [*product(["statement"], SEEDS), *product(["table"], SEEDS[::3])]
+)
+def test_no_sequence_changes_a_row_twice_or_wrongly_or_leaves_one_out(
+    transactional_db, shop, seed, name
+):
+    world, carried_out = World(shop, seed, name), Counter()
     for action in world.chance.choices([*WEIGHTS], WEIGHTS.values(), k=STEPS):
         with suppress(Refusal):
             getattr(world, action)()

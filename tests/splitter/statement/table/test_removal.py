@@ -241,3 +241,10 @@ def test_no_archive_is_created_where_a_publication_would_take_it_in(shop):
         shop.as_superuser("DROP PUBLICATION copies")
     assert "copies would take them in" in run.error
     assert shop.sql("SELECT to_regclass('archive.orders')") == [(None,)]
+
+
+def test_an_archive_that_loses_commits_is_no_success(shop, vault):
+    run = start("archive elsewhere")
+    chunk_by_chunk(add_server("a"), 2)
+    vault.sql("TRUNCATE loadsplitter_runs.journal, archive.orders, archive.line, archive.remark")
+    assert "lost what it had committed for 10 rows" in work(run).error

@@ -48,6 +48,8 @@ class ExpirySettings(HarmlessSettings):
 class Expiry(Component[ExpirySettings]):
     name = EXPIRY
     label = "Loyalty expiry"
+    group = "Records, points and plans"
+    summary = "Take away the points whose last day has passed."
     form = ExpiryParameters
     settings_type = ExpirySettings
     unit = "members"

@@ -92,6 +92,8 @@ def folders() -> list[str]:
 class ImportFolder(Component[FolderSettings]):
     name = "import_folder"
     label = "Import a folder"
+    group = "Records, points and plans"
+    summary = "Import the files that wait in a folder of a server."
     form = FolderParameters
     settings_type = FolderSettings
     permission = "imports.add_upload"

@@ -135,19 +135,24 @@ class TestTheEnginesFaults:
     @pytest.fixture(autouse=True, params=["update", "delete", "archive elsewhere"])
     def as_a_table_job(self, request, shop, vault, cluster, monkeypatch):
         job = request.param
+        event = "UPDATE" if job == "update" else "DELETE"
         own = {"set": {"value": "value + 1"}} if job == "update" else {"children": []}
 
         def add_one(engine=None, sleep=0, staging_sleep=0):
+            # Before a second run, the rows that have gone come back.
+            if shop.sql("SELECT to_regclass('log')") != [(None,)]:
+                shop.sql("INSERT INTO item SELECT id FROM log ON CONFLICT DO NOTHING")
             shop.sql(
-                f"""CREATE TABLE log AS SELECT id, 0 AS times FROM item;
-                    CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                f"""CREATE TABLE IF NOT EXISTS log AS SELECT id, 0 AS times FROM item;
+                    CREATE OR REPLACE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
                         UPDATE log SET times = times + 1 WHERE id IN (SELECT id FROM old_rows);
                         PERFORM pg_sleep({sleep}); RETURN NULL; END $$;
-                    CREATE TRIGGER log AFTER {"UPDATE" if job == "update" else "DELETE"} ON item
+                    CREATE OR REPLACE TRIGGER log AFTER {event} ON item
                     REFERENCING OLD TABLE AS old_rows EXECUTE FUNCTION log()"""
             )
             selecting = "(current_setting('transaction_read_only') = 'on')::int"
-            where = f"(SELECT true FROM pg_sleep({staging_sleep} * {selecting})) /* staging */ /* working */"
+            where = f"(SELECT true FROM pg_sleep({staging_sleep} * {selecting}))"
+            where += " /* staging */ /* working */"
             return start(
                 job,
                 {"chunk_size": 50, **(engine or {})},
@@ -171,5 +176,5 @@ class TestTheEnginesFaults:
                 monkeypatch.setattr(module, name, replacement)
         yield
         if job == "archive elsewhere":
-            copies = vault.sql("SELECT id FROM archive.item ORDER BY id")
-            assert copies == shop.sql("SELECT id FROM log WHERE times = 1 ORDER BY id")
+            copies = vault.sql("SELECT id, count(*) FROM archive.item GROUP BY id ORDER BY id")
+            assert copies == shop.sql("SELECT id, times FROM log WHERE times > 0 ORDER BY id")

@@ -52,7 +52,7 @@ class Archive(OrderComponent[ArchiveSettings]):
     name = "archive_orders"
     label = "Archive orders"
     group = "Order history"
-    summary = "Move old orders of the order index to its archive."
+    summary = "Move old staged orders to the archive, where they can still be searched."
     form = ArchiveParameters
     settings_type = ArchiveSettings
 

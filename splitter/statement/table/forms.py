@@ -66,6 +66,13 @@ class Assignments(PairsField):
         super().__init__(required=False, **options)
         self.widget = AssignmentRows()
 
+    def prepare_value(self, value: Any) -> list[tuple[str, str]]:
+        """Gives the rows of a page."""
+        if isinstance(value, str):  # As a command line gives them.
+            return [line.partition(":")[::2] for line in value.splitlines() if line.strip()]
+        pairs = value.items() if isinstance(value, dict) else value or []
+        return [(column, plain(text)) for column, text in pairs]
+
     def to_python(self, value: Any) -> dict[str, str]:
         if isinstance(value, list) and all(isinstance(each, tuple) for each in value) and value:
             raise forms.ValidationError("A column is set twice.")
@@ -86,7 +93,7 @@ class Assignments(PairsField):
 
 
 class TableParameters(SourceParameters):
-    table = forms.CharField(max_length=300, help_text="It may have its schema before it.")
+    table = forms.CharField(max_length=300, help_text="Such as orders, or sales.orders.")
     action = forms.ChoiceField(
         choices=[(each, each.capitalize()) for each in ACTIONS],
         help_text="Archive moves the rows to tables of the same names in another schema.",

@@ -40,8 +40,7 @@ class Picker:
             self.source = self.sources[0]
         self.table = str(typed["table"] or "")
         self.ticked, self.own_key = _lines(typed["children"]), _lines(typed["key"])
-        given = typed["set"] if isinstance(typed["set"], dict | list) else {}
-        self.assignments = list(given.items() if isinstance(given, dict) else given)
+        self.assignments = typed["set"]
         self.problem = ""
         self.tables: list[str] = []
         self.columns: list[str] = []

@@ -1,3 +1,4 @@
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
@@ -38,15 +39,13 @@ def table_fields(request: HttpRequest) -> HttpResponse:
 @require_POST
 def table_matches(request: HttpRequest) -> HttpResponse:
     form = TableParameters(request.POST, prefix=PREFIX)
-    context: dict[str, object] = {}
-    if errors := form.errors.get("where"):
-        context["problem"] = errors[0]
-    elif not form.errors.keys() & {"source", "table"}:
-        typed = form.cleaned_data
-        try:
-            context["matches"] = picker.matches(typed["source"], typed["table"], typed["where"])
-        except Refusal as refusal:
-            context["problem"] = str(refusal)
+    try:
+        typed = (form.fields[name].clean(form[name].data) for name in ("source", "table", "where"))
+        context: dict[str, object] = {"matches": picker.matches(*typed)}
+    except ValidationError as error:
+        context = {"problem": error.messages[0]}
+    except Refusal as refusal:
+        context = {"problem": str(refusal)}
     return TemplateResponse(request, "statement/table_matches.html", context)
 
 

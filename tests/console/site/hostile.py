@@ -22,7 +22,8 @@ from splitter.history import store
 from splitter.history.models import LiveOrder
 from splitter.history.runs import sync
 from splitter.imports.models import Upload
-from splitter.statement import contacts, rehearsal
+from splitter.statement import contacts
+from splitter.statement.rehearsal import component as rehearsal
 from tests.sla.support import drain
 from tests.support.work import add_server, load, work
 

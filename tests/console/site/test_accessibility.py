@@ -24,6 +24,7 @@ def test_a_page_of_each_kind(page):
         "/",
         assign().get_absolute_url(),
         "/distribute/",
+        "/distribute/?component=assignment",
         "/records/record/",
         f"/records/record/{Record.objects.get().pk}/change/",
         "/assignment/rule/add/",

@@ -61,6 +61,7 @@ def test_from_an_empty_installation_to_a_finished_run(cluster, page, tmp_path):
     save(page)
 
     menu(page, "Distribute Data")
+    page.locator(".ls-choices").get_by_role("link", name="Assignment", exact=True).click()
     page.get_by_label("Configuration").select_option("Align")
     page.get_by_label("WHERE clause").fill("Umsatz > 300")
     expect(page.get_by_text("1,200 records match")).to_be_visible()

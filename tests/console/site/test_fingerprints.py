@@ -23,6 +23,13 @@ STATEMENT = {
     "max_replica_lag": 30,
     "max_active_connections": None,
 }
+TABLE = {
+    **{name: each for name, each in STATEMENT.items() if name not in ("select", "statement")},
+    "table": "item",
+    "action": "update",
+    "where": "n > 0",
+    "set": {"n": "n + 1"},
+}
 REBUILD = {"enterprise": "SHOP", "search_server": False}
 ARCHIVE = {**REBUILD, "older_than": 90, "before": "2026-01-01T00:00:00Z"}
 
@@ -32,6 +39,7 @@ ARCHIVE = {**REBUILD, "older_than": 90, "before": "2026-01-01T00:00:00Z"}
     [
         ("assignment", ASSIGNMENT, {"reporting": True}, "1a910bab9c9fa7fb1b9bde2563db5735"),
         ("statement", STATEMENT, {"lock_timeout": 1}, "0fc1d0a8fed2ae469dba0399e4f0e2ed"),
+        ("table", TABLE, {"undo_days": 1}, "bb3fa7bed3fe2ca88ab41418e6073124"),
         (
             "rebuild_order_index",
             REBUILD,

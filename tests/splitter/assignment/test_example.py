@@ -23,7 +23,7 @@ def test_the_example_split_unsplit_and_reporting(cluster):
     unsplit = command(*example.DISTRIBUTE, "--configuration", "None")
     assert len(unsplit["tasks"]) == 1
     check()
-    assert command("revert_assignment", unsplit["id"])["counters"]["restored"] == 25_900
+    assert command("runs", "undo", unsplit["id"])["counters"]["restored"] == 25_900
 
     run = command(*split)
     assert (run["state"], run["done"], run["counters"]["assigned"]) == ("succeeded", 25_900, 25_900)

@@ -26,6 +26,7 @@ ACCESS = {
     "api:show_run": (VIEWER, OPERATOR),
     "api:tune_run": (VIEWER, OPERATOR),
     "api:act_on_run": OPERATOR,
+    "api:undo": OPERATOR,
     "api:list_servers": VIEWER,
     "api:act_on_server": OPERATOR,
     "api:list_jobs": VIEWER,

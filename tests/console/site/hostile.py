@@ -4,9 +4,11 @@ import io
 import json
 from datetime import timedelta
 
+import psycopg
 from django.conf import settings
 from django.contrib.auth.models import Group, User
 from django.utils import timezone
+from psycopg.sql import Identifier
 
 from console.kit import outbox
 from console.kit.config import config_file
@@ -17,7 +19,7 @@ from splitter.engine.models import Chain, Job, Run
 from splitter.engine.request import Request, Target
 from splitter.engine.routines import chains
 from splitter.engine.runs import control
-from splitter.engine.start import distribute_data, run_job
+from splitter.engine.start import distribute_data, run_job, undo_run
 from splitter.history import store
 from splitter.history.models import LiveOrder
 from splitter.history.runs import sync
@@ -128,6 +130,11 @@ def fill(monkeypatch):
     outbox.offer("ops")
     Channel.objects.create(name="dead", failures=1, error=TEXT)
     contacts.answer(server := add_server(TEXT, host=TEXT))
+    name = Identifier(TEXT[:30]).as_string()
+    with psycopg.connect(url) as source:
+        source.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        source.execute(f"CREATE TABLE {name} (id int PRIMARY KEY, {name} text)")
+        source.execute(f"INSERT INTO {name} VALUES (1, $${TEXT}$$)")
     config_file.apply(
         config_file.parse(CONFIGURATION.replace("§", json.dumps(TEXT)[1:-1]).encode())
     )
@@ -147,6 +154,9 @@ def fill(monkeypatch):
         plan,
     ]:
         run = work(distribute_data(request, user))
+    table = {"source": "hostile", "table": name, "action": "update", "undo_days": 1}
+    table |= {"where": f"true -- {TEXT}", "set": {name: f"$$!{TEXT}$$"}}
+    work(undo_run(work(distribute_data(Request("table", parameters=table), user))))
     work(run_job(Job.objects.get(name=TEXT), user))
     chains.start(Chain.objects.get(), user, "")
     work(run)

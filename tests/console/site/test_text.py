@@ -77,6 +77,8 @@ def posts():
         (reverse("admin:split_preview"), layout),
         (reverse("packaging_advice"), {"s-function": Function.objects.get().pk}),
         (reverse("rehearse"), {"priority": TEXT}),
+        (reverse("table_fields"), {"p-source": "hostile", "p-table": TEXT[:30]}),
+        (reverse("table_matches"), {"p-source": "hostile", "p-table": TEXT[:30]}),
         (reverse("retry_transaction", args=[rejected]), {}),
         (reverse("change_preference"), {"name": "NotifyWhenRunsEnd", "value": TEXT}),
         (reverse("admin:records_record_change", args=[record]), {"name": TEXT}),

@@ -16,6 +16,7 @@ from loyalty.models import Transaction
 from loyalty.rules.batching import Batching
 from splitter.engine.component import (
     Context,
+    Group,
     HarmlessSettings,
     Result,
     Selection,
@@ -63,7 +64,7 @@ class Engine(SelfCommitting[EngineSettings]):
 
     name = "loyalty"
     label = "Loyalty engine"
-    group = "Records, points and plans"
+    group = Group.AREAS
     summary = "Turn the waiting transactions into points."
     unit = "members"
     settings_type = EngineSettings

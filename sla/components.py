@@ -8,6 +8,7 @@ from sla.models import Assignment, Note, ServiceLevel
 from splitter.engine.component import (
     Component,
     Context,
+    Group,
     HarmlessSettings,
     Result,
     Selection,
@@ -38,7 +39,7 @@ class Recompute(Component[RecomputeSettings]):
 
     name = "sla_recompute"
     label = "Recompute SLA assignments"
-    group = "Records, points and plans"
+    group = Group.AREAS
     summary = "Work the deadlines out again, after a service level or a calendar has changed."
     form = RecomputeParameters
     permission = "sla.change_servicelevel"

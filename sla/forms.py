@@ -1,41 +1,17 @@
 """The forms behind the screens, which also validate the configuration file and the API's calls."""
 
-import re
 from datetime import UTC, date, datetime
 from typing import Any
 
 from django import forms
 from django.conf import settings
 
-from console.kit.forms import ListField, PairsField, as_validation_error
+from console.kit.forms import ListField, as_validation_error
+from console.kit.hours.field import HoursField
+from console.kit.hours.notation import DAYS
 from console.kit.refusal import quote, unknown
 from sla.models import Calendar, ServiceLevel
 from sla.rules.case import TYPES, YEARS
-from sla.rules.notation import DAYS, parse_days, tidy_span
-
-
-class HoursField(PairsField):
-    def prepare_value(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return "\n".join(f"{day}: {', '.join(value[day])}" for day in DAYS if day in value)
-        return value
-
-    def to_python(self, value: Any) -> dict[str, Any]:
-        week: dict[str, set[str]] = {day: set() for day in DAYS}
-        # Line by line, because a day may stand on several.
-        parts = value.splitlines() if isinstance(value, str) else [value]
-        try:
-            for part in parts:
-                for days, text in super().to_python(part).items():
-                    spans = {tidy_span(each) for each in re.split("[,;]", text) if each.strip()}
-                    for day in parse_days(days):
-                        week[day] |= spans
-        except ValueError as error:
-            raise forms.ValidationError(str(error)) from error
-        except forms.ValidationError as error:
-            message = 'Give each day its hours: “mon: 09:00-17:00”, or { mon = ["09:00-17:00"] }.'
-            raise forms.ValidationError(message) from error
-        return {day: sorted(spans) for day, spans in week.items() if spans}
 
 
 class DaysField(ListField):

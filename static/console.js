@@ -95,6 +95,28 @@
     event.target.click();
   });
 
+  // A fieldset that does not apply to what is chosen keeps its values, but is not shown or posted.
+  function showWhatApplies() {
+    for (const each of document.querySelectorAll("[data-shown-by]")) {
+      each.disabled = !each.dataset.shownFor.split(" ").includes(each.form.elements[each.dataset.shownBy].value);
+    }
+  }
+  for (const name of ["DOMContentLoaded", "change", "htmx:afterSwap"]) addEventListener(name, showWhatApplies);
+
+  addEventListener("click", (event) => {
+    const template = event.target.closest?.("[data-adds-a-row]")?.closest("fieldset").querySelector("template");
+    if (!template) return;
+    template.before(template.content.cloneNode(true));
+    template.previousElementSibling.querySelector("select, input").focus();
+  });
+
+  // A result that was worked out from a form goes when the form is edited.
+  addEventListener("input", (event) => {
+    for (const each of event.target.form?.querySelectorAll("[data-until-edited] > *") ?? []) {
+      each.replaceWith(Object.assign(document.createElement("div"), { id: each.id }));
+    }
+  });
+
   htmx.config.timeout = 15000;
   htmx.config.defaultSettleDelay = 0;
 })();

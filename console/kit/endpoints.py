@@ -12,6 +12,7 @@ from django.http import HttpRequest
 from django.utils.datastructures import MultiValueDict
 from ninja import Header, Query, Schema
 from ninja.operation import Operation
+from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import BeforeValidator, ConfigDict
 
@@ -97,6 +98,11 @@ def refuse_the_undeclared(operation: Operation) -> None:
         return view(request, **values)
 
     operation.view_func = strict
+
+
+class JsonOrNothing(Parser):
+    def parse_body(self, request: HttpRequest) -> dict[str, Any]:
+        return {} if _is_empty(request) else super().parse_body(request)
 
 
 def _is_empty(request: HttpRequest) -> bool:

@@ -11,7 +11,7 @@ from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 
 from console.kit.discovery import app_modules
-from console.kit.endpoints import Bearer, refuse_the_undeclared
+from console.kit.endpoints import Bearer, JsonOrNothing, refuse_the_undeclared
 from console.kit.refusal import Refusal, Unconfirmed
 
 DESCRIPTION = """Send a token as `Authorization: Bearer …`. It carries its user's permissions.
@@ -39,6 +39,7 @@ api = NinjaAPI(
     description=DESCRIPTION,
     urls_namespace="api",
     auth=Bearer(),
+    parser=JsonOrNothing(),
     # The validator would send the schema to a public service. Deep links nest in buttons.
     docs=Reference({"validatorUrl": None, "deepLinking": False}),
     docs_decorator=_for_users,

@@ -16,6 +16,7 @@ from loyalty.rules.books import Line
 from splitter.engine.component import (
     Component,
     Context,
+    Group,
     HarmlessSettings,
     Result,
     Selection,
@@ -48,7 +49,7 @@ class ExpirySettings(HarmlessSettings):
 class Expiry(Component[ExpirySettings]):
     name = EXPIRY
     label = "Loyalty expiry"
-    group = "Records, points and plans"
+    group = Group.AREAS
     summary = "Take away the points whose last day has passed."
     form = ExpiryParameters
     settings_type = ExpirySettings

@@ -7,11 +7,11 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 
+from console.kit.hours.notation import DAYS
 from console.kit.ui.columns import link
 from console.kit.ui.screens import Screen
 from sla.forms import CalendarForm, ServiceLevelForm
 from sla.models import Assignment, Calendar, ServiceLevel
-from sla.rules.notation import DAYS
 
 
 def _effects(type: str) -> list[Any]:

@@ -8,9 +8,9 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models, transaction
 
 from console.kit.forms import as_validation_error
+from console.kit.hours.arithmetic import Hours
+from console.kit.hours.notation import DAYS
 from console.kit.refusal import Refusal, unknown
-from sla.rules.notation import DAYS, parse_span
-from sla.rules.working_time import Hours
 
 
 def local_zone() -> str:
@@ -83,8 +83,8 @@ class Calendar(models.Model):
 
     @property
     def working_hours(self) -> Hours:
-        week = tuple(tuple(map(parse_span, self.hours.get(day, []))) for day in DAYS)
-        return Hours(self.time_zone, week, frozenset(self.holidays), self.country)
+        days_off = frozenset(self.holidays)
+        return Hours.of(self.time_zone, self.hours, days_off=days_off, country=self.country)
 
 
 auditlog.register(Calendar)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sla.rules.working_time import Clock, Hours
+from console.kit.hours.arithmetic import Hours
+from sla.rules.working_time import Clock
 
 GOAL, DEADLINE, LATE = TYPES = ("goal", "deadline", "late")
 FIRST_URGENCY, TOP_URGENCY = 10, 100

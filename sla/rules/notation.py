@@ -1,19 +1,14 @@
-"""How lengths of time and opening hours are written. Each parser raises ValueError."""
+"""How lengths of time are written. The parser raises ValueError."""
 
 import re
 from datetime import timedelta
 
 from console.kit.refusal import quote
 
-DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-DAY_NAMES = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-MINUTES_A_DAY = 24 * 60
 UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 LONGEST = timedelta(days=3650)
 
 _PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,3})?) ?(days?|hours?|minutes?|min|seconds?|[dhms]) ?")
-_CLOCK = r"([01]?[0-9]|2[0-3]|24(?!:(?!00)))(?::([0-5][0-9]))?"
-_SPAN = re.compile(rf"{_CLOCK} ?[-–] ?{_CLOCK}")
 
 
 def parse_length(text: str) -> timedelta:
@@ -35,29 +30,3 @@ def describe_length(length: timedelta, largest: str = "d") -> str:
     parts = [(days, "d"), (hours, "h"), (minutes, "min"), (seconds, "s")]
     first = next((place for place, (count, _) in enumerate(parts) if count), 3)
     return " ".join(f"{n:,} {unit}" for n, unit in parts[first : first + 2] if n) or "0 s"
-
-
-def parse_days(text: str) -> list[str]:
-    """Reads one day, or a range such as mon-fri."""
-    ends = [each.strip() for each in re.split("[-–]", text.lower(), maxsplit=1)]
-    if not all(each in DAYS + DAY_NAMES for each in ends):
-        raise ValueError(f"{quote(text)} is not a day. Use {', '.join(DAYS)}, or such as mon-fri.")
-    first, last = DAYS.index(ends[0][:3]), DAYS.index(ends[-1][:3])
-    return [DAYS[(first + step) % 7] for step in range((last - first) % 7 + 1)]
-
-
-def parse_span(text: str) -> tuple[int, int]:
-    """Minutes from the day's start. A span that ends before it begins runs into the next day."""
-    if not (match := _SPAN.fullmatch(text.strip())) or match[1] == "24":
-        raise ValueError(f"{quote(text)} is not a span of hours. Write it like 09:00-17:00.")
-    opens, closes = (int(match[n]) * 60 + int(match[n + 1] or 0) for n in (1, 3))
-    if opens == closes:
-        raise ValueError(f"{quote(text)} has no length. A whole day is 00:00-24:00.")
-    return opens, closes + MINUTES_A_DAY if closes < opens else closes
-
-
-def tidy_span(text: str) -> str:
-    opens, closes = parse_span(text)
-    if closes > MINUTES_A_DAY:
-        closes -= MINUTES_A_DAY
-    return "-".join("{:02}:{:02}".format(*divmod(each, 60)) for each in (opens, closes))

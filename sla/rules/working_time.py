@@ -1,53 +1,10 @@
-"""Adds and counts time, around the clock or by a calendar. Every moment is in UTC."""
+"""An assignment's time, around the clock or by a calendar. Every moment is in UTC."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
-from functools import lru_cache
-from itertools import accumulate
+from datetime import datetime, timedelta
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
-import holidays
-
-NONE = timedelta()
-MINUTE = timedelta(minutes=1)
-HORIZON = 100
-"""Years. A calendar that does not offer the time in as many is not searched further."""
-
-Span = tuple[datetime, datetime]
-
-
-@dataclass(frozen=True)
-class Hours:
-    """A calendar. A shift belongs to the day on which it begins, also for holidays."""
-
-    zone: str
-    week: tuple[tuple[tuple[int, int], ...], ...]
-    """From Monday on, each day's shifts, in minutes from its start."""
-    days_off: frozenset[date] = frozenset()
-    country: str = ""
-
-    def between(self, start: datetime, end: datetime) -> timedelta:
-        years = (_year(self, number) for number in range(start.year, end.year + 1))
-        return max(sum((year.until(end) - year.until(start) for year in years), NONE), NONE)
-
-    def add(self, start: datetime, length: timedelta) -> datetime:
-        """Adds working time to a moment.
-
-        Time that runs out at closing is due then, and not at the next opening.
-        """
-        if length <= NONE:
-            return start
-        left = length + _year(self, start.year).until(start)
-        for number in range(start.year, start.year + HORIZON):
-            year = _year(self, number)
-            if left <= year.worked[-1]:
-                place = bisect_left(year.worked, left) - 1
-                return year.opens[place] + (left - year.worked[place])
-            left -= year.worked[-1]
-        return datetime(start.year + HORIZON, 1, 1, tzinfo=UTC)
+from console.kit.hours.arithmetic import NONE, Hours, Span
 
 
 class Clock(NamedTuple):
@@ -69,60 +26,3 @@ class Clock(NamedTuple):
 
     def _count(self, start: datetime, end: datetime) -> timedelta:
         return self.hours.between(start, end) if self.hours else max(end - start, NONE)
-
-
-def public_holidays(country: str, years: Sequence[int]) -> set[date]:
-    """Gives a country's public holidays.
-
-    `country` is such as US or DE-BY. Raises NotImplementedError for an unknown one.
-    """
-    code, _, region = country.partition("-")
-    return set(holidays.country_holidays(code, subdiv=region or None, years=years))
-
-
-class _Year(NamedTuple):
-    """Running totals, so that a sum over years costs a search and not a walk through the days."""
-
-    opens: list[datetime]
-    worked: list[timedelta]
-    """Before each span, and last in the whole year."""
-
-    def until(self, moment: datetime) -> timedelta:
-        if not (begun := bisect_right(self.opens, moment)):
-            return NONE
-        return min(self.worked[begun - 1] + (moment - self.opens[begun - 1]), self.worked[begun])
-
-
-@lru_cache(maxsize=512)
-def _year(hours: Hours, number: int) -> _Year:
-    first, last = datetime(number, 1, 1, tzinfo=UTC), datetime(number + 1, 1, 1, tzinfo=UTC)
-    zone, off = ZoneInfo(hours.zone), set(hours.days_off)
-    if hours.country:
-        off |= public_holidays(hours.country, range(number - 1, number + 2))
-    # A few days more, for shifts that reach into this year from its neighbours.
-    days = (first.date() + timedelta(days=n) for n in range(-3, 369))
-    shifts = sorted(
-        (_when_clocks_reach(day, opens, zone), _when_clocks_reach(day, closes, zone))
-        for day in days
-        if day not in off
-        for opens, closes in hours.week[day.weekday()]
-    )
-    spans: list[Span] = []
-    for since, until in shifts:
-        # Shifts that overlap count once.
-        since, until = max(since, spans[-1][1] if spans else first), min(until, last)
-        if since < until:
-            spans.append((since, until))
-    lengths = (until - since for since, until in spans)
-    return _Year([since for since, _ in spans], list(accumulate(lengths, initial=NONE)))
-
-
-def _when_clocks_reach(day: date, minutes: int, zone: ZoneInfo) -> datetime:
-    """Finds when clocks reach a time: the first of one that comes twice, and the jump itself for
-    one that is skipped.
-    """
-    wall = datetime.combine(day, time()) + minutes * MINUTE
-    moment = wall.replace(tzinfo=zone).astimezone(UTC)
-    while (moment - MINUTE).astimezone(zone).replace(tzinfo=None) >= wall:
-        moment -= MINUTE
-    return moment

@@ -8,7 +8,7 @@ from splitter.assignment.models import Change
 from splitter.assignment.runs import freezing, undo
 from splitter.assignment.runs.assigner import Assigner
 from splitter.assignment.runs.room import make_room
-from splitter.engine.component import Context, Result, Selection, register
+from splitter.engine.component import Context, Group, Result, Selection, register
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run
 from splitter.engine.request import Request
@@ -31,7 +31,7 @@ class AssignmentParameters(forms.Form):
 class Assign(RecordComponent[AssignmentSettings]):
     name = "assignment"
     label = "Assignment"
-    group = "Records, points and plans"
+    group = Group.AREAS
     summary = "Give records to people, by your rules."
     form = AssignmentParameters
     settings_type = AssignmentSettings
@@ -72,6 +72,8 @@ class Assign(RecordComponent[AssignmentSettings]):
         )
 
     def undo(self, run: Run) -> Request:
+        if undo.is_reporting(run):
+            raise Refusal(undo.revert_obstacle(run))
         return undo.request_for(run)
 
     def purge(self, run: Run) -> None:

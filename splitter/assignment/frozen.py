@@ -26,3 +26,7 @@ class RevertSettings(HarmlessSettings):
 
     def title(self, label: str) -> str:
         return f"Undo of run {self.run}"
+
+    @property
+    def undone_run(self) -> int:
+        return self.run

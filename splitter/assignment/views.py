@@ -15,7 +15,8 @@ from splitter.assignment.forms import ManualForm
 from splitter.assignment.models import Change, Tally
 from splitter.assignment.runs import undo
 from splitter.engine.models import Run
-from splitter.engine.start import distribute_data
+from splitter.engine.start import undo_run
+from splitter.engine.states import RunState
 from splitter.records.models import Record
 
 
@@ -54,12 +55,10 @@ def report(request: HttpRequest, pk: int) -> HttpResponseBase:
 @page("engine.start_run")
 def revert(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run, pk=pk)
-    if problem := undo.revert_obstacle(run):
+    if run.state != RunState.PAUSED and (problem := undo.revert_obstacle(run)):
         raise Refusal(problem)
     if request.method == "POST":
-        return redirect(
-            distribute_data(undo.request_for(run), user_of(request), posted_key(request))
-        )
+        return redirect(undo_run(run, user_of(request), posted_key(request)))
     context = {"run": run, "count": Change.objects.filter(run=run).count()}
     return render(request, "assignment/revert.html", f"Undo run {pk}?", **context)
 

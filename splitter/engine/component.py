@@ -1,11 +1,15 @@
 """The one interface between the engine and the work. Apps register theirs in `components.py`.
 
-The engine calls a component's methods in this order: `authorize`, `freeze` and `begin` at the
-request, then `next_step` and `process` for each step, `finish` at the end, and `purge` much later.
+The engine calls a component's methods in this order: `with_inputs`, `authorize`, `freeze` and
+`begin` at the request, then `next_step` and `process` for each step, `finish` at the end, and
+`purge` much later.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
+from datetime import timedelta
+from enum import Enum
 from typing import Any, ClassVar, Generic, TypeVar
 
 from django import forms
@@ -15,10 +19,11 @@ from pydantic import ValidationError
 
 from console.kit.config.system_preference import Preference
 from console.kit.forms import bind
-from console.kit.refusal import Refusal, unknown
+from console.kit.refusal import Refusal, require_known, unknown
 from splitter.engine.chunks.cutting import Selection
 from splitter.engine.chunks.outcome import Hold, Result, Retry
 from splitter.engine.context import Context
+from splitter.engine.inputs import Inputs
 from splitter.engine.keys import Keys
 from splitter.engine.models import Attempt, Chunk, Run, Step
 from splitter.engine.models.frozen import HarmlessSettings, Settings
@@ -29,6 +34,7 @@ from splitter.engine.rules.sizing import Sizer
 __all__ = [
     "Component",
     "Context",
+    "Group",
     "HarmlessSettings",
     "Hold",
     "Result",
@@ -49,6 +55,15 @@ registry: dict[str, "Component[Any]"] = {}
 _offers: list[Offers] = []
 
 
+class Group(Enum):
+    """The headings of Distribute Data, in their order."""
+
+    ON_A_SOURCE = "Your database"
+    AREAS = "Records, points and plans"
+    HISTORY = "Order history"
+    OWN_CODE = "Your own code"
+
+
 class Component(Generic[S]):
     """Raising `Refusal` in a worker stops the run. Other errors in `process` fail single keys."""
 
@@ -65,16 +80,22 @@ class Component(Generic[S]):
     permission = "engine.start_run"
     configuration_preference: "Preference[Any] | None" = None
     """Names the configuration for a request that does not."""
-    group = "Your own code"
+    group = Group.OWN_CODE
     summary = ""
     """The heading under which Distribute Data offers it, and a line that says what it does."""
     listed = True
     """Whether Distribute Data offers it. Others are started from screens of their own."""
     has_failure_limit = True
-    is_trial = False
+    one_by_one = False
+    """Whether each key is a chunk of its own, because its work cannot be rolled back."""
+    is_rehearsal = False
     """Its runs change nothing. They are not announced, and stay out of the lists of runs."""
     panel = ""
     """A template that the run's page includes. It gets `run` and `settings`."""
+    folded_fields: Sequence[str] = ()
+    """The fields of the request's form that go among its further options, beside the engine's."""
+    proposed: Mapping[str, object] = {}
+    """The parameters that a blank form starts with, where they are not the defaults."""
     fields_panel = ""
     """A template that lays out the parameters on the request's form, in place of a plain grid."""
     form_panel = ""
@@ -84,6 +105,21 @@ class Component(Generic[S]):
         """Raises PermissionDenied. Whoever may start runs may start a `saved` job as it is."""
         if not user.has_perm("engine.start_run" if saved else self.permission):
             raise PermissionDenied
+
+    def with_inputs(self, request: Request, inputs: Inputs) -> Request:
+        """Gives the request with a job's inputs in it, and refuses those that it cannot use.
+
+        Here each becomes the parameter of its name. Work may also read `run.inputs` by itself.
+        """
+        require_known("parameter", inputs, self.form.base_fields, "inputs")
+        given = {
+            name: each.texts if each.is_list else each.texts[0] for name, each in inputs.items()
+        }
+        return replace(request, parameters={**request.parameters, **given}) if given else request
+
+    def rehearsal(self, request: Request, only_counts: bool) -> Request | None:
+        """Gives the request that counts or rehearses this one, if that is possible."""
+        return None
 
     def check(self, request: Request) -> None:
         """Refuses a job that can never be right. What it works on need not exist yet."""
@@ -103,6 +139,10 @@ class Component(Generic[S]):
 
         It is called `again` at a resume or a retry, and may then raise Unconfirmed.
         """
+
+    def count_keys(self, context: Context[S]) -> int:
+        """Counts the keys of all steps beforehand, for `max_keys`. Work of one step need not."""
+        return 0
 
     def next_step(self, context: Context[S]) -> Selection | None:
         """Selects the next step's keys, in a worker's transaction. None ends the run."""
@@ -156,6 +196,9 @@ class SelfCommitting(Component[S]):
         marks each before it asks for the next.
         """
         return []
+
+    def wait_for_chunks(self, run: Run, patience: timedelta) -> None:
+        """Lets the chunks in hand commit before a halt, if it works `one_by_one`."""
 
     def has_saved_work(self, run: Run) -> bool:
         """Says whether work was saved although no key succeeded, so that the run is `partial`."""
@@ -222,16 +265,16 @@ def context_for(attempt: Attempt) -> Context[Any]:
     return Context(attempt, run, step, settings_of(run), _sizer(run, of(run)))
 
 
-def trial_context(context: Context[Any], work: Component[S]) -> Context[S]:
-    """Gives the same context as the component that a trial is about would have it."""
+def rehearsal_context(context: Context[Any], work: Component[S]) -> Context[S]:
+    """Gives the same context as the component that a rehearsal is about would have it."""
     other = copy(context)
     other.settings, other.sizer = work.settings_type.of(context.run), _sizer(context.run, work)
-    other.is_trial = True
+    other.is_rehearsal = True
     return other
 
 
 def _sizer(run: Run, work: Component[Any]) -> Sizer:
-    size = run.request.chunk_size or work.chunk_size
+    size = 1 if work.one_by_one else run.request.chunk_size or work.chunk_size
     if not (isinstance(work, SelfCommitting) and work.commits_by_itself):
         # The engine cuts its own chunks to a rate limit later, as they come up.
         return Sizer(size)

@@ -37,8 +37,8 @@ class Context(Generic[S_co]):
         self.attempt, self.run, self.settings = attempt, run, settings
         self.sizer = sizer
         """Says how much of a chunk to do at once, for a component that works in portions."""
-        self.is_trial = False
-        """Whether a trial calls the component, and will roll back whatever it does."""
+        self.is_rehearsal = False
+        """Whether a rehearsal calls the component, and will roll back whatever it does."""
         self._step = step
         self._state: dict[object, Any] = {}
         self._closing = ExitStack()

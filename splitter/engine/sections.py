@@ -2,7 +2,7 @@ from django.forms import modelform_factory
 
 from console.kit.config.section import Section, Sublist
 from splitter.engine.models import Configuration, Job, ServerConfiguration
-from splitter.engine.models.job import REQUEST_FIELDS
+from splitter.engine.models.job import REQUEST_FIELDS, ROLLOUT_FIELDS
 from splitter.engine.rules import chain_graph
 from splitter.engine.views.forms import ROUTINE_FIELDS, ChainForm, JobForm, ProcessForm
 
@@ -19,7 +19,9 @@ Section(
 )
 Section(
     "jobs",
-    modelform_factory(Job, JobForm, fields=[*ROUTINE_FIELDS, "configuration", *REQUEST_FIELDS]),
+    modelform_factory(
+        Job, JobForm, fields=[*ROUTINE_FIELDS, "configuration", *REQUEST_FIELDS, *ROLLOUT_FIELDS]
+    ),
     order=90,
 )
 Section(

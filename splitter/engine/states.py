@@ -4,6 +4,7 @@ from console.kit.ui.status import Status
 
 
 class RunState(Status):
+    AWAITING_APPROVAL = "awaiting_approval", "warn", "Awaiting approval"
     PLANNING = "planning", "busy", "Planning"
     QUEUED = "queued", "idle", "Queued"
     RUNNING = "running", "busy", "Running"
@@ -25,15 +26,17 @@ RESUMABLE = RETRIABLE | {RunState.PAUSED}
 
 # Each state, and the only states from which a run may enter it.
 TRANSITIONS: dict[RunState, frozenset[RunState]] = {
-    # Resumed or retried before its first step's keys were stored.
-    RunState.PLANNING: RESUMABLE,
+    # Only a new run waits for it.
+    RunState.AWAITING_APPROVAL: frozenset(),
+    # Approved. Or resumed or retried before its first step's keys were stored.
+    RunState.PLANNING: RESUMABLE | {RunState.AWAITING_APPROVAL},
     # Its first step's keys are stored, or it was resumed or retried.
     RunState.QUEUED: RESUMABLE | {RunState.PLANNING},
     # A server has taken one of its tasks.
     RunState.RUNNING: frozenset({RunState.QUEUED}),
     # Asked to halt: from here on no chunk begins.
     RunState.PAUSING: WORKING,
-    RunState.CANCELLING: WORKING | {RunState.PAUSING, RunState.PAUSED},
+    RunState.CANCELLING: WORKING | {RunState.PAUSING, RunState.PAUSED, RunState.AWAITING_APPROVAL},
     # Every attempt has been cut off: from here on nothing commits.
     RunState.PAUSED: frozenset({RunState.PAUSING}),
     RunState.CANCELLED: frozenset({RunState.CANCELLING}),

@@ -21,6 +21,7 @@ from console.kit.refusal import Refusal, quote, require_known, some
 from splitter.engine.component import (
     Component,
     Context,
+    Group,
     HarmlessSettings,
     Result,
     Selection,
@@ -92,7 +93,7 @@ def folders() -> list[str]:
 class ImportFolder(Component[FolderSettings]):
     name = "import_folder"
     label = "Import a folder"
-    group = "Records, points and plans"
+    group = Group.AREAS
     summary = "Import the files that wait in a folder of a server."
     form = FolderParameters
     settings_type = FolderSettings

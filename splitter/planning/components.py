@@ -9,7 +9,15 @@ from django.core.exceptions import PermissionDenied
 from console.kit.config.section import within
 from console.kit.forms import PairsField
 from console.kit.refusal import Refusal, some
-from splitter.engine.component import Component, Context, Result, Selection, cleaned, register
+from splitter.engine.component import (
+    Component,
+    Context,
+    Group,
+    Result,
+    Selection,
+    cleaned,
+    register,
+)
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
@@ -56,7 +64,7 @@ class ExecuteSequence(Component[SequenceSettings]):
 
     name = "planning"
     label = "Planning sequence"
-    group = "Records, points and plans"
+    group = Group.AREAS
     summary = "Run a sequence of planning functions, package by package."
     form = SequenceParameters
     settings_type = SequenceSettings

@@ -7,8 +7,8 @@ from typing import Any
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
-from splitter.engine.authoring import Rows, as_given
-from splitter.engine.component import Context, Result, cleaned
+from splitter.engine.authoring import OwnCode, Rows, as_given
+from splitter.engine.component import Context, Result
 from splitter.engine.keys import Keys
 from splitter.engine.request import Request
 from splitter.records.component import RecordComponent
@@ -24,12 +24,14 @@ class RecordRows(Rows):
     def records(self) -> QuerySet[Record]:
         return Record.objects.filter(pk__in=RawSQL(self.sql, []))
 
+    @property
+    def record(self) -> Record | None:
+        """The only record, in `work_one`. None if it has been deleted since the selection."""
+        return Record.objects.filter(pk=self.id).first()
 
-class OnRecords(RecordComponent[RecordSettings]):
+
+class OnRecords(RecordComponent[RecordSettings], OwnCode[RecordSettings]):
     settings_type = RecordSettings
-
-    def work(self, rows: RecordRows) -> None:
-        raise NotImplementedError
 
     def parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
         return as_given(self.form, given)
@@ -40,7 +42,7 @@ class OnRecords(RecordComponent[RecordSettings]):
     def process(self, context: Context[RecordSettings], keys: Keys) -> Result:
         target = self.target(context)
         unmatched = self.unmatched(context, keys)
-        parameters = cleaned(self.form, target.parameters)
+        parameters = self.parameters_of(context.run, target.parameters)
         rows = RecordRows(context, keys.without(unmatched), parameters, target.name)
         if rows.keys:
             self.work(rows)

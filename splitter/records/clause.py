@@ -8,10 +8,12 @@ from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokens import TokenType
 
 from console.kit.files.text import fold
-from console.kit.refusal import Refusal, quote
+from console.kit.refusal import Refusal, quote, require_known
+from splitter.engine.inputs import Inputs
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 20
+MOST_VALUES = 2000
 
 
 def parse(clause: str, object_type: str) -> exp.Expr | None:
@@ -37,6 +39,40 @@ def parse(clause: str, object_type: str) -> exp.Expr | None:
     if isinstance(select := statements[0], exp.Select):
         return _condition_of(select, object_type)
     return statements[0]
+
+
+def with_inputs(clause: str, object_type: str, inputs: Inputs) -> tuple[str, set[str]]:
+    """Puts a literal in place of each `:name`, and also gives those names.
+
+    The clause never reaches PostgreSQL as text: `where.py` binds each of its literals as a value.
+    """
+    tree = parse(clause, object_type)
+    if tree is None or not (places := list(tree.find_all(exp.Placeholder))):
+        return clause, set()
+    tree = exp.Paren(this=tree)
+    for place in places:
+        require_known("input", [place.name], inputs, "inputs")
+        given = inputs[place.name]
+        if len(given.texts) > MOST_VALUES:
+            raise refuse(f"takes at most {MOST_VALUES:,} values in a list. Stage more as rows")
+        literals = [_literal(given.element_type, text) for text in given.texts]
+        around = place.parent
+        if isinstance(around, exp.In) and place.arg_key == "expressions":
+            around.set(
+                "expressions",
+                [*(each for each in around.expressions if each is not place), *literals],
+            )
+        elif given.is_list:
+            raise refuse(f"can use the list {place.name} only as: IN (:{place.name})")
+        else:
+            place.replace(literals[0])
+    return tree.this.sql("postgres"), {place.name for place in places}
+
+
+def _literal(type: str, text: str) -> exp.Expr:
+    if type == "boolean":
+        return exp.Boolean(this=text == "true")
+    return exp.Literal.number(text) if type in ("integer", "decimal") else exp.Literal.string(text)
 
 
 def refuse(problem: str) -> Refusal:

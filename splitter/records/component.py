@@ -1,6 +1,7 @@
 """The base of components whose keys are records: a step for each object type of the request."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from django.db.models import BooleanField, Exists, OuterRef, QuerySet
@@ -13,6 +14,7 @@ from console.kit.refusal import Refusal, quote
 from console.kit.wording import counted
 from splitter.engine.chunks import results, takeover
 from splitter.engine.component import Component, Context, Selection, cleaned
+from splitter.engine.inputs import Inputs
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import OPTIONAL_KEYS, Request, Target
@@ -32,6 +34,21 @@ class RecordComponent(Component[S]):
     def parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Refuses wrong parameters, or returns them as the run keeps them."""
         return cleaned(self.form, given)
+
+    def with_inputs(self, request: Request, inputs: Inputs) -> Request:
+        """Those that a WHERE clause names become its values, and the others parameters."""
+        targets, named = [], set()
+        for target in request.object_types:
+            where, names = clause.with_inputs(target.where, target.name, inputs)
+            own = {name: each for name, each in target.parameters.items() if name not in inputs}
+            targets.append(Target(target.name, where, own))
+            named |= names
+        fields = self.form.base_fields
+        others = {name: inputs[name] for name in inputs if name in fields or name not in named}
+        return super().with_inputs(replace(request, object_types=targets), others)
+
+    def count_keys(self, context: Context[S]) -> int:
+        return sum(self.selected(context.run, each).count() for each in context.settings.targets)
 
     def check(self, request: Request) -> None:
         if not (request.object_types or request.mode == "read"):

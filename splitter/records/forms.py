@@ -84,7 +84,7 @@ class RequestEditor:
             field.choices = [("", f"The default ({default})"), *field.choices[1:]]
         own = set(getattr(component, "object_type_parameters", ()))
         shared = {
-            **({} if like.parameters else getattr(component.form, "proposed", {})),
+            **({} if like.parameters else component.proposed),
             **(like.object_types[0].parameters if like.object_types else {}),
             **like.parameters,
         }
@@ -114,11 +114,9 @@ class RequestEditor:
 
     @property
     def more(self) -> list[forms.BoundField]:
-        """The fields that are folded away. A component's form names its own in `folded`."""
-        shown = [] if self.component.fields_panel else BASIC
-        folded = getattr(self.parameters, "folded", ())
+        folded = self.component.folded_fields
         return [
-            *(field for field in self.form if field.name not in shown),
+            *(field for field in self.form if field.name not in BASIC or field.name in folded),
             *(field for field in self.parameters if field.name in folded),
         ]
 

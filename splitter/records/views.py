@@ -21,7 +21,6 @@ from splitter.records.models import ObjectType
 from splitter.records.tables import record_table
 
 FIRST_MATCHES = 5
-GROUPS = ["Your database", "Records, points and plans", "Order history"]
 
 
 @page("engine.start_run")
@@ -82,13 +81,10 @@ def _has_yet_to_choose(request: HttpRequest) -> bool:
 
 
 def _choices(request: HttpRequest) -> list[component.Component[Any]]:
-    """Lists what is offered, group by group."""
-
-    def place(work: component.Component[Any]) -> tuple[int, str, bool]:
-        number = GROUPS.index(work.group) if work.group in GROUPS else len(GROUPS)
-        return number, work.group, not work.fields_panel
-
-    return sorted(_offered(request), key=place)
+    """Lists what is offered, group by group, and otherwise in the order of registration."""
+    offered, groups = _offered(request), list(component.Group)
+    in_order = (each for each in component.registry.values() if each in offered)
+    return sorted(in_order, key=lambda each: groups.index(each.group))
 
 
 def _editor(request: HttpRequest, like: Request) -> RequestEditor:

@@ -16,14 +16,17 @@ LOOK = """
            coalesce(sum(pg_total_relation_size(oid)), 0)::bigint
     FROM unnest(%s::oid[]) AS oid HAVING NOT pg_is_in_recovery()
 """
+# What the source wrote while the run was paused, or waited for its window, is left out.
 RECORD = """
     INSERT INTO sources_footprint AS last
-        (run_id, epoch, position, wal_bytes, bytes_before, bytes_now)
-    VALUES (%(run)s, %(epoch)s, %(at)s, 0, %(size)s, %(size)s)
+        (run_id, epoch, looked_at, position, wal_bytes, bytes_before, bytes_now)
+    VALUES (%(run)s, %(epoch)s, clock_timestamp(), %(at)s, 0, %(size)s, %(size)s)
     ON CONFLICT (run_id) DO UPDATE
-    SET epoch = excluded.epoch, position = excluded.position, bytes_now = excluded.bytes_now,
-        wal_bytes = last.wal_bytes + CASE WHEN last.epoch = excluded.epoch
-                                          THEN excluded.position - last.position ELSE 0 END
+    SET epoch = excluded.epoch, looked_at = excluded.looked_at, position = excluded.position,
+        bytes_now = excluded.bytes_now,
+        wal_bytes = last.wal_bytes + CASE
+            WHEN last.epoch = excluded.epoch AND last.looked_at > now() - interval '5 min'
+            THEN excluded.position - last.position ELSE 0 END
     WHERE (last.epoch, last.position) < (excluded.epoch, excluded.position)
 """
 # They may still include this connection's earlier transactions.

@@ -21,12 +21,6 @@ def _seconds(label: str, default: int, help_text: str, least: float = 0.01) -> f
 class Limits(forms.Form):
     """The time-outs and limits that protect a source from any work on it."""
 
-    folded = [
-        *("lock_timeout", "statement_timeout", "select_timeout"),
-        *("max_replica_lag", "max_active_connections", "ignore_replicas"),
-    ]
-    """The fields that the request's form puts among its further options."""
-
     lock_timeout = _seconds(
         "Lock time-out", 5, "A chunk that waits longer for a lock lets go, and tries again later."
     )

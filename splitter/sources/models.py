@@ -8,6 +8,7 @@ class Footprint(models.Model):
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+")
     epoch = models.PositiveIntegerField()
+    looked_at = models.DateTimeField()
     position = models.BigIntegerField(help_text="Of the source's WAL, when it was last looked at.")
     wal_bytes = models.BigIntegerField(default=0)
     bytes_before = models.BigIntegerField(help_text="Of the changed tables, with their indexes.")

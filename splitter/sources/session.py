@@ -8,6 +8,7 @@ behind PgBouncer, the connection and its name pass to other applications.
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any, Self
 
 from psycopg import errors
@@ -18,8 +19,9 @@ from splitter.engine.component import Context, Retry
 from splitter.engine.db.sessions import CHECK_DEFERRED
 from splitter.engine.models import Attempt, Run
 from splitter.engine.timing import DEAD_AFTER, TICK
-from splitter.sources import connections
+from splitter.sources import connections, input_values
 from splitter.sources.frozen import SourceSettings
+from splitter.sources.sql.text import Bound
 
 # A chunk that is marked done must survive a crash of the source, whatever its own setting.
 BOUNDS = """
@@ -74,6 +76,10 @@ class Session:
     def of(cls, context: Context[Any]) -> "Session":
         """Gives the attempt's own session, which lasts from chunk to chunk."""
         return context.state(open_session).connected()
+
+    @cached_property
+    def inputs(self) -> dict[str, Bound]:
+        return input_values.bound(self.run.inputs)
 
     def connected(self) -> Self:
         """Connects again if the connection was lost. Only call it between transactions."""

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,7 +16,9 @@ from splitter.engine.chunks import takeover
 from splitter.engine.component import Context, Result, Retry, Selection, SelfCommitting
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Event, Failure, Run, Step, Task
+from splitter.engine.request import Request
 from splitter.sources import connections, footprint
+from splitter.sources.forms import Limits
 from splitter.sources.frozen import SourceSettings, SourceStep
 from splitter.sources.holds import strain
 from splitter.sources.models import ReplicaTarget
@@ -56,10 +59,26 @@ class SourceComponent(SelfCommitting[S]):
     """A subclass gives `examine`, or else `selection_for`, and `work_for`."""
 
     works_in_portions = True
+    folded_fields: Sequence[str] = tuple(Limits.base_fields)
     step_type: type[SourceStep] = SourceStep
     can_be_rehearsed = True
     without_receipts = ""
     """A sentence that says how a job can do without receipts, if it can."""
+
+    def rehearsal(self, request: Request, only_counts: bool) -> Request | None:
+        if not self.can_be_rehearsed:
+            return None
+        parameters = {
+            **request.parameters,
+            "rehearses": self.name,
+            # It counts the keys that a take-over would do, but leaves the earlier run as it is.
+            "takes_over": request.take_over,
+            "only_counts": only_counts or self.one_by_one,
+        }
+        # Someone is waiting for it.
+        return replace(
+            request, component="rehearsal", parameters=parameters, priority="high", take_over=None
+        )
 
     def examine(self, context: Context[S]) -> Examined:
         """Refuses whatever is wrong with the request."""
@@ -129,6 +148,10 @@ class SourceComponent(SelfCommitting[S]):
                     Event.Level.WARNING,
                     context.attempt.server,
                 )
+
+    def wait_for_chunks(self, run: Run, patience: timedelta) -> None:
+        with Session(run) as session:
+            marker.wait_for_chunks(session, patience)
 
     def halt(self, run: Run) -> Iterable[tuple[Chunk, Result]]:
         with Session(run) as session:

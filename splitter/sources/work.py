@@ -60,8 +60,11 @@ class Work:
     def do(self, keys: Keys) -> Result:
         """Applies the work, and isolates the bad rows."""
         self.settle_texts()
+        return self.isolate(keys)
+
+    def isolate(self, keys: Keys, to_the_end: bool = False) -> Result:
         explain = partial(raised.explain, self.connection)
-        return self.context.isolate(keys, self._try, self._timed_savepoint, explain)
+        return self.context.isolate(keys, self._try, self._timed_savepoint, explain, to_the_end)
 
     def _try(self, keys: Keys) -> Result:
         self._trying = len(keys)

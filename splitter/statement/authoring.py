@@ -7,14 +7,14 @@ from typing import Any
 
 import psycopg
 
-from splitter.engine.authoring import Rows, as_given
+from splitter.engine.authoring import OwnCode, Rows, as_given
 from splitter.engine.component import Context, Result, cleaned
 from splitter.engine.keys import Keys
 from splitter.engine.request import Request
 from splitter.sources.connections import Connection
 from splitter.sources.forms import Limits
 from splitter.sources.frozen import SourceSettings
-from splitter.sources.session import open_session
+from splitter.sources.session import Session, open_session
 from splitter.sources.source_component import require_source
 from splitter.sources.sql.changes import changes_of
 from splitter.sources.sql.key_type import KeyType
@@ -59,7 +59,8 @@ class SourceRows(Rows):
 
     def execute(self, statement: str, **values: Any) -> psycopg.RawCursor[tuple[Any, ...]]:
         """Binds `:ids`, and each `:name` that is among `values` or the parameters."""
-        read, values = Sql.read(statement), self.parameters | values
+        read = Sql.read(statement)
+        values = _values(self.context.state(open_session), self.parameters) | values
         self._try_once(read, values)
         query, bound = read.bind({**values, "ids": self.keys.literal}, self.key_type)
         cursor = psycopg.RawCursor(self.connection).execute(query, bound)
@@ -81,8 +82,9 @@ class SourceRows(Rows):
         tried.add(hash(statement.text))
 
 
-class OnSource(Rechecking[OwnSettings]):
+class OnSource(Rechecking[OwnSettings], OwnCode[OwnSettings]):
     settings_type = OwnSettings
+    permission = "statement.write_sql"
     source = ""
     recheck = True
     allow_more_rows = False
@@ -93,9 +95,6 @@ class OnSource(Rechecking[OwnSettings]):
 
     def select(self, parameters: dict[str, Any]) -> str:
         """Gives a SELECT of keys, in which `:name` stands for that parameter."""
-        raise NotImplementedError
-
-    def work(self, rows: SourceRows) -> None:
         raise NotImplementedError
 
     def freeze(self, request: Request) -> OwnSettings:
@@ -109,17 +108,28 @@ class OnSource(Rechecking[OwnSettings]):
             given=as_given(self.form, request.parameters),
         )
 
-    def query(self, settings: OwnSettings) -> tuple[str, Mapping[str, Any]]:
-        parameters = cleaned(self.form, settings.given)
-        return self.select(parameters), parameters
+    def query(self, session: Session) -> tuple[str, Mapping[str, Any]]:
+        parameters = self.parameters_of(session.run, OwnSettings.of(session.run).given)
+        return self.select(parameters), _values(session, parameters)
 
     def rechecks(self, settings: OwnSettings) -> bool:
         return self.recheck
 
     def apply(self, context: Context[OwnSettings], keys: Keys, key_type: KeyType) -> Result:
-        rows = SourceRows(context, keys, cleaned(self.form, context.settings.given), key_type)
+        rows = SourceRows(
+            context, keys, self.parameters_of(context.run, context.settings.given), key_type
+        )
         self.work(rows)
         return rows.result
+
+
+def _values(session: Session, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives what `:name` stands for. An input that has passed no form keeps its own type."""
+    inputs = session.run.inputs
+    return {
+        name: session.inputs[name] if name in inputs and value is inputs[name].value else value
+        for name, value in parameters.items()
+    }
 
 
 def _statements_tried(context: Context[OwnSettings]) -> set[int]:

@@ -5,10 +5,12 @@ import psycopg
 from django.contrib.auth.models import User
 
 from splitter.engine.chunks import takeover
-from splitter.engine.component import Context, Result, register
+from splitter.engine.component import Context, Group, Result, cleaned, register
+from splitter.engine.inputs import Inputs
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run
 from splitter.engine.request import Request
+from splitter.sources.input_values import require_declared
 from splitter.sources.session import Session, open_session
 from splitter.sources.source_component import require_source
 from splitter.sources.sql import text
@@ -26,12 +28,14 @@ from splitter.statement.rehearsal.component import Rehearsal
 from splitter.statement.table.job import TableJob
 from splitter.statement.table.undo import UndoTable
 
+register(TableJob)
+
 
 @register
 class Statement(Rechecking[StatementSettings]):
     name = "statement"
     label = "SQL statement"
-    group = "Your database"
+    group = Group.ON_A_SOURCE
     summary = "Run a statement of your own on the keys that a SELECT finds."
     form = StatementParameters
     settings_type = StatementSettings
@@ -40,6 +44,11 @@ class Statement(Rechecking[StatementSettings]):
     permission = "statement.write_sql"
     panel = "statement/panel.html"
     form_panel = "statement/form_panel.html"
+
+    def with_inputs(self, request: Request, inputs: Inputs) -> Request:
+        given = cleaned(self.form, request.parameters)
+        require_declared([given["select"], given["statement"]], inputs, has_ids=True)
+        return request
 
     def freeze(self, request: Request) -> StatementSettings:
         settings = super().freeze(request)
@@ -53,8 +62,8 @@ class Statement(Rechecking[StatementSettings]):
         if not again:
             succession.require_same_rows(run)
 
-    def query(self, settings: StatementSettings) -> tuple[str, Mapping[str, Any]]:
-        return settings.select, {}
+    def query(self, session: Session) -> tuple[str, Mapping[str, Any]]:
+        return StatementSettings.of(session.run).select, session.inputs
 
     def rechecks(self, settings: StatementSettings) -> bool:
         return settings.recheck
@@ -70,13 +79,13 @@ class Statement(Rechecking[StatementSettings]):
         session, statement = Session.of(context), text.statement(context.settings.statement)
         with session.work_transaction():
             session.watch_client()
-            trial.require_no_change(session.connection, statement, {}, key_type)
+            trial.require_no_change(session.connection, statement, session.inputs, key_type)
             raise psycopg.Rollback
 
     def apply(self, context: Context[StatementSettings], keys: Keys, key_type: KeyType) -> Result:
-        query, values = context.state(_checked_statement).bind({"ids": keys.literal}, key_type)
-        connection = context.state(open_session).connection
-        rows = psycopg.RawCursor(connection).execute(query, values).rowcount
+        session, statement = context.state(open_session), context.state(_checked_statement)
+        query, values = statement.bind({**session.inputs, "ids": keys.literal}, key_type)
+        rows = psycopg.RawCursor(session.connection).execute(query, values).rowcount
         if not context.settings.allow_more_rows:
             guard(rows, keys)
         return Result({"rows_affected": rows} if rows >= 0 else {})
@@ -97,7 +106,6 @@ class Statement(Rechecking[StatementSettings]):
             )
 
 
-register(TableJob)
 register(UndoTable)
 register(Rehearsal)
 

@@ -29,7 +29,7 @@ class Rechecking(SourceComponent[S]):
 
     without_receipts = "If the statement can do no harm twice, safe_to_repeat needs none. "
 
-    def query(self, settings: S) -> tuple[str, Mapping[str, Any]]:
+    def query(self, session: Session) -> tuple[str, Mapping[str, Any]]:
         """Gives the SELECT of keys, and the values of its `:names`."""
         raise NotImplementedError
 
@@ -52,7 +52,8 @@ class Rechecking(SourceComponent[S]):
         return None
 
     def examine(self, context: Context[S]) -> Examined:
-        session, (query, values) = Session.of(context), self.query(context.settings)
+        session = Session.of(context)
+        query, values = self.query(session)
         selected = Selected(session, query, values)
         step = SourceStep(source_type=selected.key_type.types, select=query)
         self.work_for(context, step)  # It refuses a selection that cannot be asked again.
@@ -63,7 +64,7 @@ class Rechecking(SourceComponent[S]):
         return RecheckedWork(self, context, step)
 
     def selected_again(self, session: Session, seconds: float) -> Selected:
-        return Selected(session, *self.query(self.settings_type.of(session.run)), seconds)
+        return Selected(session, *self.query(session), seconds)
 
 
 class RecheckedWork(Work):
@@ -71,7 +72,7 @@ class RecheckedWork(Work):
         super().__init__(context, step)
         self.component, self.recheck, settings = component, None, context.settings
         if component.rechecks(settings):
-            query, values = component.query(settings)
+            query, values = component.query(self.session)
             selection, changes = text.selection(step.select or query), component.changes(settings)
             self.recheck = recheck.prepare(self.session, selection, values, changes, self.key_type)
         self.needs_snapshot = bool(self.recheck and self.recheck.needs_snapshot)
@@ -87,7 +88,11 @@ class RecheckedWork(Work):
 
     def query(self, keys: Keys) -> tuple[str, list[Any]] | None:
         statement = self.component.statement_to_plan(self.context.settings)
-        return statement.bind({"ids": keys.literal}, self.key_type) if statement else None
+        return (
+            statement.bind({**self.session.inputs, "ids": keys.literal}, self.key_type)
+            if statement
+            else None
+        )
 
 
 def guard(rows: int, keys: Keys) -> None:

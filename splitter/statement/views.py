@@ -49,8 +49,7 @@ def rehearse(request: HttpRequest) -> HttpResponse:
 @page("engine.view_run")
 def rehearsal_result(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run, pk=pk, component_name="rehearsal")
-    is_theirs = run.user == request.user and request.user.has_perm("statement.write_sql")
-    sample = samples.claim(run) if is_theirs and run.ended_at else None
+    sample = samples.claim_for(run, user_of(request))
     problems = filter(None, [run.error])
     return _result(request, run=run, waiting=why_waiting(run), problems=problems, sample=sample)
 

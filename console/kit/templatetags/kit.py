@@ -1,6 +1,8 @@
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
+from itertools import groupby
 from uuid import uuid4
 
 from django import template
@@ -8,6 +10,8 @@ from django.apps import apps
 from django.template.backends.utils import csrf_input
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+
+from console.kit.hours.notation import DAYS
 
 register = template.Library()
 
@@ -21,6 +25,17 @@ def duration(value: float | timedelta | None) -> str:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     hours, minutes = divmod(round(seconds) // 60, 60)
     return f"{hours} h {minutes} min" if hours else f"{minutes} min {round(seconds) % 60} s"
+
+
+@register.filter
+def week(hours: Mapping[str, list[str]]) -> str:
+    """Writes opening hours, with neighbouring days that have the same as a range."""
+    parts = []
+    for spans, same in groupby(DAYS, hours.get):
+        first, *others = same
+        if spans:
+            parts.append(f"{'-'.join([first, *others[-1:]])} {', '.join(spans)}")
+    return "; ".join(parts)
 
 
 @register.filter

@@ -70,7 +70,7 @@ class ProcessInline(Inline, StackedInline):
     model = Process
     form = ProcessForm
     formset = ProcessFormSet
-    fields = [("job", "name"), ("on_success", "on_error"), ("always", "wait_for")]
+    fields = [("job", "name"), ("on_success", "on_error"), ("always", "wait_for"), "inputs"]
     extra = 2
 
 

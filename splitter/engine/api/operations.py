@@ -9,6 +9,8 @@ from console.kit.refusal import Refusal
 from console.kit.ui.pages import user_of
 from splitter.engine.api.schemas import (
     ChainRunOut,
+    InputsIn,
+    JobOut,
     PaceIn,
     RequestIn,
     RoutineOut,
@@ -18,7 +20,7 @@ from splitter.engine.models import Chain, ChainRun, Job, Run, Server
 from splitter.engine.routines import chains, schedules
 from splitter.engine.runs import control
 from splitter.engine.runs.summary import RunSummary, find_run, listed_runs, summarise
-from splitter.engine.start import distribute_data, run_job, undo_run
+from splitter.engine.start import distribute_data, look_at, run_job, undo_run
 from splitter.engine.states import RunState
 
 router = Router()
@@ -26,6 +28,8 @@ router = Router()
 VIEW = Bearer("engine.view_run")
 START = Bearer("engine.start_run")
 CONTROL = Bearer("engine.control_run")
+APPROVE = Bearer("engine.approve_run")
+NO_INPUTS = InputsIn()
 Last = Annotated[int, Query(ge=1, le=200, description="How many, newest first.")]
 Before = Annotated[int, Query(ge=1, lt=2**63, description="Only those with a lower id.")]
 
@@ -69,6 +73,18 @@ def undo(request: HttpRequest, id: int, key: IdempotencyKey = "") -> Any:
     return Status(201, summarise(find_run(run.pk)))
 
 
+@router.post("runs/{int:id}/approve", auth=APPROVE, response=RunSummary, tags=["Runs"])
+def approve(request: HttpRequest, id: int) -> Any:
+    control.approve(get_object_or_404(Run, pk=id).pk, user_of(request))
+    return summarise(find_run(id))
+
+
+@router.post("runs/{int:id}/reject", auth=APPROVE, response=RunSummary, tags=["Runs"])
+def reject(request: HttpRequest, id: int) -> Any:
+    control.reject(get_object_or_404(Run, pk=id).pk, user_of(request))
+    return summarise(find_run(id))
+
+
 @router.post("runs/{int:id}/{action}", auth=CONTROL, response=RunSummary, tags=["Runs"])
 def act_on_run(
     request: HttpRequest,
@@ -98,14 +114,27 @@ def act_on_server(request: HttpRequest, name: str, action: Literal["drain", "ena
     return Server.objects.with_status().get(name=name)
 
 
-@router.get("jobs", auth=Bearer("engine.view_job"), response=list[RoutineOut], tags=["Jobs"])
+@router.get("jobs", auth=Bearer("engine.view_job"), response=list[JobOut], tags=["Jobs"])
 def list_jobs(request: HttpRequest) -> Any:
     return Job.objects.all()
 
 
 @router.post("jobs/{path:name}/runs", auth=START, response={201: RunSummary}, tags=["Jobs"])
-def start_job(request: HttpRequest, name: str, key: IdempotencyKey = "") -> Any:
-    run = run_job(get_object_or_404(Job, name=name), user_of(request), scoped(request, key))
+def start_job(
+    request: HttpRequest, name: str, body: InputsIn = NO_INPUTS, key: IdempotencyKey = ""
+) -> Any:
+    job = get_object_or_404(Job, name=name)
+    run = run_job(job, user_of(request), scoped(request, key), body.inputs)
+    if body.inputs and run.inputs != job.read_inputs(body.inputs):
+        raise Refusal(f"This key started run {run.pk}, with other inputs.", "Idempotency-Key")
+    return Status(201, summarise(find_run(run.pk)))
+
+
+@router.post("jobs/{path:name}/rehearsals", auth=START, response={201: RunSummary}, tags=["Jobs"])
+def rehearse_job(request: HttpRequest, name: str, body: InputsIn = NO_INPUTS) -> Any:
+    """Its result is at `rehearsals/ID`."""
+    job = get_object_or_404(Job, name=name)
+    run = look_at(job, user_of(request), job.read_inputs(body.inputs))
     return Status(201, summarise(find_run(run.pk)))
 
 

@@ -1,7 +1,7 @@
 """The JSON that the API takes and gives."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 import pydantic
 from ninja import Field, Schema
@@ -37,6 +37,10 @@ class PaceIn(Input):
     )
 
 
+class InputsIn(Input):
+    inputs: dict[str, Any] = Field(default={}, description="A value for each of the job's inputs.")
+
+
 class ServerOut(Schema):
     name: str
     state: str
@@ -51,6 +55,10 @@ class RoutineOut(Schema):
     schedule_paused: bool
     schedule_error: str
     next_at: datetime | None
+
+
+class JobOut(RoutineOut):
+    inputs: dict[str, str]
 
 
 class ProcessOut(Schema):

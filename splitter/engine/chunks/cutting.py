@@ -139,15 +139,20 @@ def _deal(step: Step, shares: Sequence[Share]) -> list[Task]:
     )
     starts = list(accumulate((share.planned for share in shares), initial=0))
     for start in starts[1:-1]:
-        chunk = step.chunks.filter(position__lte=start).latest("position")
-        if chunk.position < start:
-            divide(chunk, start - chunk.position, step.key_type)
+        divide_at(step, start)
     sql.execute(
         """UPDATE engine_chunk SET task_id = (%s::bigint[])[width_bucket(position, %s::bigint[])]
            WHERE step_id = %s""",
         [[task.pk for task in tasks], starts, step.pk],
     )
     return tasks
+
+
+def divide_at(step: Step, position: int) -> None:
+    """Makes a chunk of a new step begin at this position."""
+    chunk = step.chunks.filter(position__lte=position).latest("position")
+    if chunk.position < position:
+        divide(chunk, position - chunk.position, step.key_type)
 
 
 def divide(chunk: Chunk, size: int, key_type: str) -> None:

@@ -4,6 +4,7 @@ import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from django.core.management.base import CommandError
@@ -12,7 +13,10 @@ from rich import progress
 from rich.console import Console
 
 from console.kit import commands
-from splitter.engine.models import Run
+from console.kit.files.text import read_file
+from console.kit.refusal import Refusal
+from splitter.engine.inputs import LARGEST_FILE, File, Inputs
+from splitter.engine.models import Job, Run
 from splitter.engine.runs.summary import find_run, summarise, why_waiting
 from splitter.engine.states import RunState
 
@@ -42,6 +46,27 @@ def progress_bar() -> Iterator[Any]:
         yield lambda text, share=None: bar.update(
             task, description=text, completed=share, total=None if share is None else 1
         )
+
+
+def add_input_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        type=commands.pair,
+        metavar="NAME=VALUE",
+        help="a list is written 1,2,3, or as @FILE for that file's first column",
+    )
+
+
+def inputs_from(job: Job, pairs: list[tuple[str, str]]) -> Inputs:
+    given: dict[str, object] = {}
+    for name, text in pairs:
+        if name in given:
+            raise Refusal(f"The input {name} is given twice.")
+        is_file = text.startswith("@") and job.inputs.get(name, "").endswith("[]")
+        given[name] = File(read_file(Path(text[1:]), LARGEST_FILE)) if is_file else text
+    return job.read_inputs(given)
 
 
 class RunCommand(commands.Command):
@@ -91,6 +116,7 @@ class RunCommand(commands.Command):
         summary = summarise(run)
         counts = f"{run.done:,} of {run.total:,} done, {run.failed:,} failed"
         lines = [f"{run} ({run.title}): {run.state}. {counts}, {run.seconds:,.1f} s."]
+        lines += [f"  :{name} = {value}" for name, value in summary.inputs.items()]
         lines += [f"  {name}: {count:,}" for name, count in summary.counters.items()]
         lines += summary.notes
         if run.asks and run.can_be_retried:

@@ -1,6 +1,7 @@
 from auditlog.registry import auditlog
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
+from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -40,6 +41,12 @@ class Process(models.Model):
         choices=[("all", "All its predecessors"), ("any", "Any one of them")],
         help_text="Either way it starts once. Default: all.",
     )
+    inputs = models.JSONField(
+        default=dict,
+        blank=True,
+        encoder=DjangoJSONEncoder,
+        help_text="A value for each of the job's inputs, such as “customer: 77”, one to a line.",
+    )
 
     class Meta:
         verbose_name_plural = "processes"
@@ -62,6 +69,7 @@ class ChainRun(models.Model):
     chain = models.ForeignKey(Chain, models.SET_NULL, null=True, related_name="runs")
     title = models.CharField("chain", max_length=100)
     state = models.CharField(max_length=10, choices=ProcessState, default=ProcessState.RUNNING)
+    is_scheduled = models.BooleanField(default=False, help_text="Until a person restarts it.")
     cancelling = models.BooleanField(default=False)
     idempotency_key = models.CharField(max_length=255, blank=True)
     user = models.ForeignKey(
@@ -105,12 +113,13 @@ class ChainRun(models.Model):
 
 
 class ProcessRun(models.Model):
-    """Its links are frozen as the chain starts. Its job is read when its turn comes."""
+    """Its links and inputs are frozen as the chain starts. Its job is read when its turn comes."""
 
     chain_run = models.ForeignKey(ChainRun, models.CASCADE, related_name="processes")
     name = models.CharField(max_length=100)
     links = models.JSONField()
     wait_for = models.CharField(max_length=3)
+    inputs = models.JSONField(default=dict)
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
     run = models.ForeignKey("Run", models.PROTECT, null=True, related_name="processes")
     waits_for = models.ForeignKey(

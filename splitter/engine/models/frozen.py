@@ -61,6 +61,11 @@ class Settings(BaseModel):
         return 0
 
     @property
+    def undone_run(self) -> int | None:
+        """The number of the run that this one undoes, if it does."""
+        return None
+
+    @property
     def default_configuration(self) -> str:
         """For a request that names none."""
         return ""

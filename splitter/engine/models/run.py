@@ -13,7 +13,10 @@ from django.db.models.functions import Coalesce, JSONObject, Now
 from django.urls import reverse
 from django.utils import timezone
 
+from console.kit.hours.arithmetic import Hours
+from console.kit.refusal import Refusal
 from console.kit.sql import storable
+from splitter.engine.inputs import Input
 from splitter.engine.models.log import Event
 from splitter.engine.models.work import Step, Task
 from splitter.engine.request import Request
@@ -64,7 +67,7 @@ class Run(models.Model):
     uuid = models.UUIDField(default=uuid.uuid4, unique=True)
     title = models.CharField(max_length=200)
     component_name = models.CharField("component", max_length=100)
-    state = models.CharField(max_length=10, choices=RunState, default=RunState.PLANNING)
+    state = models.CharField(max_length=20, choices=RunState, default=RunState.PLANNING)
     error = models.TextField(blank=True, help_text="Why it stopped early.")
     asks = models.BooleanField(
         default=False, help_text="Whether its error is a question, which a retry must confirm."
@@ -83,6 +86,7 @@ class Run(models.Model):
     rate_limit = models.PositiveIntegerField(null=True)
     paced_until = models.DateTimeField(db_default=Now())
     takes_over = models.OneToOneField("self", models.PROTECT, null=True, related_name="successor")
+    undoes = models.ForeignKey("self", models.PROTECT, null=True, related_name="undos")
     subjects = ArrayField(
         models.TextField(),
         default=list,
@@ -90,6 +94,19 @@ class Run(models.Model):
     )
     confirmed_at = models.DateTimeField(
         null=True, help_text="When someone last let it go on, whatever other runs had done."
+    )
+
+    window = models.JSONField(default=dict, help_text="When it may work. Empty: always.")
+    time_zone = models.CharField(max_length=64, blank=True, help_text="Of the window.")
+    pause_after = models.CharField(max_length=20, blank=True, help_text="Until it has paused.")
+    max_keys = models.BigIntegerField(null=True, help_text="Until it has paused for it.")
+    approval = models.TextField(
+        blank=True, help_text="If it needs one, what that is given for. A schedule's runs share it."
+    )
+    approved_by = models.CharField(max_length=200, blank=True)
+    approved_at = models.DateTimeField(null=True)
+    rehearsal = models.ForeignKey(
+        "self", models.SET_NULL, null=True, related_name="+", help_text="For whoever approves it."
     )
 
     job = models.ForeignKey("Job", models.SET_NULL, null=True, related_name="runs")
@@ -113,6 +130,7 @@ class Run(models.Model):
         permissions = [
             ("start_run", "Can start runs"),
             ("control_run", "Can pause, resume, cancel, retry and limit runs"),
+            ("approve_run", "Can approve and reject runs that others have started"),
         ]
         indexes = [
             models.Index(fields=["state"], name="run_state"),
@@ -143,6 +161,21 @@ class Run(models.Model):
     def layout(self) -> Layout:
         return Layout.load(self.layout_data)
 
+    @cached_property
+    def inputs(self) -> dict[str, Input]:
+        stored = self.stored_inputs.all()
+        if any(each.texts is None for each in stored):
+            raise Refusal(f"{self} is past its retention period: its inputs are no longer known.")
+        return {each.name: Input(each.type, each.texts or []) for each in stored}
+
+    @property
+    def shown_inputs(self) -> dict[str, str]:
+        return dict(self.stored_inputs.values_list("name", "shown"))
+
+    @cached_property
+    def hours(self) -> Hours | None:
+        return Hours.of(self.time_zone, self.window) if self.window else None
+
     @property
     def status(self) -> RunState:
         return RunState(self.state)
@@ -169,6 +202,13 @@ class Run(models.Model):
         while earlier := runs[-1].takes_over:
             runs.append(earlier)
         return runs
+
+    def undone_by(self) -> "Run | None":
+        """Finds an undo that has restored some of this run's rows, or may yet do so."""
+        undos = self.undos.defer("frozen")
+        return next(
+            (each for each in undos if not each.ended_at or each.counters().get("restored")), None
+        )
 
     def last_successor(self) -> "Run":
         """Finds the run that has last taken over this one's work or, with none, this run."""

@@ -22,6 +22,7 @@ class Step(models.Model):
     key_type = models.CharField(max_length=10)
     chunk_size = models.PositiveIntegerField()
     total = models.BigIntegerField(default=0)
+    pause_at = models.BigIntegerField(null=True, help_text="The position at which a trial ends.")
 
     class Meta:
         ordering = ["number"]

@@ -1,6 +1,7 @@
 """Begins a chain's process so that, after a restart, no row is done twice and none is left out."""
 
 from dataclasses import replace
+from functools import partial
 
 from django.contrib.auth.models import User
 from django.db.models import Q
@@ -9,9 +10,9 @@ from django.urls import reverse
 from console.kit.refusal import Alternative, Refusal, Unconfirmed, quote
 from splitter.engine import component
 from splitter.engine.chunks import takeover
-from splitter.engine.models import Chain, ChainRun, Job, Process, ProcessRun, Run
+from splitter.engine.models import Chain, ChainRun, Process, ProcessRun, Run
 from splitter.engine.runs import control, overlap
-from splitter.engine.start import distribute_data
+from splitter.engine.start import authorized, distribute_data
 from splitter.engine.states import STOPPED_SHORT, ProcessState, RunState
 
 
@@ -25,14 +26,22 @@ def begin(chain_run: ChainRun, process: ProcessRun) -> Run:
         raise Refusal("Its job has been deleted.")
     if earlier and earlier.asks and not confirmed:
         raise Unconfirmed(earlier.error, alternatives=[overlap.link_to(earlier)])
+    inputs, chain = job.read_inputs(process.inputs), chain_run.chain
+    schedule = (
+        f"chain {chain.pk} at {chain.schedule} {chain.zone}"
+        if chain and chain_run.is_scheduled
+        else ""
+    )
+    start = partial(distribute_data, user=user, job=job, inputs=inputs, schedule=schedule)
     if not (earlier and (done := takeover.count_done(earlier.lineage()))):
-        return distribute_data(job.request, user, job=job)
-    if earlier.can_be_retried and replace(earlier.request, take_over=None) == job.request:
+        return start(job.request)
+    wanted = authorized(job.request, user, job, inputs)
+    is_same = replace(earlier.request, take_over=None) == wanted
+    if earlier.can_be_retried and is_same and earlier.inputs == inputs:
         control.retry(earlier.pk, confirmed, user)
         return Run.objects.get(pk=earlier.pk)
     try:
-        request = replace(job.request, take_over=earlier.pk)
-        return distribute_data(request, user, job=job, confirmed=confirmed)
+        return start(replace(job.request, take_over=earlier.pk), confirmed=confirmed)
     except takeover.Impossible as reason:
         if not (confirmed or component.settings_of(earlier).is_harmless_to_repeat):
             raise Unconfirmed(
@@ -40,7 +49,7 @@ def begin(chain_run: ChainRun, process: ProcessRun) -> Run:
                 f"{done:,} {component.of(earlier).unit} that it has done. {reason}",
                 alternatives=[overlap.link_to(earlier)],
             ) from reason
-        return distribute_data(job.request, user, job=job)
+        return start(job.request)
 
 
 def follow_replaced_jobs(chain_run: ChainRun) -> None:
@@ -70,7 +79,7 @@ def follow_replaced_jobs(chain_run: ChainRun) -> None:
                 f"The process {quote(now.name)} now follows {quote(skipped[0])}, which this run of "
                 "the chain would not wait for. Take that link out, or start the chain anew."
             )
-        ProcessRun.objects.filter(pk=process.pk).update(job=now.job_id)
+        ProcessRun.objects.filter(pk=process.pk).update(job=now.job_id, inputs=now.inputs)
 
 
 def ask_if_run_since(chain_run: ChainRun) -> None:
@@ -83,7 +92,10 @@ def ask_if_run_since(chain_run: ChainRun) -> None:
         ):
             continue  # Going on from that run compares the keys.
         assert process.job
-        subjects = [*overlap.subjects_of_job(process.job), *(earlier.subjects if earlier else [])]
+        subjects = [
+            *overlap.subjects_of_job(process.job, process.inputs),
+            *(earlier.subjects if earlier else []),
+        ]
         since = Q(ended_at=None) | Q(ended_at__gt=chain_run.created_at, tasks__done__gt=0)
         later = overlap.related(subjects).filter(since).exclude(pk__in=own).first()
         if later and not component.settings_of(later).is_harmless_to_repeat:
@@ -94,6 +106,20 @@ def ask_if_run_since(chain_run: ChainRun) -> None:
                 "change them a second time.",
                 alternatives=[overlap.link_to(later), link_to(chain_run)],
             )
+
+
+def ask_if_undone(chain_run: ChainRun) -> None:
+    """Asks before later processes build on the work of one that has been undone since."""
+    for process in chain_run.processes.filter(state=ProcessState.SUCCEEDED).exclude(run=None):
+        assert process.run
+        for run in process.run.last_successor().lineage():
+            if undo := run.undone_by():
+                raise Unconfirmed(
+                    f"Run {undo.pk} has undone the process {quote(process.name)}. A restart does "
+                    "not do it again, and the processes after it may rely on its work. Start the "
+                    "chain anew instead.",
+                    alternatives=[overlap.link_to(undo), link_to(chain_run)],
+                )
 
 
 def ask_if_half_done(chain: Chain, user: User | None) -> None:
@@ -116,8 +142,8 @@ def ask_if_half_done(chain: Chain, user: User | None) -> None:
                 "those again. To do only the rest, restart it.",
                 alternatives=alternatives,
             )
-    for job in Job.objects.filter(process__chain=chain).distinct():
-        overlap.ask_if_half_done(overlap.subjects_of_job(job), user)
+    for process in chain.processes.select_related("job"):
+        overlap.ask_if_half_done(overlap.subjects_of_job(process.job, process.inputs), user)
 
 
 def link_to(chain_run: ChainRun) -> Alternative:

@@ -21,7 +21,7 @@ from splitter.engine.routines.notifications import announce
 from splitter.engine.rules import chain_graph
 from splitter.engine.runs import control, overlap
 from splitter.engine.runs.lifecycle import run_ended
-from splitter.engine.start import started_with
+from splitter.engine.start import require_open, started_with
 from splitter.engine.states import ENDED, ProcessState, RunState
 
 UNFINISHED = [ProcessState.WAITING, ProcessState.RUNNING]
@@ -29,7 +29,11 @@ UNFINISHED = [ProcessState.WAITING, ProcessState.RUNNING]
 
 @transaction.atomic
 def start(
-    chain: Chain, user: User | None = None, key: str = "", attended: bool = False
+    chain: Chain,
+    user: User | None = None,
+    key: str = "",
+    attended: bool = False,
+    is_scheduled: bool = False,
 ) -> ChainRun:
     """Starts a chain. If `attended`, a person is asked before it repeats a half-done run."""
     if user and not user.has_perm("engine.start_run"):
@@ -39,15 +43,24 @@ def start(
     processes = {each.name: each for each in chain.processes.all()}
     if not processes:
         raise Refusal(f"The chain {chain} has no processes.")
+    for each in processes.values():
+        require_open(each.job, user)
     _require_idle(chain)
     if attended:
         chain_restart.ask_if_half_done(chain, user)
     run = ChainRun.objects.create(
-        chain=chain, title=chain.name, user=user, run_as=_name_of(user), idempotency_key=key
+        chain=chain,
+        title=chain.name,
+        user=user,
+        run_as=_name_of(user),
+        idempotency_key=key,
+        is_scheduled=is_scheduled,
     )
     for node in chain_graph.ordered([each.node for each in processes.values()]):
-        job = processes[node.name].job_id
-        run.processes.create(name=node.name, links=node.links, wait_for=node.wait_for, job_id=job)
+        job, inputs = processes[node.name].job_id, processes[node.name].inputs
+        run.processes.create(
+            name=node.name, links=node.links, wait_for=node.wait_for, job_id=job, inputs=inputs
+        )
     log_action(run, "Start", chain=(None, chain))
     advance(run.pk)
     return run
@@ -125,17 +138,19 @@ def restart(pk: int, user: User | None = None, confirmed: bool = False) -> None:
     log_action(chain_run, "Restart", state=(chain_run.state, ProcessState.RUNNING))
     if chain_run.state == ProcessState.HELD:
         for run in Run.objects.filter(processes__chain_run=pk, ended_at=None):
-            if not run.is_working:
+            if not (run.is_working or run.state == RunState.AWAITING_APPROVAL):
                 control.resume(run.pk, confirmed, user)
     else:
         unsuccessful = chain_run.processes.exclude(state=ProcessState.SUCCEEDED)
         unsuccessful.update(state=ProcessState.WAITING, error="")
     chain_restart.follow_replaced_jobs(chain_run)
     if not confirmed:
+        chain_restart.ask_if_undone(chain_run)
         chain_restart.ask_if_run_since(chain_run)
     ChainRun.objects.filter(pk=pk).update(
         state=ProcessState.RUNNING,
         cancelling=False,
+        is_scheduled=False,
         ended_at=None,
         run_as=_name_of(user),
         confirmed_at=Now() if confirmed else None,

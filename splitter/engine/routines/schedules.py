@@ -13,6 +13,7 @@ from splitter.engine.models import Chain, ChainRun, Job, ProcessRun, Run
 from splitter.engine.routines import chains
 from splitter.engine.routines.notifications import announce
 from splitter.engine.runs import overlap
+from splitter.engine.runs.approval import OWN_SCHEDULE
 from splitter.engine.runs.summary import wait_of
 from splitter.engine.start import distribute_data
 from splitter.engine.states import ProcessState, RunState
@@ -22,12 +23,13 @@ def due() -> tuple[QuerySet[Job], QuerySet[Chain]]:
     return Job.objects.filter(next_at__lte=Now()), Chain.objects.filter(next_at__lte=Now())
 
 
-def launch(
-    routine: Job | Chain, user: User | None, key: str = "", attended: bool = False
-) -> Run | ChainRun:
-    if isinstance(routine, Job):
-        return distribute_data(routine.request, user, key, routine, attended=attended)
-    return chains.start(routine, user, key, attended)
+def _launch(routine: Job | Chain) -> None:
+    user = _user(routine)
+    if isinstance(routine, Chain):
+        chains.start(routine, user, is_scheduled=True)
+        return
+    inputs = routine.read_inputs(routine.schedule_inputs)
+    distribute_data(routine.request, user, job=routine, inputs=inputs, schedule=OWN_SCHEDULE)
 
 
 def fire(routine: Job | Chain) -> None:
@@ -36,12 +38,14 @@ def fire(routine: Job | Chain) -> None:
     with brief_transaction():
         if not row.select_for_update(no_key=True, skip_locked=True).exists():
             return
-        if busy := routine.runs.filter(ended_at=None).first():
+        # A job's run with other inputs is not in the way. One with the same raises Busy.
+        has_inputs = isinstance(routine, Job) and routine.inputs
+        if not has_inputs and (busy := routine.runs.filter(ended_at=None).first()):
             _wait_for(routine, busy)
             return
         try:
             with transaction.atomic():
-                launch(routine, _user(routine))
+                _launch(routine)
                 row.update(schedule_error="")
         except overlap.Busy as other:
             _wait_for(routine, other.run)

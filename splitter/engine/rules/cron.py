@@ -7,9 +7,13 @@ from cronsim import CronSim, CronSimError
 from console.kit.refusal import Refusal, quote, unknown
 
 
-def check(expression: str, zone: str) -> None:
+def check_zone(zone: str) -> None:
     if zone not in available_timezones():
         raise unknown("time zone", zone, available_timezones(), "time_zone")
+
+
+def check(expression: str, zone: str) -> None:
+    check_zone(zone)
     try:
         if len(expression.split()) != 5:
             raise CronSimError("It needs five fields: minute, hour, day, month and weekday")

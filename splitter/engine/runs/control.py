@@ -14,7 +14,8 @@ from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine import component
 from splitter.engine.keys import Keys
 from splitter.engine.models import Chunk, Failure, Run, Server
-from splitter.engine.runs import halting, lifecycle, overlap, wakeups
+from splitter.engine.rules.split import ANY_SERVER
+from splitter.engine.runs import approval, halting, lifecycle, overlap, wakeups
 from splitter.engine.states import TRANSITIONS, Priority, RunState, TaskState
 
 logger = logging.getLogger(__name__)
@@ -55,6 +56,19 @@ def retry(run_id: int, confirmed: bool = False, user: User | None = None) -> Non
         _reopen(run, confirmed, user)
 
 
+def approve(run_id: int, user: User | None = None) -> None:
+    with _acting(run_id, "approve") as run:
+        approval.decide(run, user, approved=True)
+        run.tasks.queue()
+        wakeups.wake_on_commit([ANY_SERVER])
+
+
+def reject(run_id: int, user: User | None = None) -> None:
+    with _acting(run_id, "reject") as run:
+        approval.decide(run, user, approved=False)
+    _try_to_halt(run_id)
+
+
 def stop(run_id: int, error: str) -> None:
     """Ends a working run with this error. What is left of it can be retried."""
     halting.stop(run_id, error)
@@ -74,11 +88,15 @@ ACTIONS: dict[str, Callable[..., None]] = {
     "cancel": cancel,
     "dismiss": dismiss,
 }
+DECISIONS = {"approve": approve, "reject": reject}
+"""These take a permission of their own."""
 
 
 def act(action: str, run_id: int, confirmed: bool = False, user: User | None = None) -> None:
     if action in ("resume", "retry"):
         ACTIONS[action](run_id, confirmed, user)
+    elif action in DECISIONS:
+        DECISIONS[action](run_id, user)
     else:
         ACTIONS[action](run_id)
 
@@ -135,10 +153,11 @@ def _acting(run_id: int, action: str) -> Iterator[Run]:
     with transaction.atomic():
         run = Run.objects.lock(run_id)
         before = run.state
-        if action not in allowed_actions(run):
+        is_decision = action in DECISIONS and before == RunState.AWAITING_APPROVAL
+        if not (is_decision or action in allowed_actions(run)):
             state = "dismissed" if run.dismissed else before
             state = "taken over" if run.is_taken_over else state
-            raise Refusal(f"Cannot {action} run {run.pk}: it is {state}.")
+            raise Refusal(f"Cannot {action} run {run.pk}: it is {state.replace('_', ' ')}.")
         run.log(f"Asked to {action}.")
         yield run
         log_action(run, action.capitalize(), state=(before, run.state))

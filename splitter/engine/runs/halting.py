@@ -1,7 +1,11 @@
 """Brings a run to rest after a pause, a cancel or an error, so that nothing more commits."""
 
+from contextlib import suppress
+
+from django.db import OperationalError, transaction
 from django.db.models.functions import Now
 
+from console.kit import sql
 from console.kit.sql import storable
 from splitter.engine import component
 from splitter.engine.chunks import results
@@ -10,6 +14,7 @@ from splitter.engine.db.sessions import brief_transaction, end_connections
 from splitter.engine.models import Attempt, Event, Run, Server
 from splitter.engine.runs import lifecycle
 from splitter.engine.states import OPEN, Outcome, RunState, TaskState
+from splitter.engine.timing import DEAD_AFTER
 
 
 def stop(run_id: int, error: str, asks: bool = False) -> None:
@@ -33,6 +38,8 @@ def halt(run_id: int) -> None:
     if run is None:
         return
     attempts = Attempt.objects.filter(task__run=run, ended_at=None)
+    if component.of(run).one_by_one:
+        _let_keys_in_hand_finish(run)
     end_connections([attempt.tag for attempt in attempts.only("pk")])
     elsewhere = component.self_committing(run) if run.steps.exists() else None
     if (elsewhere or _known_only_to_others(run)) and not {*run.needs} <= {*offered_here()}:
@@ -57,6 +64,21 @@ def halt(run_id: int) -> None:
             run.log("Paused.")
         else:
             lifecycle.end(run)
+
+
+def _let_keys_in_hand_finish(run: Run) -> None:
+    """Waits a while for calls to the outside, which a rollback would not take back."""
+    if not run.steps.exists():
+        return
+    if work := component.self_committing(run):
+        if {*run.needs} <= {*offered_here()}:
+            work.wait_for_chunks(run, DEAD_AFTER)
+        return
+    with suppress(OperationalError), transaction.atomic():
+        sql.execute(
+            "SELECT set_config('lock_timeout', %s, true)", [f"{DEAD_AFTER.total_seconds():g}s"]
+        )
+        list(run.tasks.filter(state=TaskState.RUNNING).select_for_update(no_key=True))
 
 
 def _known_only_to_others(run: Run) -> bool:

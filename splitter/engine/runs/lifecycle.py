@@ -13,7 +13,7 @@ from splitter.engine.chunks.cutting import create_step
 from splitter.engine.context import Context
 from splitter.engine.models import Event, Run
 from splitter.engine.rules.split import ANY_SERVER
-from splitter.engine.runs import wakeups
+from splitter.engine.runs import stops, wakeups
 from splitter.engine.states import OPEN, RETRIABLE, Outcome, RunState, TaskState
 
 run_ended = Signal()
@@ -28,13 +28,18 @@ def begin_next_step(context: Context[Any]) -> None:
     """
     attempt, run = context.attempt, context.run
     context.prove()
-    selection = component.of(run).next_step(context)
+    work = component.of(run)
+    if (
+        run.max_keys
+        and not run.steps.exists()
+        and (keys := work.count_keys(context)) > run.max_keys
+    ):
+        stops.pause_if_too_many(_lock_while_working(run), keys)
+        claims.release(attempt, Outcome.HANDED_BACK, TaskState.QUEUED)
+        return
+    selection = work.next_step(context)
     tasks = create_step(run, selection, context.chunk_size) if selection else []
-    # Out of lock order, or a long selection would block a pause. Whoever holds the run and
-    # wants this task has ended this connection first.
-    run = Run.objects.lock(run.pk)
-    if not run.is_working:
-        raise claims.Replaced
+    run = _lock_while_working(run)
     claims.release(attempt, Outcome.FINISHED, TaskState.SUCCEEDED, crashes=0, retries=0, waiting="")
     if selection is None:
         # The component may have found that some work was lost, and has to be done again.
@@ -49,8 +54,20 @@ def begin_next_step(context: Context[Any]) -> None:
     run.log(f"{selection.label}: {split}.", server=attempt.server)
     if tasks and run.state == RunState.PLANNING:
         run.move(RunState.QUEUED)
+    if tasks and tasks[0].step:
+        stops.plan_trial(run, tasks[0].step)
+    stops.pause_if_too_many(run, run.total + total)
     wakeups.wake_on_commit(task.server for task in tasks)
     advance(run)
+
+
+def _lock_while_working(run: Run) -> Run:
+    # Out of lock order, or a long selection would block a pause. Whoever holds the run and
+    # wants the planner's task has ended this connection first.
+    locked = Run.objects.lock(run.pk)
+    if not locked.is_working:
+        raise claims.Replaced
+    return locked
 
 
 def advance(run: Run) -> None:

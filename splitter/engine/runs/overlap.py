@@ -4,9 +4,10 @@ A run's subjects are its job and a fingerprint of its work. Runs that share one 
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from hashlib import sha256
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.core.serializers.json import DjangoJSONEncoder
@@ -20,6 +21,7 @@ from console.kit.wording import counted
 from splitter.engine import component
 from splitter.engine.chunks import takeover
 from splitter.engine.component import Settings
+from splitter.engine.inputs import Inputs, digest
 from splitter.engine.models import ChainRun, Chunk, Job, Run, Step
 from splitter.engine.states import RunState
 
@@ -35,23 +37,29 @@ class Busy(Refusal):
         self.run = run
 
 
-def subjects_of(component_name: str, settings: Settings, job_id: int | None) -> list[str]:
+def subjects_of(
+    component_name: str, settings: Settings, job_id: int | None, inputs: Inputs | None = None
+) -> list[str]:
     subjects = [job_subject(job_id)] if job_id else []
     if (identity := settings.identity) is not None:
         stored = json.loads(json.dumps(identity, cls=DjangoJSONEncoder))
         text = json.dumps([component_name, _as_typed(stored)], sort_keys=True)
         subjects.append(f"work {sha256(text.encode()).hexdigest()[:32]}")
-    return subjects
+    # With other inputs it is other work.
+    return [f"{each} with {digest(inputs)}" for each in subjects] if inputs else subjects
 
 
 def job_subject(job_id: int) -> str:
     return f"job {job_id}"
 
 
-def subjects_of_job(job: Job) -> list[str]:
+def subjects_of_job(job: Job, given: Mapping[str, Any]) -> list[str]:
     """Gives the subjects that a run of the job would have, if it were started now."""
     try:
-        return subjects_of(job.component, component.find(job.component).freeze(job.request), job.pk)
+        work, inputs = component.find(job.component), job.read_inputs(given)
+        return subjects_of(
+            work.name, work.freeze(work.with_inputs(job.request, inputs)), job.pk, inputs
+        )
     except Refusal:  # Starting it will say what is wrong.
         return [job_subject(job.pk)]
 

@@ -13,6 +13,9 @@ from splitter.engine.models import Attempt, Event, Run
 from splitter.engine.preferences import RETENTION_DAYS
 from splitter.engine.states import RunState
 
+# A longer list of inputs is purged with the keys.
+MOST_VALUES_KEPT = 1000
+
 
 def expired() -> QuerySet[Run]:
     """Finds old runs that this server can purge, and whose keys nothing will ask for again."""
@@ -41,6 +44,7 @@ def purge(run_id: int) -> None:
     # The ORM would load every chunk, keys and all, to look for failures that refer to it.
     steps = list(run.steps.values_list("pk", flat=True))
     sql.execute("DELETE FROM engine_chunk WHERE step_id = ANY(%s)", [steps])
+    run.stored_inputs.filter(**{f"texts__{MOST_VALUES_KEPT}__isnull": False}).update(texts=None)
     Attempt.objects.filter(task__run=run).delete()
     run.events.exclude(level=Event.Level.NOTE).delete()
     Run.objects.filter(pk=run_id).update(purged=True)

@@ -10,8 +10,8 @@ from splitter.engine import component
 from splitter.engine.models import Event, Run, Server
 from splitter.engine.models.run import RunQuerySet
 from splitter.engine.rules.split import ANY_SERVER
-from splitter.engine.runs import wakeups
-from splitter.engine.states import OPEN, TaskState
+from splitter.engine.runs import wakeups, window
+from splitter.engine.states import OPEN, RunState, TaskState
 
 
 class TaskSummary(BaseModel):
@@ -35,6 +35,9 @@ class RunSummary(BaseModel):
     seconds: float
     notes: list[str]
     counters: dict[str, int]
+    inputs: dict[str, str]
+    approved_by: str
+    rehearsal: int | None
     tasks: list[TaskSummary]
 
 
@@ -45,8 +48,8 @@ class Wait(NamedTuple):
 
 def listed_runs() -> RunQuerySet:
     """Finds the runs that lists show, with their progress."""
-    trials = [name for name, work in component.registry.items() if work.is_trial]
-    return Run.objects.with_progress().exclude(component_name__in=trials)
+    rehearsals = [name for name, work in component.registry.items() if work.is_rehearsal]
+    return Run.objects.with_progress().exclude(component_name__in=rehearsals)
 
 
 def find_run(pk: int) -> Run:
@@ -62,6 +65,8 @@ def summarise(run: Run) -> RunSummary:
         "component": run.component_name,
         "notes": notes(run),
         "counters": run.counters(),
+        "inputs": run.shown_inputs,
+        "rehearsal": run.rehearsal_id,
         "tasks": [
             {**vars(task), "step": task.step_number} for task in tasks.order_by("step_number", "pk")
         ],
@@ -82,6 +87,11 @@ def wait_of(run: Run) -> Wait:
     """Finds why a run is not at work. Worked out when asked, it is true even with no worker."""
     if run.is_at_rest:
         return Wait()
+    if run.state == RunState.AWAITING_APPROVAL:
+        reason = f"Waiting for a second person's approval: runs approve {run.pk}"
+        return Wait(reason, needs_a_person=True)
+    if run.is_working and (closed := window.why_closed(run)):
+        return Wait(closed)
     tasks = list(run.tasks.filter(state__in=OPEN))
     if run.is_working and not tasks:  # It has ended since the caller read it.
         return Wait()

@@ -15,6 +15,7 @@ MAX_BARS = 600
 BUCKETS = 48
 RECENT_CHUNKS = 20
 FEWEST_CHUNKS = 9
+LONGEST_SECONDS = 365 * 86400
 
 
 @dataclass
@@ -110,8 +111,15 @@ def pace(run: Run) -> tuple[float | None, float | None]:
     chunks = Chunk.objects.filter(step__run=run, finished_at__isnull=False).order_by("-finished_at")
     recent: list[Any] = list(chunks.values_list("finished_at", "size")[: RECENT_CHUNKS + 1])
     since: datetime = recent.pop()[0] if len(recent) > RECENT_CHUNKS else _first_work(run)
-    rate = sum(size for _, size in recent) / max((timezone.now() - since).total_seconds(), 0.001)
-    return rate, (run.total - handled) / rate
+    now = timezone.now()
+    worked = run.hours.between(since, now) if run.hours else now - since
+    rate = sum(size for _, size in recent) / max(worked.total_seconds(), 0.001)
+    left = (run.total - handled) / rate
+    if run.hours:
+        left = (
+            run.hours.add(now, timedelta(seconds=min(left, LONGEST_SECONDS))) - now
+        ).total_seconds()
+    return rate, left
 
 
 def _first_work(run: Run) -> datetime:

@@ -17,7 +17,9 @@ from splitter.engine.models import Chain, ChainRun, Job, Run
 from splitter.engine.models.routine import Routine
 from splitter.engine.routines import chains, schedules
 from splitter.engine.rules import cron
+from splitter.engine.runs import approval
 from splitter.engine.states import ProcessState
+from splitter.engine.views import starting
 from splitter.engine.views.chain_diagram import draw
 from splitter.engine.views.tables import OutcomeTable, ProcessTable
 
@@ -32,6 +34,8 @@ def job_page(request: HttpRequest, pk: int) -> HttpResponse:
         "engine/job.html",
         f"Job: {job}",
         component=component.find_or_blank(job.component),
+        is_closed=not job.is_open_to(user_of(request)),
+        schedule_approval=_schedule_approval(job),
         request_json=json.dumps(job.request.dump(), indent=2, ensure_ascii=False),
         **_history(job, list(job.runs.defer("frozen")[:RECENT])),
     )
@@ -110,15 +114,32 @@ def next_times(request: HttpRequest) -> HttpResponse:
     return TemplateResponse(request, "engine/next_times.html", context)
 
 
+def _schedule_approval(job: Job) -> Run | None:
+    if not (job.approval and job.schedule):
+        return None
+    scope = approval.scope_of(job, job.read_inputs(job.schedule_inputs), approval.OWN_SCHEDULE)
+    return approval.standing(job, scope)
+
+
 def _act(request: HttpRequest, routine: Job | Chain) -> HttpResponse:
     action = request.POST.get("action", "")
     if action not in ("pause", "resume"):
-        user, key = user_of(request), posted_key(request)
-        return redirect(schedules.launch(routine, user, key, attended=not is_confirmed(request)))
+        return _run_now(request, routine)
     if not request.user.has_perm("engine.control_run"):
         raise PermissionDenied
     schedules.set_paused(routine, action == "pause")
     return redirect(routine)
+
+
+def _run_now(request: HttpRequest, routine: Job | Chain) -> HttpResponse:
+    if isinstance(routine, Chain):
+        user, key = user_of(request), posted_key(request)
+        return redirect(chains.start(routine, user, key, attended=not is_confirmed(request)))
+    return (
+        redirect("job_inputs", routine.pk)
+        if routine.inputs
+        else starting.go_on(request, routine, {})
+    )
 
 
 def _times(routine: Routine) -> dict[str, Any]:

@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
@@ -9,14 +10,15 @@ from django.utils.functional import SimpleLazyObject
 from django.views.decorators.http import require_POST
 
 from console.kit.forms import style
-from console.kit.refusal import Refusal
+from console.kit.refusal import Alternative, Refusal
 from console.kit.ui.listing import COUNT_ALL, MOST_COUNTED
 from console.kit.ui.pages import is_confirmed, page, posted_key, refusal_as_message, render, user_of
 from splitter.engine import component
 from splitter.engine.chunks import takeover
-from splitter.engine.models import Attempt, Run, Server
-from splitter.engine.runs import control, overlap, summary
-from splitter.engine.start import distribute_data
+from splitter.engine.models import Attempt, Job, Run, Server
+from splitter.engine.request import Request
+from splitter.engine.runs import approval, control, overlap, summary
+from splitter.engine.start import authorized, distribute_data
 from splitter.engine.states import Priority
 from splitter.engine.views import charts
 from splitter.engine.views.forms import PaceForm
@@ -28,7 +30,7 @@ SHOWN = 12
 @page("engine.view_run")
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run.objects.with_progress(), pk=pk)
-    context = _live_context(run)
+    context = _live_context(run, user_of(request))
     if "HX-Request" in request.headers:
         return TemplateResponse(request, "engine/run_live.html", context)
     pace = {
@@ -63,19 +65,32 @@ def control_run(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect(run)
 
 
+@page(approval.PERMISSION)
+@require_POST
+def decide_on_run(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(Run, pk=pk)
+    with refusal_as_message(request):
+        if (action := request.POST.get("action")) in control.DECISIONS:
+            control.act(action, pk, user=user_of(request))
+    return redirect(run)
+
+
 @page("engine.start_run")
 def run_again(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run.objects.with_progress(), pk=pk)
     wanted = component.settings_of(run).request_again(replace(run.request, take_over=None))
-    job = run.job if run.job and run.job.request.dump() == wanted.dump() else None
-    component.of(run).authorize(wanted, user_of(request), saved=job is not None)
+    job = _job_that_asks_for(run, wanted)
+    wanted = job.request if job else wanted
+    authorized(wanted, user_of(request), job, run.inputs if job else {})
     # Runs that took each other over have done the work between them.
     family = run.last_successor().lineage()
     if request.method == "POST":
         # This page has given the facts about these runs, but about no other.
         told = is_confirmed(request) or overlap.half_done(run.subjects) in family
         user, key = user_of(request), posted_key(request)
-        return redirect(distribute_data(wanted, user, key, job, attended=not told))
+        return redirect(
+            distribute_data(wanted, user, key, job, inputs=run.inputs, attended=not told)
+        )
     countable = not any(each.purged for each in family)
     # A large run is counted by a second request, so that the page need not wait for it.
     counted = countable and (
@@ -100,7 +115,27 @@ def drain_server(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect("admin:engine_server_changelist")
 
 
-def _live_context(run: Run) -> dict[str, Any]:
+def _job_that_asks_for(run: Run, wanted: Request) -> Job | None:
+    """Gives the run's job, unless it has been edited so that it would do something else."""
+    if not (job := run.job):
+        return None
+    declared = {name: each.type for name, each in run.inputs.items()}
+    if job.inputs == declared:
+        request = (
+            component.of(run).with_inputs(job.request, run.inputs) if declared else job.request
+        )
+        if request.dump() == wanted.dump():
+            return job
+    if job.approval or job.groups or job.window or job.pause_after or job.max_keys:
+        # As a request without a job, it would run with none of the job's precautions.
+        raise Refusal(
+            f"{job} has been edited since. Start it from its own page.",
+            alternatives=[Alternative("Show the job", job.get_absolute_url())],
+        )
+    return None
+
+
+def _live_context(run: Run, user: User) -> dict[str, Any]:
     rate, left = charts.pace(run)
     tasks = run.tasks.exclude(step=None).select_related("step").defer("step__context")
     return {
@@ -113,6 +148,8 @@ def _live_context(run: Run) -> dict[str, Any]:
         "size": size_of(run),
         "notes": summary.notes(run),
         "counters": run.counters(),
+        "cannot_approve": approval.obstacle(run, user) if run.approval else "",
+        "is_for_a_schedule": run.approval != approval.BY_HAND,
         "actions": control.allowed_actions(run),
         "can_take_over": run.done < run.total and not takeover.obstacle(run),
         "activity": Attempt.objects.filter(task__run=run, ended_at=None)

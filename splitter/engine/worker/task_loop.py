@@ -20,7 +20,7 @@ from splitter.engine.models import Attempt, Event, Run
 from splitter.engine.runs import halting, lifecycle
 from splitter.engine.states import RunState
 from splitter.engine.timing import HEARTBEAT, TICK, back_off
-from splitter.engine.worker import chunk_work
+from splitter.engine.worker import chunk_work, gates
 from splitter.engine.worker.fairness import SlotSharing
 from splitter.engine.worker.rate_limit import Throttle
 
@@ -77,8 +77,13 @@ class TaskLoop:
     def _advance(self) -> bool:
         """Does the next piece of work. Returns True once the attempt has let go of its task."""
         context = self.context = self.context or component.context_for(self.attempt)
+        if seconds := gates.seconds_to_wait(context):
+            claims.hand_back(self.attempt, seconds)
+            return True
         if self.attempt.task.step_id is None:
             lifecycle.begin_next_step(context)
+            if context.run.max_keys:
+                halting.halt(context.run.pk)
             return True
         if context.run.state == RunState.QUEUED:
             context.run.move(RunState.RUNNING)

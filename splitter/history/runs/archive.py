@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from console.kit import sql
 from console.kit.refusal import Refusal, some
 from console.kit.wording import counted
-from splitter.engine.component import Context, Result, Selection
+from splitter.engine.component import Context, Group, Result, Selection
 from splitter.engine.keys import Keys
 from splitter.engine.request import Request
 from splitter.history import coverage, store
@@ -51,7 +51,7 @@ class ArchiveParameters(EnterpriseParameters):
 class Archive(OrderComponent[ArchiveSettings]):
     name = "archive_orders"
     label = "Archive orders"
-    group = "Order history"
+    group = Group.HISTORY
     summary = "Move old staged orders to the archive, where they can still be searched."
     form = ArchiveParameters
     settings_type = ArchiveSettings

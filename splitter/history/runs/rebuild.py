@@ -2,7 +2,7 @@
 
 from django import forms
 
-from splitter.engine.component import Context, Result, Selection
+from splitter.engine.component import Context, Group, Result, Selection
 from splitter.engine.keys import Keys
 from splitter.engine.request import Request
 from splitter.history import store
@@ -22,7 +22,7 @@ class EnterpriseParameters(forms.Form):
 class Rebuild(OrderComponent[OrderSettings]):
     name = "rebuild_order_index"
     label = "Rebuild the order index"
-    group = "Order history"
+    group = Group.HISTORY
     summary = "Fill the search index again from the stored orders."
     form = EnterpriseParameters
     settings_type = OrderSettings

@@ -3,7 +3,7 @@
 from django import forms
 
 from console.kit.refusal import quote, suggest
-from splitter.engine.component import Context, Result, Selection, SelfCommitting
+from splitter.engine.component import Context, Group, Result, Selection, SelfCommitting
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run
 from splitter.engine.request import Request
@@ -28,7 +28,7 @@ class SyncParameters(forms.Form):
 class Sync(OrderComponent[SyncSettings], SelfCommitting[SyncSettings]):
     name = "history_mass_sync"
     label = "History Mass Sync"
-    group = "Order history"
+    group = Group.HISTORY
     summary = "Bring past orders into the order index."
     form = SyncParameters
     settings_type = SyncSettings

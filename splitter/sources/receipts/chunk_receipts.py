@@ -116,16 +116,15 @@ def _take_back_what_is_lost(connection: Connection, run: Run) -> set[Name]:
     """Returns the receipts that have no marked chunk."""
     # The marks first: each was made after its receipt had committed, so none can seem lost.
     finished = Chunk.objects.filter(step__run=run).exclude(finished_at=None)
-    marked = {
-        (each.position, each.round): each for each in finished.only("position", "round", "task")
-    }
+    marks = finished.values_list("position", "round", "pk", "task").iterator()
+    marked = {(position, round): (pk, task) for position, round, pk, task in marks}
     receipts = names(connection, run)
-    if lost := [marked[name] for name in marked.keys() - receipts]:
+    if lost := [Chunk(pk=marked[name][0]) for name in marked.keys() - receipts]:
         kept: dict[int, Counter[str]] = defaultdict(Counter)
         found = connection.cursor().stream(f"SELECT position, round, result {OF_RUN}", [run.uuid])
         for position, round, stored in found:
-            if (chunk := marked.get((position, round))) and chunk.task_id:
-                kept[chunk.task_id].update(_load(stored).all_counters)
+            if mark := marked.get((position, round)):
+                kept[mark[1]].update(_load(stored).all_counters)
         results.take_back(run, lost, kept)
     return receipts - marked.keys()
 

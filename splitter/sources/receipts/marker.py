@@ -4,6 +4,7 @@ It is open for one epoch of the run and one staging of its selection.
 """
 
 from contextlib import suppress
+from datetime import timedelta
 from uuid import uuid4
 
 from psycopg import errors
@@ -78,6 +79,13 @@ def close(session: Session) -> bool:
         closing = f"UPDATE {MARKER} SET epoch = NULL WHERE run = %s"
         closed = session.connection.execute(closing, [session.run.uuid]).rowcount
     return bool(closed)
+
+
+def wait_for_chunks(session: Session, patience: timedelta) -> None:
+    gave_up = (errors.UndefinedTable, errors.LockNotAvailable, errors.QueryCanceled)
+    with suppress(*gave_up), session.transaction(patience.total_seconds() * 2):
+        session.connection.execute(f"SET LOCAL lock_timeout = '{patience.total_seconds():g}s'")
+        lock(session, session.run)
 
 
 def lock(session: Session, run: Run) -> bool:

@@ -29,6 +29,7 @@ DEFINITIONS = {
     JOURNAL: f"CREATE TABLE IF NOT EXISTS {JOURNAL} (run uuid, round integer, position bigint, "
     "entry uuid DEFAULT gen_random_uuid(), table_name text NOT NULL, columns text[] NOT NULL, "
     "lookup text[] NOT NULL, was_added boolean NOT NULL, rows text[] NOT NULL, "
+    "written_at timestamptz NOT NULL DEFAULT clock_timestamp(), "
     "PRIMARY KEY (run, round, position, entry));",
 }
 RECEIPTS = (MARKER, RECEIPT)

@@ -26,6 +26,12 @@ DESCRIPTION = """
     SELECT nspname, relname, class.oid::regclass::text, relkind,
            relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = class.oid),
            row_security_active(class.oid),
+           ARRAY(SELECT verb
+                 FROM (VALUES ('INSERT', 4), ('DELETE', 8), ('UPDATE', 16)) AS _ (verb, bit)
+                 WHERE EXISTS (
+                     SELECT FROM pg_trigger
+                     WHERE tgtype & (3 + bit) = 3 + bit AND tgenabled <> 'D' AND tgrelid = ANY(
+                         class.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(class.oid))))),
            class.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(class.oid) WHERE level > 0),
            (SELECT json_agg(json_build_array(
                        attname, format_type(coalesce(nullif(typbasetype, 0), atttypid), -1),
@@ -37,9 +43,12 @@ DESCRIPTION = """
                        SELECT coalesce(attname, '')
                        FROM unnest(indkey[:indnkeyatts - 1]) WITH ORDINALITY AS key (number, place)
                        LEFT JOIN pg_attribute ON (attrelid, attnum) = (indrelid, number)
-                       ORDER BY place), indisunique)
+                       ORDER BY place), indisunique AND indpred IS NULL)
                    ORDER BY indisprimary DESC, indnkeyatts, indexrelid)
-            FROM pg_index WHERE indrelid = class.oid AND indisvalid AND indpred IS NULL)
+            FROM pg_index WHERE indrelid = class.oid AND indisvalid
+              AND coalesce(pg_get_expr(indpred, indrelid), '') IN ('', (
+                  SELECT format('(%%I IS NOT NULL)', attname) FROM pg_attribute
+                  WHERE (attrelid, attnum) = (indrelid, indkey[0]))))
     FROM pg_class class JOIN pg_namespace space ON space.oid = relnamespace WHERE class.oid = %s
 """
 # Where a row lies, and which transaction wrote it. It stands in for a key until the row is edited.
@@ -76,6 +85,8 @@ class Relation:
     has_heirs: bool
     hides_rows: bool
     """Whether row-level security applies to the login."""
+    intercepted: list[str]
+    """The verbs before which a trigger may alter or skip each row."""
     partitions: list[int]
     """Its own OID, and those of its partitions at any depth."""
     columns: dict[str, Column]
@@ -131,6 +142,16 @@ def columns_sql(names: Iterable[str], table: str = "") -> list[str]:
     prefix = f"{table}." if table else ""
     # A transaction's id cannot be sorted as it is.
     return [prefix + ("xmin::text::bigint" if name == "xmin" else quoted(name)) for name in names]
+
+
+def abridged(names: Iterable[str], length: int) -> list[str]:
+    """Writes SQL for these columns' texts. A longer one is given by its two ends and its length."""
+    return [
+        f"""CASE WHEN length({each}::text) <= {length} THEN {each}::text
+            ELSE left({each}::text, {length // 2}) || ' … ' || right({each}::text, {length // 2})
+                 || ' (' || length({each}::text) || ' characters)' END"""
+        for each in columns_sql(names)
+    ]
 
 
 def table_names(connection: Connection) -> list[str]:

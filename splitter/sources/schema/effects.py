@@ -20,6 +20,7 @@ SIZES = """
            coalesce(sum(pg_indexes_size(oid)), 0)::bigint,
            sum(reltuples) FILTER (WHERE reltuples > 0)
                / nullif(sum(relpages) FILTER (WHERE reltuples > 0), 0),
+           coalesce(sum(pg_total_relation_size(reltoastrelid)), 0)::bigint,
            max((SELECT count(*) FROM pg_index WHERE indrelid = oid))
     FROM pg_class WHERE oid = ANY(%s::oid[]) AND relkind = 'r'
 """
@@ -39,6 +40,10 @@ class Effect:
     """Those that an update sets."""
     key: tuple[str, ...] = ()
     """The columns that hold the run's keys, where that is known."""
+    is_kept: bool = False
+    """Whether the old values are kept, for an undo."""
+    is_copied: bool = False
+    """Whether the rows go to an archive on the same source."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +51,14 @@ class Sizes:
     table_bytes: int
     index_bytes: int
     rows_a_page: float
+    toast_bytes: int
+    """Of the long values that are stored outside the rows."""
     indexes: int
 
 
 def sizes_of(connection: Connection, table: Relation) -> Sizes:
-    ((table_bytes, index_bytes, rows, indexes),) = connection.execute(SIZES, [table.partitions])
-    return Sizes(table_bytes, index_bytes, rows or USUAL_ROWS_A_PAGE, indexes or 0)
+    ((own, of_indexes, rows, toast, indexes),) = connection.execute(SIZES, [table.partitions])
+    return Sizes(own, of_indexes, rows or USUAL_ROWS_A_PAGE, toast, indexes or 0)
 
 
 def can_be_in_place(connection: Connection, effect: Effect) -> bool:

@@ -37,7 +37,7 @@ class Selected:
     ) -> None:
         self.session, self.connection, self.run = session, session.connection, session.run
         self.seconds = seconds or session.settings.select_timeout
-        self.query, self.values = text.selection(query).bind(values)
+        self.query, self.values = text.selection(query, values).bind(values)
         self.count = self.nulls = self.repeated = 0
         self.key_type = self._find_type()
         self.is_unique = False

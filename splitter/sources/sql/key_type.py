@@ -73,7 +73,12 @@ class KeyType:
     def among(self, columns: Sequence[str], ids: str) -> str:
         """Gives the condition that these columns hold one of the keys."""
         keys = self.rows(ids) if self.is_nested else self.arrays(ids)
-        return f"({', '.join(columns)}) = ANY({keys})"
+        return f"{self.row(columns)} = ANY({keys})"
+
+    def row(self, columns: Sequence[str]) -> str:
+        """Gives the columns in the key's types, because a domain may lack their equality."""
+        casts = (f"{column}::{type}" for column, type in zip(columns, self.types, strict=True))
+        return f"({', '.join(casts)})"
 
 
 def packed(values: Sequence[str]) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from console.kit.refusal import Refusal, quote
@@ -21,7 +22,19 @@ TOKEN = re.compile(
        | (?P<other> :: | . )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
+# Changes no answer, and keeps the planner from searching an index for each value of a long list
+# together with each of a chunk's keys. It then looks the rows up in a hash of the list.
+AS_A_FILTER = " >= true"
 COMMENT_EDGE = re.compile(r"/\*|\*/")
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A value as its text, with the type that it is cast to. Without one, its place decides."""
+
+    text: str
+    type: str = ""
+    is_long_list: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,7 +54,7 @@ class Sql:
             elif kind != "blank":
                 raise Refusal(f"Give a single statement. A second begins at {quote(token)}.")
             if kind == "numbered":
-                raise Refusal(f"{token} has no value here. The keys of a chunk are :ids.")
+                raise Refusal(f"{token} has no value here. Values have names, as in :name.")
             depth += (token == "(") - (token == ")")
             if depth < 0:
                 raise Refusal("A closing parenthesis has no opening one.")
@@ -70,30 +83,62 @@ class Sql:
     def names(self) -> Collection[str]:
         return {token[1:] for kind, token in self.tokens if kind == "name"}
 
+    @property
+    def variables(self) -> set[str]:
+        """Its `:names`, without those that may be the end of a slice, as in `list[1:n]`."""
+        found, subscripts = set(), []
+        for (kind_before, before), (kind, token) in pairwise([("blank", ""), *self.tokens]):
+            if token == "[":
+                subscripts.append(before.upper() != "ARRAY" and kind_before != "blank")
+            elif token == "]" and subscripts:
+                subscripts.pop()
+            elif kind == "name" and not any(subscripts) and kind_before != "quoted":
+                found.add(token[1:])
+        return found
+
     def bind(self, values: Mapping[str, Any], ids: KeyType | None = None) -> tuple[str, list[Any]]:
-        """Gives the text with `$1`, `$2`, … and their values. As in psql, other names stay."""
+        """Gives the text with `$1`, `$2`, … and their values. As in psql, other names stay.
+
+        With the type of `ids`, it is the statement of a chunk.
+        """
         used = sorted(name for name in self.names if name in values)
-        places = {f":{name}": f"${number}" for number, name in enumerate(used, start=1)}
-        texts, last_two = [], ("", "")
+        places = {name: f"${number}" for number, name in enumerate(used, start=1)}
+        bound = [each.text if isinstance(each := values[name], Bound) else each for name in used]
+        return self.written(values, places, ids, in_a_chunk=ids is not None), bound
+
+    def written(
+        self,
+        values: Mapping[str, Any],
+        places: Mapping[str, str],
+        ids: KeyType | None = None,
+        in_a_chunk: bool = False,
+    ) -> str:
+        """Gives the text, with each name that has a place replaced by that."""
+        texts, last_two, must_filter = [], ("", ""), False
         for kind, token in self.tokens:
-            if token not in places:
-                texts.append(token)
-            elif token != ":ids" or ids is None:
-                texts.append(f"({places[token]})")
-            elif ids.is_nested and last_two in (("ANY", "("), ("IN", "(")):
-                texts.append(ids.rows(places[token]))
+            name = token[1:] if kind == "name" else ""
+            is_compared = last_two in (("ANY", "("), ("IN", "("))
+            if name not in places:
+                texts.append(f"){AS_A_FILTER}" if must_filter and token == ")" else token)
+            elif name == "ids" and ids:
+                keys = ids.rows if ids.is_nested and is_compared else ids.arrays
+                texts.append(keys(places[name]))
+            elif isinstance(value := values[name], Bound) and value.type:
+                texts.append(f"({places[name]}::{value.type})")
             else:
-                texts.append(ids.arrays(places[token]))
+                texts.append(f"({places[name]})")
             if kind != "blank":
+                is_long = getattr(values.get(name), "is_long_list", False)
+                must_filter = in_a_chunk and is_long and last_two == ("ANY", "(")
                 last_two = (last_two[1], token.upper())
-        return "".join(texts), [values[name] for name in used]
+        return "".join(texts)
 
 
-def selection(text: str) -> Sql:
+def selection(text: str, values: Collection[str] = ()) -> Sql:
     read = Sql.read(text)
     if read.verb not in ("SELECT", "WITH", "VALUES", "TABLE"):
         raise Refusal("The selection must be a SELECT of keys.")
-    if "ids" in read.names:
+    if "ids" in read.names and "ids" not in values:
         raise Refusal("The selection cannot use :ids. It is what finds them.")
     return read
 

@@ -24,6 +24,23 @@ MAY_ALTER_OR_LOSE = """
     UNION ALL SELECT 'it is unlogged, and a crash would empty it' FROM pg_class
     WHERE oid = ANY(%(oids)s::oid[]) AND relpersistence <> 'p'
 """
+MAY_KEEP = """
+    SELECT 'the login may not delete from it' WHERE NOT has_table_privilege(%(oid)s::oid, 'DELETE')
+    UNION ALL SELECT 'the rule ' || rulename || ' could keep a copy' FROM pg_rewrite
+    WHERE ev_class = %(oid)s AND ev_type = '4'
+"""
+
+
+def require_removable(connection: Connection, archive: Relation) -> None:
+    """Refuses an archive out of which an undo or a withdrawal could not take its copies."""
+    reasons = [reason for (reason,) in connection.execute(MAY_KEEP, {"oid": archive.oid})]
+    if archive.hides_rows or "DELETE" in archive.intercepted:
+        reasons.append("a policy or a trigger could keep a copy")
+    if reasons:
+        raise Refusal(
+            f"Copies must be able to leave {archive} again, for an undo or after a fault between "
+            f"two sources, but {reasons[0]}."
+        )
 
 
 def require_apart(

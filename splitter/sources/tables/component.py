@@ -40,7 +40,7 @@ class OnTable(SourceComponent[S]):
             with archive.transaction(context.settings.statement_timeout):
                 own_tables.prepare(archive.connection, archive.source, [own_tables.JOURNAL])
                 self.prepare_archive(context, step)
-                if context.is_trial:
+                if context.is_rehearsal:
                     raise psycopg.Rollback
         super().prepare_tables(context, step)
         if not context.settings.to_source:

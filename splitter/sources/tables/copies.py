@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from console.kit.refusal import Refusal
 from splitter.sources.connections import Connection
-from splitter.sources.schema.catalog import Relation, columns_sql
+from splitter.sources.schema.catalog import Relation, columns_sql, quoted
 from splitter.sources.sql.key_type import packed, unpacked
 from splitter.sources.tables.query import Query
 
@@ -57,6 +57,19 @@ class Copies:
         row = packed(columns_sql(self.columns, alias))
         digest = f"encode(sha256(convert_to({row}, 'UTF8')), 'base64')"
         return [*columns_sql(self.lookup, alias), digest]
+
+    def insert_and_check(self, query: Query, rows: Sequence[str]) -> str:
+        """Adds an INSERT of packed rows to a query. Gives SQL for whether none was altered."""
+        saved = self.unpacked(query.bind_texts(rows))
+        if "INSERT" not in self.table.intercepted:
+            back = query.add("back", f"{self.insert(saved)} RETURNING 1")
+            return f"(SELECT count(*) > 0 FROM {back})"
+        stored = [self.table.columns[name] for name in self.columns]
+        row = packed(
+            [f"{quoted(each.name)}::{each.declared}" for each in stored if not each.is_generated]
+        )
+        back = query.add("back", f"{self.insert(saved)} RETURNING {row}")
+        return f"NOT EXISTS (SELECT {row} FROM {saved} EXCEPT ALL TABLE {back})"
 
     def put_in(self, connection: Connection, rows: str | list[str]) -> None:
         """Inserts an array of packed rows."""

@@ -59,6 +59,8 @@ class TableStep(SourceStep):
     table: str
     """With its schema, as SQL."""
     key: list[str]
+    is_about_one_row: bool = False
+    """Whether `where` reads nothing but the row's own columns."""
     is_partitioned: bool = False
     is_tangled: bool = False
     """Whether a row may depend on several of the run's keys, so that their order matters."""

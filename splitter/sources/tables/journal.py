@@ -21,7 +21,10 @@ from splitter.sources.tables.query import Query
 
 # A digest must be the same whichever server's session works it out.
 SAME_TEXTS = f"{EXACT_TEXTS}; SET LOCAL TimeZone = UTC; SET LOCAL bytea_output = hex"
-ENTRIES = f"SELECT position, round, entry FROM {JOURNAL} WHERE run = %s"
+# The last first, which is the order that the archive's own foreign keys allow.
+ENTRIES = f"""
+    SELECT position, round, entry FROM {JOURNAL} WHERE run = %s {{}} ORDER BY written_at DESC
+"""
 TAKE = f"""
     DELETE FROM {JOURNAL} WHERE (run, position, round, entry) = (%s, %s, %s, %s)
     RETURNING table_name, columns, lookup, was_added, rows
@@ -45,7 +48,7 @@ class Journal:
         name = f"{self.run} {keys.position} {keys.round}"
         self.connection.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
         left = self.connection.execute(
-            f"{ENTRIES} AND round = %s AND position >= %s AND position < %s",
+            ENTRIES.format("AND round = %s AND position >= %s AND position < %s"),
             [self.run, keys.round, keys.position, keys.position + keys.size],
         )
         _revert(self.connection, self.run, left.fetchall())
@@ -112,7 +115,7 @@ def _entries(archive: Session) -> list[tuple[int, int, UUID]]:
     with archive.transaction():
         if lacks(archive.connection, JOURNAL):
             return []
-        return archive.connection.execute(ENTRIES, [archive.run.uuid]).fetchall()
+        return archive.connection.execute(ENTRIES.format(""), [archive.run.uuid]).fetchall()
 
 
 def _revert(connection: Connection, run: UUID, entries: Sequence[tuple[int, int, UUID]]) -> None:

@@ -15,7 +15,7 @@ from uuid import UUID
 
 from splitter.engine.keys import Keys
 from splitter.sources.connections import Connection
-from splitter.sources.receipts.own_tables import KEPT
+from splitter.sources.receipts.own_tables import KEPT, lacks
 from splitter.sources.schema.catalog import Relation, columns_sql
 from splitter.sources.sql.key_type import packed
 from splitter.sources.tables.query import Query
@@ -82,6 +82,8 @@ def unrestored(connection: Connection, run: UUID, batch: str) -> Keys:
 
 
 def count_restored(connection: Connection, run: UUID) -> int:
+    if lacks(connection, KEPT):
+        return 0
     query = f"SELECT coalesce(sum(cardinality(restored)), 0) FROM {KEPT} WHERE run = %s"
     ((count,),) = connection.execute(query, [run])
     return int(count)

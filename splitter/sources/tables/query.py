@@ -1,6 +1,6 @@
 """Builds one statement on a table, with the values that it binds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import psycopg
@@ -8,6 +8,8 @@ import psycopg
 from splitter.engine.keys import Keys
 from splitter.sources.connections import Connection
 from splitter.sources.sql.key_type import KeyType
+from splitter.sources.sql.text import Bound, Sql
+from splitter.sources.tables.frozen import enclosed
 
 # Reading a range is faster than finding each key, where the keys are at least this share of it.
 DENSE = 1 / 4
@@ -25,6 +27,14 @@ class Query:
     def bind_texts(self, texts: Sequence[str]) -> str:
         """The subquery hides how many they are, so that the planner finds their rows by index."""
         return f"(SELECT {self.bind(list(texts))}::text[])"
+
+    def of_the_user(self, expression: str, inputs: Mapping[str, Bound]) -> str:
+        """Gives a user's expression, with the inputs that it names bound."""
+        read = Sql.read(enclosed(expression))
+        places = {
+            name: self.bind(inputs[name].text) for name in sorted(read.names) if name in inputs
+        }
+        return read.written(inputs, places, in_a_chunk=True)
 
     def add(self, name: str, statement: str) -> str:
         """Adds a WITH query, and gives it a name that hides no table from the user's SQL."""
@@ -50,7 +60,7 @@ class Query:
                 listed = f"ANY({self.bind(keys.literal)}::bigint[])"
                 return f"{within} AND {columns[0]} + 0::bigint = {listed}"
         if one_by_one:
-            return f"({', '.join(columns)}) IN ({key_type.rows(self.bind(keys.literal))})"
+            return f"{key_type.row(columns)} IN ({key_type.rows(self.bind(keys.literal))})"
         return key_type.among(columns, self.bind(keys.literal))
 
     def text(self, last: str) -> str:
@@ -60,20 +70,12 @@ class Query:
         return psycopg.RawCursor(connection).execute(self.text(last), self.values)
 
 
-def keys_if_fewer(rows: str, key_text: str, keys: Keys) -> str:
-    """Gives SQL for the keys of a WITH query's rows, which is NULL if it has one for each key."""
-    return (
-        f"CASE WHEN (SELECT count(*) FROM {rows}) < {keys.size} "
-        f"THEN ARRAY(SELECT {key_text} FROM {rows}) END"
-    )
-
-
-def others(keys: Keys, found: list[str] | None) -> list[str]:
-    """Lists the keys that are missing from the result of `keys_if_fewer`."""
-    if found is None:
-        return []
-    present = set(found)
-    return [key for key in keys.texts if key not in present]
+def keys_of(rows: str, key_text: str, unless_there_are: int | None = None) -> str:
+    """Gives SQL for the keys of a WITH query's rows. It is NULL if their number says it all."""
+    keys = f"ARRAY(SELECT {key_text} FROM {rows})"
+    if unless_there_are is None:
+        return keys
+    return f"CASE WHEN (SELECT count(*) FROM {rows}) <> {unless_there_are} THEN {keys} END"
 
 
 def _may_be_dense(keys: Keys) -> bool:

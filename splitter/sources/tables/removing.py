@@ -16,8 +16,8 @@ from splitter.sources.schema.catalog import columns_sql
 from splitter.sources.sql.key_type import KeyType, packed
 from splitter.sources.tables import archive, family, kept
 from splitter.sources.tables.family import Link
-from splitter.sources.tables.query import Query, keys_if_fewer, others
-from splitter.sources.tables.table_work import TableWork, require_one_row_a_key
+from splitter.sources.tables.query import Query, keys_of
+from splitter.sources.tables.table_work import TableWork, keys_from, require_one_row_a_key
 from splitter.sources.work import BadRow
 
 ORIGIN = "loadsplitter_origin"
@@ -28,7 +28,7 @@ ORIGIN = "loadsplitter_origin"
 FEW = "(TABLE {0} LIMIT (SELECT NULL::bigint)) AS {0}"
 
 Held = dict[int, dict[str, str]]
-"""For each table that has children, its locked rows' keys, each with the run's key."""
+"""For each watched table, its locked rows' keys, each with the run's key."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Removing(TableWork):
         self.family = family.read(self.connection, self.step.table, settings.children)
         self.copies = []
         if settings.action == "archive":
-            if self.context.is_trial:
+            if self.context.is_rehearsal:
                 archive.create_missing(self.archive, self.family.tables, settings.to_schema)
             self.copies = [
                 archive.copies_of(
@@ -56,22 +56,19 @@ class Removing(TableWork):
 
     def apply(self, keys: Keys) -> Result:
         query, batch = Query(), self.new_batch()
-        held: Held = {}
+        is_plain = self.is_plain(self.family.tables[0], "DELETE")
+        if is_plain and not self.family.links:
+            counts, found = self._remove(query, [self._alone(query, keys, batch)], keys, batch)
+            return Result(self._counters(counts), unmatched=self.others(keys, found))
+        keys, unmatched = self.lock_matching(keys, "FOR UPDATE", is_plain)
+        if not keys:
+            return Result(self._counters(Counter()), unmatched=unmatched)
+        held = self._lock_descendants(keys)
         if self.family.links:
-            unmatched = self._lock_the_named(keys)
-            if not (keys := keys.without(unmatched)):
-                return Result(self._counters(Counter()), unmatched=unmatched)
-            held = self._lock_descendants(keys)
             removals = self._with_children(query, held, batch)
         else:
-            where = f"WHERE {self.matching(query, keys)}"
-            removals = [self._delete(query, 0, where, self.key_text, batch)]
-        for part, removal in enumerate(removals):
-            self._save(query, part, removal, batch)
-        counts, found = self._execute(query, removals, keys)
-        if not held:
-            require_one_row_a_key(counts[0], keys)
-            return Result(self._counters(counts), unmatched=others(keys, found))
+            removals = [self._alone(query, keys, batch)]
+        counts, _ = self._remove(query, removals, keys, batch)
         for place, rows in held.items():
             require_one_row_a_key(counts[place], rows)
             if counts[place] < len(rows):
@@ -95,25 +92,16 @@ class Removing(TableWork):
 
     def _among(self, query: Query, place: int, alias: str, texts: list[str]) -> str:
         key, key_type = self._key(place)
-        engine_type = key_type.engine_type
-        keys = Keys.of(texts, "text") if engine_type == "text" else Keys.joined(texts, engine_type)
+        keys = keys_from(texts, key_type)
         one_by_one = self.family.tables[place].is_partitioned
         return query.among(columns_sql(key, alias), key_type, keys, one_by_one) if keys else "false"
 
-    def _lock_the_named(self, keys: Keys) -> list[str]:
-        """Returns the keys that no longer match."""
-        query = Query()
-        locked = query.add(
-            "locked",
-            f"SELECT {self.key_text} AS key FROM {self.step.table} "
-            f"WHERE {self.matching(query, keys)} FOR UPDATE",
-        )
-        ((found,),) = query.execute(self.connection, f"SELECT {keys_if_fewer(locked, 'key', keys)}")
-        return others(keys, found)
+    def _alone(self, query: Query, keys: Keys, batch: kept.Batch | None) -> Removal:
+        return self._delete(query, 0, f"WHERE {self.to_change(query, keys)}", self.key_text, batch)
 
     def _lock_descendants(self, keys: Keys) -> Held:
         """Goes on until it finds no new row, because tables may refer to each other in a circle."""
-        held: Held = {place: {} for place in self.family.parents}
+        held: Held = {place: {} for place in self.family.watched}
         held[0] = {key: key for key in keys.texts}
         news = [(0, keys.texts)]
         for parent, parent_keys in news:
@@ -180,11 +168,13 @@ class Removing(TableWork):
         if self.copies and self.archive is self.session:
             query.add("copied", self.copies[removal.table].insert(removal.rows))
 
-    def _execute(
-        self, query: Query, removals: list[Removal], keys: Keys
+    def _remove(
+        self, query: Query, removals: list[Removal], keys: Keys, batch: kept.Batch | None
     ) -> tuple[Counter[int], list[str] | None]:
-        """Gives the counts by table, and the named table's keys if it had fewer rows than keys."""
-        results = [keys_if_fewer(removals[0].rows, ORIGIN, keys)]
+        """Gives the counts by table and, as `keys_of` does, the keys of the named table."""
+        for part, removal in enumerate(removals):
+            self._save(query, part, removal, batch)
+        results = [keys_of(removals[0].rows, ORIGIN, keys.size)]
         for removal in removals:
             row = packed(columns_sql(self.family.tables[removal.table].columns))
             texts = f"(SELECT array_agg({row})::text FROM {removal.rows})"
@@ -207,5 +197,8 @@ class Removing(TableWork):
             self.copies[place].put_in(self.archive.connection, rows)
 
     def _counters(self, counts: Counter[int]) -> dict[str, int]:
-        names = ["rows_affected", *(table.shown for table in self.family.tables[1:])]
+        names = ["rows_affected"]
+        for table in self.family.tables[1:]:
+            is_taken = table.shown in ("rows_affected", "no_longer_matched")
+            names.append(f"{table.schema}.{table.name}" if is_taken else table.shown)
         return {name: counts[place] for place, name in enumerate(names)}

@@ -11,24 +11,28 @@ from psycopg import errors
 from console.kit.refusal import Refusal
 from splitter.engine.component import Context, Result
 from splitter.engine.keys import Keys
+from splitter.engine.models import Failure
 from splitter.sources.schema import catalog
 from splitter.sources.schema.catalog import PLACE, columns_sql, quoted
 from splitter.sources.sql.key_type import packed, values_in
-from splitter.sources.tables import archive, kept
+from splitter.sources.tables import archive, family, kept
 from splitter.sources.tables.copies import Copies
 from splitter.sources.tables.frozen import TableStep
 from splitter.sources.tables.query import Query
-from splitter.sources.tables.table_work import TableWork, require_one_row_a_key
+from splitter.sources.tables.table_work import TableWork, keys_from, require_one_row_a_key
 from splitter.sources.work import BadRow
 
 CHANGED = "It has been changed or deleted since."
 REUSED = "Its key is in use again."
+MISSING = "A row that it needs is missing"
+ALTERED = "A trigger on {} alters or skips what is put back. Disable it, and retry."
 # The texts are compared, because not every type has an equality, and 1.0 is not 1.00.
 PUT_BACK = """
     UPDATE {table} AS live SET {assignments}
     FROM (SELECT unnest({keys}), unnest({before})::text[], unnest({written})::text[] OFFSET 0)
          AS saved (key, before, written)
-    WHERE ({key}) = ({saved_key}) AND {now} = {written_texts} RETURNING saved.key
+    WHERE {key} = ({saved_key}) AND {now} = {written_texts}
+    RETURNING saved.key, {now} = {before_texts}
 """
 
 
@@ -51,28 +55,51 @@ class Restoring(TableWork):
         self.run, self.needs_exact_texts = run, True
         self.batches: dict[str, list[Saved]] = {}
         self.restored: dict[str, set[str]] = {}
+        self.reused: set[str] = set()
 
     def do(self, keys: Keys) -> Result:
-        self.batches, self.restored = {}, {}
-        for batch in _by_batch(keys.texts):
+        self.batches, self.restored, self.reused = {}, {}, set()
+        if self.step.is_tangled:
+            listed = Failure.objects.filter(run=self.context.run, error=REUSED)
+            self.reused = set(listed.values_list("label", flat=True))
+        self.settle_texts()
+        for batch, own in _by_batch(keys.texts).items():
             # Locked, so that two undos of one run cannot both restore a key.
             if (restored := kept.lock(self.connection, self.run, batch)) is None:
                 raise Refusal("The old values are no longer on the source.")
             self.restored[batch] = restored
+            self._find_reused([key for key in own if key not in restored])
         result = super().do(keys)
         done = (key for key in keys.texts[: keys.size - result.left] if key not in result.failed)
         for batch, own in _by_batch(done).items():
-            new = [
-                key for key in own if key not in result.skipped and key not in self.restored[batch]
-            ]
+            left_alone = result.skipped.keys() | self.restored[batch]
+            new = [key for key in own if key not in left_alone]
             kept.mark_restored(self.connection, self.run, batch, new)
         return result
 
     def look_at_the_tables(self) -> None:
         for batch in self.restored:
-            self.batches[batch] = [
-                self._saved(part) for part in kept.read(self.connection, self.run, batch)
+            parts = kept.read(self.connection, self.run, batch)
+            self.batches[batch] = [self._saved(part) for part in parts]
+
+    def isolate(self, keys: Keys, to_the_end: bool = False) -> Result:
+        """Tries again the keys whose parents were missing, for as long as others come back.
+
+        Halving may have parted them from those parents.
+        """
+        total = last = super().isolate(keys)
+        while self.step.is_tangled and last.counters.get("restored"):
+            orphans = [
+                key for key in keys if total.skipped.get(key_in(key), "").startswith(MISSING)
             ]
+            if not orphans:
+                break
+            last = super().isolate(Keys.of(orphans, "text"), to_the_end=True)
+            for key in orphans:
+                del total.skipped[key_in(key)]
+            total += last
+            total += Result({"changed_since": -len(orphans)})
+        return total
 
     def apply(self, keys: Keys) -> Result:
         if len(keys) > 1:
@@ -84,7 +111,7 @@ class Restoring(TableWork):
         except ChangedSince as error:
             reason = str(error)
         except errors.ForeignKeyViolation as error:
-            reason = f"A row that it needs is missing ({error.diag.constraint_name})."
+            reason = f"{MISSING} ({error.diag.constraint_name})."
         except (errors.UniqueViolation, errors.ExclusionViolation) as error:
             reason = f"Another row has taken its place ({error.diag.constraint_name})."
         return _result(0, {key_in(keys[0]): reason})
@@ -118,40 +145,62 @@ class Restoring(TableWork):
             keys=query.bind_texts(keys),
             before=query.bind_texts([before.part.rows[key][0] for key in keys]),
             written=query.bind_texts([written.part.rows[key][0] for key in keys]),
-            key=", ".join(columns_sql(self.step.key, "live")),
+            key=self.key_type.row(columns_sql(self.step.key, "live")),
             saved_key=", ".join(self.key_type.values_of("saved.key")),
             now=packed(columns_sql(columns, "live")),
             written_texts=packed(values_in("saved.written", types)),
+            before_texts=packed(
+                values_in("saved.before", [table.columns[name].declared for name in columns])
+            ),
         )
-        restored = [key for (key,) in query.execute(self.connection, statement)]
+        found = query.execute(self.connection, statement).fetchall()
+        if not all(is_exact for _, is_exact in found):
+            raise BadRow(ALTERED.format(table))
+        restored = [key for key, _ in found]
         require_one_row_a_key(len(restored), distinct := set(restored))
         return {key: CHANGED for key in keys if key not in distinct}
 
     def _put_rows_back(self, batch: list[Saved], keys: list[str]) -> dict[str, str]:
         """Inserts all in one statement, so that rows may refer to each other in any order."""
-        skipped = dict.fromkeys(self._in_use(keys), REUSED)
+        skipped = {key: REUSED for key in keys if key in self.reused}
         keys = [key for key in keys if key not in skipped]
-        query, counts, expected = Query(), [], []
-        for saved in batch:
-            if rows := saved.part.rows_of(keys):
-                self._take_from_the_archive(saved, rows)
-                inserting = saved.live.insert(saved.live.unpacked(query.bind_texts(rows)))
-                back = query.add("back", f"{inserting} RETURNING 1")
-                counts.append(f"(SELECT count(*) FROM {back})")
-                expected.append(len(rows))
-        (inserted,) = query.execute(self.connection, f"SELECT {', '.join(counts)}")
-        if list(inserted) != expected:
-            raise BadRow("A trigger has kept one of its rows from being inserted.")
+        parts = [(saved, rows) for saved in batch if (rows := saved.part.rows_of(keys))]
+        # Children first, because the archive may have foreign keys of its own.
+        for saved, rows in reversed(parts):
+            self._require_own_parents(saved, rows)
+            self._take_from_the_archive(saved, rows)
+        query = Query()
+        checks = [saved.live.insert_and_check(query, rows) for saved, rows in parts]
+        (are_exact,) = query.execute(self.connection, f"SELECT {', '.join(checks)}")
+        for (saved, _), is_exact in zip(parts, are_exact, strict=True):
+            if not is_exact:
+                raise BadRow(ALTERED.format(saved.live.table))
         return skipped
 
-    def _in_use(self, keys: list[str]) -> list[str]:
-        if tuple(self.step.key) == PLACE:
-            return []
+    def _find_reused(self, keys: list[str]) -> None:
+        if self.settings.action == "update" or tuple(self.step.key) == PLACE or not keys:
+            return
         query = Query()
-        among = self.among(query, Keys.of(keys, self.key_type.engine_type))
-        finding = f"SELECT {self.key_text} FROM {self.step.table} WHERE {among}"
-        found = {key for (key,) in query.execute(self.connection, finding)}
-        return [key for key in keys if key in found]
+        wanted = keys_from(keys, self.key_type)
+        finding = f"SELECT {self.key_text} FROM {self.step.table} WHERE {self.among(query, wanted)}"
+        found = [key for (key,) in query.execute(self.connection, finding)]
+        self.reused |= set(keys).difference(self.others(wanted, found))
+
+    def _require_own_parents(self, saved: Saved, rows: list[str]) -> None:
+        """Keeps a row from being put under a stranger that has taken its other parent's key."""
+        if not (self.step.is_tangled and self.reused):
+            return
+        named = catalog.named(self.connection, self.step.table)
+        for reference in family.references_to(self.connection, named):
+            own = dict(zip(reference.referenced, reference.columns, strict=True))
+            if reference.table_oid in saved.live.table.partitions and own.keys() == {
+                *self.step.key
+            }:
+                query, columns = Query(), columns_sql(own[name] for name in self.step.key)
+                among = self.key_type.among(columns, query.bind(sorted(self.reused)))
+                finding = f"SELECT FROM {saved.live.unpacked(query.bind_texts(rows))} WHERE {among}"
+                if query.execute(self.connection, finding).rowcount:
+                    raise ChangedSince(f"It refers to a row of {named} whose key is in use again.")
 
     def _take_from_the_archive(self, saved: Saved, rows: list[str]) -> None:
         if not saved.archived:

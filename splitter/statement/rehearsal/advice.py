@@ -13,16 +13,19 @@ from splitter.sources.sql.plans import nodes
 Query = tuple[str, list[Any]]
 
 EVENTS = {"INSERT": 4, "DELETE": 8, "UPDATE": 16, "MERGE": 4 | 8 | 16}
-# A partition has copies of its table's triggers. One for an UPDATE OF some columns needs those.
+# A partition has copies of its table's triggers. One for an UPDATE OF some columns needs those,
+# or a generated one, which may depend on them. The second column says whether it is sure to fire.
 TRIGGERS = """
-    SELECT DISTINCT tgname FROM pg_trigger
+    SELECT DISTINCT tgname, tgqual IS NULL AND (is_for_all OR is_set IS TRUE)
+    FROM pg_trigger, LATERAL (
+        SELECT NOT %(is_update)s OR cardinality(tgattr) = 0, bool_or(attname = ANY(%(columns)s)),
+               bool_or(attgenerated <> '')
+        FROM pg_attribute WHERE attrelid = tgrelid AND attnum = ANY(tgattr)
+    ) AS columns (is_for_all, is_set, is_generated)
     WHERE tgrelid = ANY(%(tables)s::oid[]) AND NOT tgisinternal AND tgtype & %(events)s <> 0
-      AND (tgtype & 1 = 1 OR tgrelid = %(table)s)
+      AND (tgtype & 1 = 1 OR tgrelid = %(table)s) AND (is_for_all OR is_set OR is_generated)
       AND tgenabled IN ('A', CASE current_setting('session_replication_role')
                              WHEN 'replica' THEN 'R' ELSE 'O' END)
-      AND (%(events)s <> 16 OR cardinality(tgattr) = 0 OR EXISTS (
-           SELECT FROM pg_attribute
-           WHERE attrelid = tgrelid AND attnum = ANY(tgattr) AND attname = ANY(%(columns)s)))
     ORDER BY 1
 """
 
@@ -61,9 +64,11 @@ def triggers(connection: Connection, effects: list[Effect]) -> list[str]:
             "table": each.table.oid,
             "tables": each.table.partitions,
             "events": EVENTS[each.verb],
+            "is_update": each.verb == "UPDATE",
             "columns": list(each.columns),
         }
-        found += [f"{name} on {each.table}" for (name,) in connection.execute(TRIGGERS, values)]
+        for name, is_sure in connection.execute(TRIGGERS, values):
+            found.append(f"{name} on {each.table}{'' if is_sure else ' (where it applies)'}")
     return list(dict.fromkeys(found))
 
 

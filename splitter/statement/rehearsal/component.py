@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from django import forms
 
-from splitter.engine.component import Component, Context, Selection, cleaned, trial_context
+from splitter.engine.component import Component, Context, Selection, cleaned, rehearsal_context
 from splitter.engine.models import Run
 from splitter.engine.request import Request
 from splitter.statement.rehearsal.frozen import RehearsalSettings, rehearsable
@@ -16,6 +16,7 @@ class RehearsalParameters(forms.Form):
 
     rehearses = forms.CharField(initial="statement")
     takes_over = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
+    only_counts = forms.BooleanField(required=False)
 
 
 class Rehearsal(Component[RehearsalSettings]):
@@ -24,7 +25,7 @@ class Rehearsal(Component[RehearsalSettings]):
     form = RehearsalParameters
     settings_type = RehearsalSettings
     listed = False
-    is_trial = True
+    is_rehearsal = True
     permission = "statement.write_sql"
     panel = "statement/report.html"
 
@@ -44,9 +45,7 @@ class Rehearsal(Component[RehearsalSettings]):
         if context.run.steps.exists():
             return None
         work = rehearsable(context.settings.rehearses)
-        report = Rehearsing(
-            work, trial_context(context, work), context.settings.takes_over
-        ).report()
+        report = Rehearsing(work, rehearsal_context(context, work), context.settings).report()
         return Selection("Rehearsal", [], report)
 
     def repeats(self, run: Run) -> int:
@@ -54,10 +53,6 @@ class Rehearsal(Component[RehearsalSettings]):
 
 
 def request_for(request: Request) -> Request:
-    work = rehearsable(request.component)
-    # It counts the keys that a take-over would do, but must leave the earlier run as it is.
-    parameters = {**request.parameters, "rehearses": work.name, "takes_over": request.take_over}
-    # Someone is waiting for it.
-    return replace(
-        request, component=Rehearsal.name, parameters=parameters, priority="high", take_over=None
-    )
+    rehearsal = rehearsable(request.component).rehearsal(request, only_counts=False)
+    assert rehearsal
+    return rehearsal

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from console.kit.refusal import Refusal
 from splitter.engine import component
+from splitter.engine.models import Run
 from splitter.sources.frozen import SourceSettings
 from splitter.sources.source_component import SourceComponent
 
@@ -23,6 +24,7 @@ class RehearsalSettings(SourceSettings):
     rehearses: str = "statement"
     takes_over: int | None = None
     """The run whose done keys are left out of the count."""
+    only_counts: bool = False
 
     @property
     def rehearsed(self) -> SourceSettings:
@@ -30,7 +32,9 @@ class RehearsalSettings(SourceSettings):
 
     def title(self, label: str) -> str:
         own_label = rehearsable(self.rehearses).label or self.rehearses
-        return f"Rehearsal of {self.rehearsed.title(own_label)}"
+        return (
+            f"{'Count' if self.only_counts else 'Rehearsal'} of {self.rehearsed.title(own_label)}"
+        )
 
     @property
     def needs(self) -> list[str]:
@@ -66,3 +70,8 @@ class Report(BaseModel):
     is_dealt: bool = False
     wal_bytes: int | None = None
     growth_bytes: int | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> "Report | None":
+        step = run.steps.first()
+        return cls.model_validate(step.context) if step else None

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 import psycopg
+from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
@@ -15,7 +16,7 @@ from pydantic import BaseModel
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run
 from splitter.sources.connections import Connection
-from splitter.sources.schema.catalog import PLACE, columns_sql
+from splitter.sources.schema.catalog import PLACE, abridged, columns_sql
 from splitter.sources.schema.effects import Effect
 from splitter.sources.sql.key_type import KeyType
 from splitter.statement.models import Sample
@@ -41,6 +42,8 @@ class Rows(BaseModel):
     table: str
     columns: list[str]
     """The key's come first, and then those that change."""
+    leading: int
+    """How many those are."""
     rows: list[Row]
 
 
@@ -80,11 +83,16 @@ class Sampler:
             )
             for key, row in self.before.items()
         ]
-        return Rows(table=self.table.shown, columns=shown, rows=rows)
+        return Rows(
+            table=self.table.shown,
+            columns=shown,
+            leading=len({*self.key, *changed} & {*names}),
+            rows=rows,
+        )
 
     def _read(self, among: str, keys: str) -> dict[str, Values]:
         key = columns_sql(self.key, self.table.sql)
-        cells = (f"left({each}::text, {LONGEST_CELL})" for each in columns_sql(self.table.columns))
+        cells = abridged(self.table.columns, LONGEST_CELL)
         query = f"""SELECT {self.key_type.text_of(key)}, {", ".join(cells)}
                     FROM {self.table.sql} WHERE {among} ORDER BY {", ".join(key)} LIMIT {ROWS}"""
         # A login may be allowed to change a table, and yet not to read all of it.
@@ -105,6 +113,11 @@ def claim(run: Run) -> Rows | None:
         return None
     sample.delete()
     return Rows.model_validate(sample.content)
+
+
+def claim_for(run: Run, user: User) -> Rows | None:
+    is_theirs = run.user == user and user.has_perm("statement.write_sql")
+    return claim(run) if is_theirs and run.ended_at else None
 
 
 def unclaimed() -> QuerySet[Sample]:

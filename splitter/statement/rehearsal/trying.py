@@ -11,26 +11,24 @@ from splitter.engine.chunks import takeover
 from splitter.engine.component import Context, Result
 from splitter.engine.keys import Keys
 from splitter.sources.receipts import own_tables
-from splitter.sources.schema.effects import PAGE_BYTES, sizes_of
+from splitter.sources.schema.effects import Effect, sizes_of
 from splitter.sources.selections import comparison
 from splitter.sources.source_component import LABEL, SourceComponent, first_contact
-from splitter.sources.tables.frozen import TableSettings
 from splitter.sources.work import TooSlow, Work
-from splitter.statement.rehearsal import advice, forecast, samples
-from splitter.statement.rehearsal.forecast import Cost
-from splitter.statement.rehearsal.frozen import Report
+from splitter.statement.rehearsal import advice, costs, forecast, samples
+from splitter.statement.rehearsal.frozen import RehearsalSettings, Report
 
 # A chunk that sizes itself begins small. Each try leaves dead rows behind, so they stay few.
 MOST_TRIES = 3
-# About what a key and two short values take where they are kept.
-KEPT_BYTES_A_COLUMN = 40
 
 
 class Rehearsing:
     def __init__(
-        self, component: SourceComponent[Any], context: Context[Any], takes_over: int | None
+        self, component: SourceComponent[Any], context: Context[Any], own: RehearsalSettings
     ) -> None:
-        self.component, self.context, self.takes_over = component, context, takes_over
+        self.component, self.context = component, context
+        self.takes_over, self.only_counts = own.takes_over, own.only_counts
+        self.widths: dict[int, tuple[costs.Widths, costs.Widths]] = {}
         with first_contact(context) as self.session:
             self.examined = component.examine(context)
             self.dealing = self.examined.dealing(context)
@@ -50,7 +48,7 @@ class Rehearsing:
         )
         with self.session.transaction():
             report.triggers = advice.triggers(self.session.connection, self.examined.effects)
-        if first:
+        if first and not self.only_counts:
             self.context.report("Trying a chunk")
             work = self.component.work_for(self.context, self.examined.step)
             self._try_chunks(work, first, report)
@@ -109,18 +107,22 @@ class Rehearsing:
 
     def _try(self, work: Work, keys: Keys, with_sample: bool) -> tuple[Result, float]:
         session, key_type = self.session, self.examined.selected.key_type
-        effects = [each for each in self.examined.effects if len(each.key) == len(key_type.types)]
+        effects = (each for each in self.examined.effects if len(each.key) == len(key_type.types))
+        effect = next(effects, None) if with_sample else None
         with session.work_transaction(work.needs_snapshot):
             session.watch_client()
-            sampler = None
-            if with_sample and effects:
+            if effect:
                 work.settle_texts()
-                sampler = samples.Sampler(session.connection, effects[0], key_type, keys)
+                sampler = samples.Sampler(session.connection, effect, key_type, keys)
+                before = costs.widths(session.connection, effect, key_type, keys)
             began = time.monotonic()
             result = work.do(keys)
             seconds = time.monotonic() - began
-            if sampler and (rows := sampler.after()):
-                samples.leave(self.context.run, rows)
+            if effect:
+                after = costs.widths(session.connection, effect, key_type, keys)
+                self.widths[effect.table.oid] = before, after
+                if rows := sampler.after():
+                    samples.leave(self.context.run, rows)
             raise psycopg.Rollback
         return result, seconds
 
@@ -135,31 +137,15 @@ class Rehearsing:
         with self.session.transaction():
             report.plan = advice.plan(connection, query)
             report.warnings[:0] = advice.scans(connection, query, report.chunks)
-            if self.examined.effects:
-                share = forecast.share_of_the_time(
-                    sizes_of(connection, self.examined.effects[0].table), passes
-                )
-            if cost := self._cost(report, passes):
+            if effects := self.examined.effects:
+                sizes = sizes_of(connection, effects[0].table)
+                share = forecast.share_of_the_time(sizes, passes, effects[0].is_kept)
+                cost = sum((self._cost(each, report, passes) for each in effects), costs.Cost())
                 report.wal_bytes, report.growth_bytes = int(cost.wal_bytes), int(cost.growth_bytes)
         forecast.add_time(self.context.run, report, share)
 
-    def _cost(self, report: Report, passes: int) -> Cost | None:
-        """None where it is not known what the work changes."""
-        total, settings = None, self.context.settings
-        for effect in self.examined.effects:
-            sizes = sizes_of(self.session.connection, effect.table)
-            tried = report.counters.get(effect.table.shown, report.rows_affected or 0)
-            rows = report.rows * tried / report.chunk_keys
-            row_bytes = PAGE_BYTES / sizes.rows_a_page
-            if effect.verb == "UPDATE":
-                cost = forecast.cost_of_update(sizes, rows, passes)
-                row_bytes = KEPT_BYTES_A_COLUMN * len(effect.columns)
-            elif effect.verb == "DELETE":
-                cost = forecast.cost_of_delete(sizes, rows)
-            else:
-                cost = forecast.cost_of_insert(sizes, rows)
-            if isinstance(settings, TableSettings):
-                stays = settings.action == "archive" and not settings.to_source
-                cost += forecast.cost_of_copy(row_bytes, rows * (stays + bool(settings.undo_days)))
-            total = cost + (total or Cost())
-        return total
+    def _cost(self, effect: Effect, report: Report, passes: int) -> costs.Cost:
+        tried = report.counters.get(effect.table.shown, report.rows_affected or 0)
+        rows = report.rows * tried / report.chunk_keys
+        sizes = sizes_of(self.session.connection, effect.table)
+        return costs.of_effect(effect, sizes, rows, passes, self.widths.get(effect.table.oid))

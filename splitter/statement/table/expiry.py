@@ -28,7 +28,7 @@ def _remove_if_over(connection: Connection, uuid: UUID, last_day: datetime) -> N
     until: datetime | None = last_day
     if known := Run.objects.filter(uuid=uuid).only("pk").first():
         run = Run.objects.lock(known.pk)
-        is_being_undone = undo.undos_of(run).filter(ended_at=None).exists()
+        is_being_undone = run.undos.filter(ended_at=None).exists()
         until = None if is_being_undone else undo.possible_until(run)
     if until and until < timezone.now():
         kept.remove(connection, uuid)

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, get_args
@@ -7,6 +8,7 @@ from django import forms
 from console.kit.files.export import plain
 from console.kit.forms import ListField, PairsField, as_validation_error
 from console.kit.refusal import Refusal, quote
+from splitter.sources.receipts import own_tables
 from splitter.sources.sql.text import Sql
 from splitter.sources.tables.frozen import Action
 from splitter.statement.forms import LONGEST_SQL, SourceField, SourceParameters, sql_field
@@ -23,6 +25,7 @@ ONLY_FOR = {
 # PostgreSQL cuts a longer name short.
 LONGEST_NAME = 63
 MOST_TABLES = 1000
+BARE_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}($|[ T])")
 
 
 def read_expression(text: str) -> None:
@@ -31,8 +34,6 @@ def read_expression(text: str) -> None:
         raise Refusal("It holds no SQL.")
     if read.verb == "WHERE":
         raise Refusal("Leave out the word WHERE.")
-    if "ids" in read.names:
-        raise Refusal("A table job has no :ids. It finds the rows of each chunk by itself.")
 
 
 class Names(ListField):
@@ -83,7 +84,16 @@ class Assignments(PairsField):
                 raise forms.ValidationError(
                     f"Give {column} an SQL expression, such as NULL, 0 or 'a text'."
                 )
-        pairs = super().to_python(value or None)
+        try:
+            pairs = super().to_python(value or None)
+        except forms.ValidationError:
+            message = 'Give each column its SQL, as in { a = "b + 1" } or “a: b + 1”.'
+            raise forms.ValidationError(message) from None
+        for column, text in pairs.items():
+            if BARE_DATE.match(text):
+                raise forms.ValidationError(
+                    f"SQL would read {text} as a subtraction. Write {column}'s value as '{text}'."
+                )
         if sum(map(len, pairs.values())) > LONGEST_SQL:
             raise forms.ValidationError(f"They are longer than the limit of {LONGEST_SQL:,}.")
         with as_validation_error():
@@ -124,12 +134,21 @@ class TableParameters(SourceParameters):
         help_text="How long the old values are kept on the source. 0: it cannot be undone.",
     )
 
-    proposed = {"action": "update", "undo_days": 7}
-    """What a blank page starts with."""
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Back would restore these values into a page that is laid out for no table.
+        for field in self.fields.values():
+            field.widget.attrs["autocomplete"] = "off"
+        self.fields["where"].widget.attrs["hx-preserve"] = "true"
 
     @cached_property
     def picker(self) -> Picker:
         return Picker({name: self[name].value() for name in self.fields})
+
+    def clean_to_schema(self) -> str:
+        if self.cleaned_data["to_schema"] == own_tables.SCHEMA:
+            raise forms.ValidationError("That schema is Loadsplitter's own. Name another.")
+        return self.cleaned_data["to_schema"]
 
     def clean(self) -> dict[str, Any]:
         values = super().clean()

@@ -4,10 +4,12 @@ from django.contrib.auth.models import User
 
 from console.kit.refusal import Refusal
 from splitter.engine.chunks import takeover
-from splitter.engine.component import Context, Selection
+from splitter.engine.component import Context, Group, Selection, cleaned
+from splitter.engine.inputs import Inputs
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
 from splitter.sources.frozen import SourceStep
+from splitter.sources.input_values import require_declared
 from splitter.sources.receipts import own_tables
 from splitter.sources.schema import catalog
 from splitter.sources.selections.selected import Selected
@@ -27,7 +29,7 @@ from splitter.statement.table.forms import TableParameters
 class TableJob(OnTable[TableSettings]):
     name = "table"
     label = "Table job"
-    group = "Your database"
+    group = Group.ON_A_SOURCE
     summary = "Update, delete or archive the rows of a table, with a rehearsal and an undo."
     form = TableParameters
     settings_type = TableSettings
@@ -36,8 +38,15 @@ class TableJob(OnTable[TableSettings]):
     moved_counter = "rows_affected"
     permission = "statement.write_sql"
     panel = "statement/table_panel.html"
+    folded_fields = ("configuration", *OnTable.folded_fields)
+    proposed = {"action": "update", "undo_days": 7}
     fields_panel = "statement/table_fields.html"
     form_panel = "statement/form_panel.html"
+
+    def with_inputs(self, request: Request, inputs: Inputs) -> Request:
+        given = cleaned(self.form, request.parameters)
+        require_declared([given["where"], *given["set"].values()], inputs, has_ids=False)
+        return request
 
     def freeze(self, request: Request) -> TableSettings:
         settings = super().freeze(request)
@@ -48,7 +57,7 @@ class TableJob(OnTable[TableSettings]):
 
     def begin(self, run: Run, user: User | None, *, again: bool, confirmed: bool) -> None:
         for each in run.lineage():
-            if later := undo.undoing(each):
+            if later := each.undone_by():
                 raise takeover.Impossible(
                     f"Run {later.pk} undoes run {each.pk}, so doing only the rest would leave "
                     "rows out. Start a new run."
@@ -57,6 +66,11 @@ class TableJob(OnTable[TableSettings]):
         for earlier in [] if again else run.lineage()[1:]:
             if TableSettings.of(earlier).action != action and takeover.count_done([earlier]):
                 raise takeover.Impossible(f"{earlier} did not {action} its rows.")
+
+    def next_step(self, context: Context[TableSettings]) -> Selection | None:
+        selection = super().next_step(context)
+        _require_not_undone(context)
+        return selection
 
     def examine(self, context: Context[TableSettings]) -> Examined:
         examined = examining.examine(context)
@@ -85,17 +99,22 @@ class TableJob(OnTable[TableSettings]):
             ).tables
             archive.create_missing(session, tables, settings.to_schema)
             for table in tables:
-                archive.copies_of(session.connection, table, settings.to_schema, [*table.columns])
+                copies = archive.copies_of(
+                    session.connection, table, settings.to_schema, [*table.columns]
+                )
+                if settings.to_source or settings.undo_days:
+                    archive.require_removable(session.connection, copies.table)
 
     def work_for(self, context: Context[TableSettings], step: SourceStep) -> Work:
         assert isinstance(step, TableStep)
+        _require_not_undone(context)
         return (Updating if context.settings.action == "update" else Removing)(context, step)
 
     def selected_again(self, session: Session, seconds: float) -> Selected:
         settings = TableSettings.of(session.run)
         with session.transaction():
             table = catalog.named(session.connection, settings.table)
-        return Selected(session, examining.selection_of(table, settings), {}, seconds)
+        return Selected(session, examining.selection_of(table, settings), session.inputs, seconds)
 
     def purge(self, run: Run) -> None:
         if TableSettings.of(run).undo_days:
@@ -105,7 +124,22 @@ class TableJob(OnTable[TableSettings]):
         super().purge(run)
 
     def undo(self, run: Run) -> Request:
+        if problem := undo.obstacle(run):
+            raise Refusal(problem)
         return undo.request_for(run)
+
+
+def _require_not_undone(context: Context[TableSettings]) -> None:
+    """Asks the source, because a restore makes the console forget an undo."""
+    session = Session.of(context)
+    for run in [] if context.is_rehearsal else context.run.lineage():
+        if TableSettings.of(run).undo_days:
+            with session.transaction():
+                if kept.count_restored(session.connection, run.uuid):
+                    raise Refusal(
+                        f"The source shows that run {run.pk} has been undone, so doing only the "
+                        "rest would leave rows out. Start a new run."
+                    )
 
 
 def _require_same_keys(run: Run, step: TableStep) -> None:

@@ -4,7 +4,7 @@ These ask the source from the web process, which need not have it. The names are
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,9 @@ from splitter.engine.db.errors import explain
 from splitter.sources import connections
 from splitter.sources.connections import Connection
 from splitter.sources.schema import catalog
-from splitter.sources.schema.catalog import PLACE, columns_sql
+from splitter.sources.schema.catalog import PLACE
 from splitter.sources.sql.plans import estimated_rows
+from splitter.sources.sql.text import Sql
 from splitter.sources.tables import family
 from splitter.sources.tables.frozen import enclosed
 
@@ -69,6 +70,7 @@ class Picker:
                 self.columns = list(table.columns)
                 self.found_key = [] if tuple(table.key) == PLACE else table.key
                 self.referring = family.descendants(connection, table)
+                self.ticked = [_as_shown(connection, name) for name in self.ticked]
 
 
 @dataclass
@@ -81,12 +83,14 @@ class Matches:
 
 def matches(source: str, name: str, where: str) -> Matches:
     """Gives PostgreSQL's estimate where counting takes too long."""
+    if names := sorted(Sql.read(where).variables):
+        raise Refusal(
+            f"The matches depend on :{names[0]}. Each start of the job counts them first."
+        )
     with _looking(source) as connection:
         table = catalog.named(connection, name)
         rows = f"FROM {table.sql} WHERE {enclosed(where or 'true')}"
-        cells = ", ".join(
-            f"left({each}::text, {LONGEST_CELL})" for each in columns_sql(table.columns)
-        )
+        cells = ", ".join(catalog.abridged(table.columns, LONGEST_CELL))
         found = Matches(list(table.columns), [], estimated_rows(connection, f"SELECT {rows}"))
         try:
             found.rows = connection.execute(
@@ -111,6 +115,12 @@ def _looking(source: str) -> Iterator[Connection]:
             yield connection
     except (psycopg.Error, connections.Unreachable) as error:
         raise Refusal(explain(error)) from error
+
+
+def _as_shown(connection: Connection, name: str) -> str:
+    with suppress(Refusal):
+        return catalog.named(connection, name).shown
+    return name
 
 
 def _lines(value: object) -> list[str]:

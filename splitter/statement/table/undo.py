@@ -7,16 +7,17 @@ from uuid import UUID
 
 from django import forms
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from console.kit.refusal import Refusal
+from console.kit.wording import counted
 from splitter.engine.chunks import takeover
 from splitter.engine.component import Context, Selection, cleaned
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
 from splitter.engine.runs import overlap
+from splitter.engine.states import RunState
 from splitter.sources.frozen import SourceStep
 from splitter.sources.receipts import own_tables
 from splitter.sources.session import Session
@@ -38,6 +39,10 @@ class UndoSettings(OnTableSettings):
 
     def title(self, label: str) -> str:
         return f"Undo of run {self.run}"
+
+    @property
+    def undone_run(self) -> int:
+        return self.run
 
     @property
     def identity(self) -> object:
@@ -127,21 +132,23 @@ def obstacle(run: Run) -> str:
     """Says why a table job's run cannot be undone now."""
     if not TableSettings.of(run).undo_days:
         return f"{run} kept no old values, because its undo_days was 0."
-    if not (until := possible_until(run)):
-        return f"{run} is {run.state}. Let it end, or cancel it, first."
-    if run.purged or until < timezone.now():
+    until = possible_until(run)
+    if not until and run.state != RunState.PAUSED:
+        return f"{run} is {run.get_state_display().lower()}. Let it end, or pause it, first."
+    if until and (run.purged or until < timezone.now()):
         return f"{run} could be undone until {timezone.localtime(until):%Y-%m-%d %H:%M %Z}."
     return "" if run.counters().get("rows_affected") else f"{run} changed no row."
 
 
-def undos_of(run: Run) -> QuerySet[Run]:
-    return Run.objects.filter(component_name=UndoTable.name, frozen__run=run.pk).defer("frozen")
+def count_changed(run: Run) -> int:
+    """Counts the keys whose rows the run has changed."""
+    counters = run.counters()
+    left_alone = counters.get("no_longer_matched", 0) + counters.get("passed_over", 0)
+    return takeover.count_done([run]) - left_alone
 
 
-def undoing(run: Run) -> Run | None:
-    """Finds an undo of the run that has restored some of its rows, or may yet do so."""
-    undos = (each for each in undos_of(run) if not each.ended_at or each.counters().get("restored"))
-    return next(undos, None)
+def count_restored(run: Run) -> int:
+    return sum(each.counters().get("restored", 0) for each in run.undos.defer("frozen"))
 
 
 def _unrestored(context: Context[UndoSettings], undone: Run) -> Iterator[Keys]:
@@ -160,6 +167,7 @@ def _unrestored(context: Context[UndoSettings], undone: Run) -> Iterator[Keys]:
             yield keys
     if restored:
         context.run.note(f"An earlier undo has restored {restored:,} of the rows.")
-    changed = takeover.count_done([undone]) - undone.counters().get("no_longer_matched", 0)
-    if (missing := changed - found - restored) > 0:
-        context.run.note(f"The old values of {missing:,} rows are no longer on the source.")
+    if (missing := count_changed(undone) - found - restored) > 0:
+        context.run.note(
+            f"The old values of {counted(missing, 'row')} are no longer on the source."
+        )

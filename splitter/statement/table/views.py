@@ -22,16 +22,14 @@ CHOSEN_FOR_THE_TABLE = ("set", "children", "key")
 @page("statement.write_sql")
 @require_POST
 def table_fields(request: HttpRequest) -> HttpResponse:
-    """Lays the form's fields out again for what has just been chosen, and checks nothing yet."""
+    """Lays the form's fields out again for the chosen source or table, and checks nothing yet."""
     posted = TableParameters(request.POST, prefix=PREFIX)
     typed = {name: posted[name].data for name in posted.fields}
-    changed = request.POST.get("changed", "")
-    if changed == "source":
+    typed |= dict.fromkeys(CHOSEN_FOR_THE_TABLE)
+    if request.POST.get("changed") == "source":
         typed["table"] = ""
-    if changed in ("source", "table"):
-        typed |= dict.fromkeys(CHOSEN_FOR_THE_TABLE)
     form = style(TableParameters(initial=typed, prefix=PREFIX, use_required_attribute=False))
-    context = {"editor": {"parameters": form}, "adds_a_row": changed == "set"}
+    context = {"editor": {"parameters": form}}
     return TemplateResponse(request, "statement/table_fields.html", context)
 
 
@@ -61,6 +59,6 @@ def undo_table(request: HttpRequest, pk: int) -> HttpResponse:
         "run": run,
         "settings": TableSettings.of(run),
         "count": run.counters()["rows_affected"],
-        "earlier": undo.undoing(run),
+        "earlier": run.undone_by(),
     }
     return render(request, "statement/undo.html", f"Undo run {pk}?", **context)

@@ -24,12 +24,13 @@ def footprint(run: Run) -> dict[str, Any]:
 @register.simple_tag
 def undo_state(run: Run) -> dict[str, Any]:
     return {
-        "until": None if undo.obstacle(run) else undo.possible_until(run),
-        "run": undo.undoing(run),
+        "is_possible": not undo.obstacle(run),
+        "is_complete": undo.count_restored(run) >= undo.count_changed(run) > 0,
+        "until": undo.possible_until(run),
+        "run": run.undone_by(),
     }
 
 
 @register.simple_tag
 def report_of(run: Run) -> Report | None:
-    step = run.steps.first()
-    return Report.model_validate(step.context) if step else None
+    return Report.of(run)

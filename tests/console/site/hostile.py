@@ -19,7 +19,7 @@ from splitter.engine.models import Chain, Job, Run
 from splitter.engine.request import Request, Target
 from splitter.engine.routines import chains
 from splitter.engine.runs import control
-from splitter.engine.start import distribute_data, run_job, undo_run
+from splitter.engine.start import distribute_data, look_at, run_job, undo_run
 from splitter.history import store
 from splitter.history.models import LiveOrder
 from splitter.history.runs import sync
@@ -157,6 +157,17 @@ def fill(monkeypatch):
     table = {"source": "hostile", "table": name, "action": "update", "undo_days": 1}
     table |= {"where": f"true -- {TEXT}", "set": {name: f"$$!{TEXT}$$"}}
     work(undo_run(work(distribute_data(Request("table", parameters=table), user))))
+    work(distribute_data(Request("table", parameters=table), user))
+    job = Job.objects.create(
+        name=f"{TEXT} 2",
+        component="table",
+        parameters={**table, "where": f"{name} <> :text"},
+        inputs={"text": "text"},
+        approval=True,
+        groups=[TEXT],
+    )
+    work(look_at(job, user, job.read_inputs({"text": TEXT})))
+    work(run_job(job, user, inputs={"text": TEXT}))
     work(run_job(Job.objects.get(name=TEXT), user))
     chains.start(Chain.objects.get(), user, "")
     work(run)

@@ -148,24 +148,29 @@ def test_the_reference_page_needs_nothing_from_outside(page, live_server):
 
 
 @pytest.mark.parametrize(
-    ("address", "options", "field"),
+    ("address", "options", "refusal"),
     [
-        ("", {"data": {"parameters": {"customer": 77}}, **JSON}, "body"),
-        ("", {"data": "customer=77", "content_type": "application/x-www-form-urlencoded"}, "body"),
-        ("", {"data": {"customer": 77}}, "body"),
-        ("", {"data": "", "headers": {"Transfer-Encoding": "chunked"}, **JSON}, "body"),
+        ("", {"data": {"parameters": {"customer": 77}}, **JSON}, (422, "parameters")),
+        ("", {"data": {"inputs": {"customer": 77}}, **JSON}, (422, "inputs")),
+        (
+            "",
+            {"data": "customer=77", "content_type": "application/x-www-form-urlencoded"},
+            (400, None),
+        ),
+        ("", {"data": {"customer": 77}}, (400, None)),
+        ("", {"data": "", "headers": {"Transfer-Encoding": "chunked"}, **JSON}, (422, "body")),
         (
             "",
             {"data": '{"customer": 77}', "content_type": "multipart/form-data; boundary=x"},
-            "body",
+            (422, "customer"),
         ),
-        ("?customer=77", {}, "customer"),
+        ("?customer=77", {}, (422, "customer")),
     ],
 )
-def test_a_jobs_start_refuses_what_it_would_ignore(api, address, options, field):
+def test_a_jobs_start_refuses_what_it_would_ignore(api, address, options, refusal):
     Job.objects.create(name="J", component="add_one")
     answer = api.post(f"/api/jobs/J/runs{address}", **options)
-    assert (answer.status_code, answer.json()["errors"][0]["field"]) == (422, field)
+    assert (answer.status_code, answer.json()["errors"][0]["field"]) == refusal
     assert not Run.objects.exists()
     assert api.post("/api/jobs/J/runs", {}, **JSON).status_code == 201
 

@@ -15,7 +15,7 @@ from console.kit import outbox
 from console.kit.models import Delivery, Notification
 from loyalty.models import Transaction
 from sla.models import ServiceLevel
-from splitter.engine.models import Failure, Run
+from splitter.engine.models import Failure, Look, Run
 from splitter.imports import kind_registry
 from splitter.planning.models import Function, Lock
 from splitter.records.models import ObjectType, Record
@@ -62,7 +62,10 @@ def unlinked():
         f"/records/record/?{urlencode({'q': TEXT})}",
         reverse("delete_lock", args=[Lock.objects.get().pk]),
         reverse("sla_recompute", args=[ServiceLevel.objects.get().pk]),
-        reverse("rehearsal", args=[Run.objects.get(component_name="rehearsal").pk]),
+        reverse("rehearsal", args=[(look := Look.objects.get()).pk]),
+        reverse("look", args=[look.pk]),
+        reverse("job_inputs", args=[look.job_id]),
+        look.job.get_absolute_url(),
     ]
 
 

@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sla.rules.notation import describe_length, parse_days, parse_length, parse_span, tidy_span
-from sla.rules.working_time import MINUTE, Clock, Hours
+from console.kit.hours.arithmetic import MINUTE, Hours
+from console.kit.hours.notation import parse_days, parse_span, tidy_span
+from sla.rules.notation import describe_length, parse_length
+from sla.rules.working_time import Clock
 from tests.sla.support import utc
 
 HOUR = timedelta(hours=1)

@@ -7,5 +7,6 @@ ACCESS = {
     "rehearsal": VIEWER,
     "table_fields": ADMINISTRATOR,
     "table_matches": ADMINISTRATOR,
+    "api:show_rehearsal": VIEWER,
     "undo_table": OPERATOR,
 }

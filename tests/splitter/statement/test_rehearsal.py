@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from console.kit.models import Notification, Token
-from splitter.engine.models import Job, Run
+from splitter.engine.models import Job
 from splitter.engine.request import Request
 from splitter.engine.start import distribute_data
 from splitter.engine.testing import run_component
@@ -93,5 +93,5 @@ def test_an_operator_runs_a_saved_job_but_writes_no_sql(shop, client_in):
         assert (
             operator.post("/api/runs", body, "application/json", headers=token).status_code == 403
         )
-    operator.post(reverse("act_on_job", args=[job.pk]))
-    assert (work(Run.objects.get()).state, shop.values()) == ("succeeded", {1: 10})
+    operator.post(operator.post(reverse("act_on_job", args=[job.pk])).url)
+    assert (work(job.runs.get()).state, shop.values()) == ("succeeded", {1: 10})

@@ -7,7 +7,7 @@ from console.kit.audit import log_action
 from console.kit.refusal import some
 from console.site import archive
 from splitter.engine.models import ChainRun, Run
-from splitter.engine.states import ProcessState
+from splitter.engine.states import ProcessState, RunState
 from splitter.imports.models import Upload
 
 
@@ -21,7 +21,11 @@ class Command(commands.Command):
     def handle(self, *, file: Path, overwrite: bool, **options: Any) -> None:
         archive.restore(file, overwrite)
         log_action(Upload(pk=0, name=ascii(file.name)), "Restore a backup")
-        paused = list(Run.objects.filter(ended_at=None).values_list("pk", flat=True))
+        paused = list(
+            Run.objects.filter(ended_at=None)
+            .exclude(state=RunState.AWAITING_APPROVAL)
+            .values_list("pk", flat=True)
+        )
         held = list(ChainRun.objects.filter(state=ProcessState.HELD).values_list("pk", flat=True))
         said = ["Restored. The logins are now the backup's."]
         if paused:

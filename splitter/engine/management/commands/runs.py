@@ -19,7 +19,10 @@ class Command(RunCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
-        add("action", choices=["list", "show", "wait", *control.ACTIONS, "tune", "undo"])
+        add(
+            "action",
+            choices=["list", "show", "wait", *control.ACTIONS, *control.DECISIONS, "tune", "undo"],
+        )
         add("id", nargs="?", type=whole_number(0, 2**63 - 1))
         add("--state", choices=RunState.values, help="list: only runs in this state")
         add("--last", type=whole_number(1), default=100, metavar="N", help="list: how many (100)")
@@ -45,7 +48,7 @@ class Command(RunCommand):
             self._list(options["state"], options["last"])
             return
         run = find_run(options["id"])
-        if action in control.ACTIONS:
+        if action in control.ACTIONS or action in control.DECISIONS:
             control.act(action, run.pk, options["confirm"])
         elif action == "tune":
             control.tune(
@@ -56,7 +59,7 @@ class Command(RunCommand):
         if action in ("wait", "resume", "retry", "undo"):
             self.follow(run.pk, no_wait)
         else:
-            halting = action in ("pause", "cancel") and not no_wait
+            halting = action in ("pause", "cancel", "reject") and not no_wait
             self.show(self.wait(run.pk) if halting else find_run(run.pk))
 
     def _list(self, state: str | None, last: int) -> None:

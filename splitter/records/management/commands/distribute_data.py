@@ -7,7 +7,9 @@ from django.core.management.base import CommandError
 
 from console.kit.commands import pair, whole_number
 from console.kit.files.text import MEGABYTE, decode, read_file
+from console.kit.forms import ListField, PairsField
 from console.kit.refusal import Refusal
+from splitter.engine import component
 from splitter.engine.management.base import RunCommand
 from splitter.engine.request import MODES, PRIORITIES, RANGES, Request, help_for
 from splitter.engine.start import distribute_data
@@ -49,9 +51,19 @@ class Command(RunCommand):
         if names := options["object_type"]:
             data["object_types"] = [{"name": name, "where": options["where"]} for name in names]
         request = Request.load(data)
-        request.parameters.update(options["param"])
+        request.parameters.update(_parameters(request.component, options["param"]))
         run = distribute_data(request, confirmed=options["confirm"])
         self.follow(run.pk, options["no_wait"])
+
+
+def _parameters(name: str, pairs: list[tuple[str, str]]) -> dict[str, str]:
+    """A parameter that takes several lines may be repeated, once for each."""
+    fields = component.find(name).form.base_fields
+    given: dict[str, str] = {}
+    for key, value in pairs:
+        adds_a_line = key in given and isinstance(fields.get(key), ListField | PairsField)
+        given[key] = f"{given[key]}\n{value}" if adds_a_line else value
+    return given
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -7,30 +7,33 @@ from django.template.defaultfilters import filesizeformat
 from console.kit.commands import as_table
 from console.kit.refusal import Refusal
 from console.kit.templatetags.kit import duration
-from splitter.engine.management.base import RunCommand
+from splitter.engine.management.base import RunCommand, add_input_option, inputs_from
 from splitter.engine.models import Job
-from splitter.engine.start import distribute_data
+from splitter.engine.start import look_at
 from splitter.engine.states import RunState
 from splitter.statement.rehearsal import samples
-from splitter.statement.rehearsal.component import request_for
 from splitter.statement.rehearsal.frozen import Report
 
-SHOWN_COLUMNS, SHOWN_LENGTH = 6, 30
+SHOWN_COLUMNS, SHOWN_END = 6, 24
 
 
 class Command(RunCommand):
-    help = "Tries one chunk of a job on a data source, rolls it back, and says what a run would do."
+    help = (
+        "Tries the first chunks of a job on a source, rolls them back, and says what it would do."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name")
+        add_input_option(parser)
 
     def handle(self, *, name: str, **options: Any) -> None:
-        run = self.wait(distribute_data(request_for(Job.find(name).request)).pk)
+        job = Job.find(name)
+        run = self.wait(look_at(job, None, inputs_from(job, options["input"])).pk)
         if run.state != RunState.SUCCEEDED:
             raise Refusal(run.error or f"The rehearsal is {run.state}.")
         report, sample = Report.model_validate(run.steps.get().context), samples.claim(run)
         lines = [f"Selected: {report.rows:,} {report.key_type} keys"]
-        if report.rows:
+        if report.chunk_keys:
             lines += _forecast(report)
             lines.append(f"\n{report.plan}\n")
         if sample:
@@ -57,19 +60,19 @@ def _forecast(report: Report) -> Iterator[str]:
 
 
 def _table(sample: samples.Rows) -> str:
-    rows = []
+    rows, shown = [], max(SHOWN_COLUMNS, sample.leading)
     for row in sample.rows:
         cells = [
             _shown(old) if old == new else f"{_shown(old)} → {_shown(new)}"
-            for old, new in row.cells[:SHOWN_COLUMNS]
+            for old, new in row.cells[:shown]
         ]
         rows.append([*cells, "" if row.after else "(gone)"])
-    return as_table([*sample.columns[:SHOWN_COLUMNS], ""], rows)
+    return as_table([*sample.columns[:shown], ""], rows)
 
 
 def _shown(value: str | None) -> str:
     if value is None:
         return "NULL"
     # A source's text must not steer the terminal.
-    text = "".join(char if char.isprintable() else " " for char in value[:SHOWN_LENGTH])
-    return f"{text}…" if len(value) > SHOWN_LENGTH else text
+    text = "".join(char if char.isprintable() else " " for char in value)
+    return text if len(text) <= 2 * SHOWN_END else f"{text[:SHOWN_END]}…{text[-SHOWN_END:]}"

@@ -27,17 +27,20 @@ def test_picking_rehearsing_running_and_undoing_in_the_browser(shop, cluster, pa
     expect(page.get_by_text('column "idd" does not exist')).to_be_visible()
     page.get_by_label("Where").fill("id < 9")
     expect(page.get_by_text("8 rows match")).to_be_visible()
-    page.get_by_label("Column 1").select_option("region")
-    page.get_by_label("Value 1").fill("'<img src=x>'")
+    page.get_by_label("Column", exact=True).select_option("region")
+    page.get_by_label("Value", exact=True).fill("'<img src=x>'")
     page.get_by_role("button", name="Set another column").click()
-    page.get_by_label("Column 2").select_option("version")
-    page.get_by_label("Value 2").fill("version + 1")
+    page.get_by_label("Column", exact=True).last.select_option("version")
+    page.get_by_label("Value", exact=True).last.fill("version + 1")
     page.get_by_label("Days to undo").press("Enter")
     page.get_by_role("button", name="Rehearse").click()
     expect(page.locator("#sample tbody tr").first).to_contain_text(
         "NULL → <img src=x>", timeout=30_000
     )
     assert faults(page) == [] and contents(shop) == before
+    for action in ("archive", "update"):
+        page.get_by_label("Action").select_option(action)
+    expect(page.locator("#sample")).to_have_count(0)
     finish(page, "Start")
     assert shop.sql("SELECT count(region), sum(version) FROM orders") == [(8, 8)]
     page.get_by_role("link", name="Undo", exact=True).click()

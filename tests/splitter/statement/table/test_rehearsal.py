@@ -92,17 +92,23 @@ def test_it_names_the_triggers_that_will_fire(shop):
     shop.sql(
         "CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'"
     )
+    shop.sql("ALTER TABLE orders ADD twice int GENERATED ALWAYS AS (version * 2) STORED")
     events = {
         "any_update": "UPDATE ON orders",
         "of_version": "UPDATE OF version ON orders",
         "of_status": "UPDATE OF status ON orders",
+        "of_twice": "UPDATE OF twice ON orders",
         "disabled": "UPDATE ON orders",
         "line_gone": "DELETE ON line",
     }
     for name, event in events.items():
         shop.sql(f"CREATE TRIGGER {name} AFTER {event} FOR EACH ROW EXECUTE FUNCTION nothing()")
     shop.sql("ALTER TABLE orders DISABLE TRIGGER disabled")
-    assert rehearse(request())[1]["triggers"] == ["any_update on orders", "of_version on orders"]
+    assert rehearse(request())[1]["triggers"] == [
+        "any_update on orders",
+        "of_twice on orders (where it applies)",
+        "of_version on orders",
+    ]
     assert rehearse(request("delete"))[1]["triggers"] == ["line_gone on line"]
 
 
@@ -115,21 +121,32 @@ def test_it_does_not_ask_for_an_index_on_a_primary_key(shop):
     assert "Seq Scan" in report["plan"] and report["warnings"] == []
 
 
-@pytest.mark.parametrize("column", ["value", "rank"])
-def test_its_estimates_are_near_what_the_run_then_takes(shop, column):
+@pytest.mark.parametrize(
+    ("values", "rows", "undo_days"),
+    [
+        ({"value": "value + 1"}, 40_000, 0),
+        ({"rank": "rank + 1"}, 40_000, 1),
+        ({"note": "repeat(text, 6)"}, 40_000, 0),
+        (
+            {"note": "(SELECT string_agg(md5(n || text), '') FROM generate_series(1, 200) n)"},
+            1000,
+            1,
+        ),
+    ],
+)
+def test_its_estimates_are_near_what_the_run_then_takes(shop, values, rows, undo_days):
+    size = "SELECT pg_database_size('shop')"
     shop.sql(
-        """CREATE TABLE item AS SELECT n AS id, 0 AS value, n AS rank, md5(n::text) AS text
-           FROM generate_series(1, 60000) AS n;
-           ALTER TABLE item ADD PRIMARY KEY (id); CREATE INDEX ON item (rank);
-           CREATE INDEX ON item (text); ANALYZE item"""
+        f"""CREATE TABLE item AS SELECT n AS id, 0 AS value, n AS rank, md5(n::text) AS text,
+                NULL::text AS note FROM generate_series(1, {rows}) AS n;
+            ALTER TABLE item ADD PRIMARY KEY (id); CREATE INDEX ON item (rank);
+            CREATE INDEX ON item (text); ANALYZE item"""
     )
-    wanted = request(
-        "update", ITSELF, table="item", where="", set={column: f"{column} + 1"}, undo_days=0
-    )
+    wanted = request("update", ITSELF, table="item", where="", set=values, undo_days=undo_days)
     _, report = rehearse(wanted)
     shop.sql("VACUUM FULL item")
     shop.as_superuser("CHECKPOINT")
+    ((before,),) = shop.sql(size)
     real = Footprint.objects.get(run=work(distribute_data(wanted)))
-    assert report["is_dealt"] == (column == "value")
     assert 0.5 < report["wal_bytes"] / real.wal_bytes < 2
-    assert 0.4 < report["growth_bytes"] / real.growth < 2.5
+    assert 0.4 < report["growth_bytes"] / (shop.sql(size)[0][0] - before) < 2.5

@@ -3,8 +3,8 @@ from collections.abc import Iterable
 from django.db.models import Func, QuerySet
 
 from console.kit import sql
+from console.kit.files.cells import Type
 from console.kit.files.export import Export
-from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
 from console.kit.refusal import Refusal
 from loyalty.ledger import intake

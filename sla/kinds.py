@@ -4,8 +4,8 @@ from django import forms
 from django.db.models import QuerySet
 
 from console.kit.files.advice import advise
+from console.kit.files.cells import Type
 from console.kit.files.export import Export
-from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
 from console.kit.refusal import some
 from console.kit.wording import counted

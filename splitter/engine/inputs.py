@@ -12,7 +12,7 @@ from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from console.kit.files.cells import parse_boolean
+from console.kit.files.cells import UNCALCULATED, parse_boolean
 from console.kit.files.delimited import Delimited
 from console.kit.files.text import MEGABYTE, fold, require_size
 from console.kit.files.workbook import SIGNATURES, Workbook
@@ -207,6 +207,8 @@ def _first_column(name: str, data: bytes, kind: Type) -> list[str]:
         widths.add(len(row))
         if not (first := row[0].strip()):
             raise Refusal(f"The input {name}: line {line} has nothing in its first column.", name)
+        if first == UNCALCULATED:
+            raise Refusal(f"The input {name}: line {line} is a formula with no result.", name)
         if not (values or has_heading) and fold(first) == fold(name):
             has_heading = True
         elif len(values) <= MOST_VALUES:

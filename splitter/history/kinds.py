@@ -5,8 +5,8 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from console.kit import sql
+from console.kit.files.cells import Type
 from console.kit.files.export import Export
-from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal, unknown

@@ -55,6 +55,7 @@ class Import(Component[ImportSettings]):
     permission = "imports.add_upload"
     settings_type = ImportSettings
     listed = False
+    unit = "files"
     panel = "imports/panel.html"
 
     def authorize(self, request: Request, user: User, saved: bool) -> None:

@@ -1,12 +1,10 @@
 """The fields that a kind of data has, and the columns of a file that give them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db.models import Model
 
-from console.kit.files.survey import Survey, Type
-from console.kit.files.table import Batch
+from console.kit.files.cells import Type
 
 ModelClass = type[Model]
 
@@ -27,15 +25,12 @@ class Column:
     """A column of the file or, without a place, one value for every row."""
 
     heading: str
+    """The field's name or, without a field, the name under which its values are stored."""
+    in_file: str
+    """What the user knows it by, and so what messages call it."""
     field: Field | None
     place: int | None = None
     constant: str = ""
     type: Type | None = None
-
-    def __post_init__(self) -> None:
-        self.survey = Survey(self.heading, self.type)
-
-    def cells(self, batch: Batch) -> Sequence[str]:
-        return (
-            [self.constant] * len(batch.lines) if self.place is None else batch.columns[self.place]
-        )
+    was_text: bool = False
+    """Its stored values are text, and the file's all have `type`. The kind decides which holds."""

@@ -1,15 +1,13 @@
 """A file's rows in a temporary table, from which a kind loads them set-based."""
 
-import csv
-import io
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
 from django.db import connection
 from psycopg.sql import Literal
 
 from console.kit import sql
-from console.kit.files.survey import Type
+from console.kit.files.cells import Type
 from console.kit.files.table import BadRow
 from console.kit.files.text import fold
 from console.kit.refusal import quote
@@ -43,7 +41,12 @@ class FileRows:
             identifier(each.field.name) if each.field else f"other_{n}"
             for n, each in enumerate(columns)
         ]
-        self._headings = {each.field.name: each.heading for each in columns if each.field}
+        self._headings = {each.field.name: each.in_file for each in columns if each.field}
+        self.is_whole = True
+        """False in a preview of a long file's first lines."""
+        self.skipped_ids: set[str] = set()
+        self.unidentified: list[int] = []
+        """The lines of the bad rows whose id cannot be read."""
 
     def has(self, field: str) -> bool:
         return field in self._headings
@@ -70,20 +73,34 @@ class FileRows:
     def create(self) -> None:
         types = {identifier(field.name): field.type for field in self._fields}
         types |= {name: each.type or Type.TEXT for name, each in self.others.items()}
+        types |= dict.fromkeys(self._as_spelled, Type.TEXT)
         columns = ", ".join(f"{name} {FIELD_TYPES[kind]}" for name, kind in types.items())
+        # With the default 4 MB, joining a million rows goes by way of the disk.
+        sql.execute("SET LOCAL work_mem = '64MB'")
         sql.execute("DROP TABLE IF EXISTS pg_temp.import_rows")
         sql.execute(f"CREATE TEMPORARY TABLE import_rows (line int, {columns}) ON COMMIT DROP")
 
-    def fill(self, blocks: Iterable[Iterable[Sequence[Any]]]) -> None:
-        statement = f"COPY import_rows (line, {', '.join(self._names)}) FROM STDIN (FORMAT csv)"
+    def fill(self, blocks: Iterable[bytes]) -> None:
+        """Takes CSV: the line, the columns, and once more, as spelled, those that were text."""
+        names = ", ".join([*self._names, *self._as_spelled])
         with connection.cursor() as cursor, connection.wrap_database_errors:
-            with cursor.copy(statement) as copy:
+            with cursor.copy(f"COPY import_rows (line, {names}) FROM STDIN (FORMAT csv)") as copy:
                 for block in blocks:
-                    text = io.StringIO()
-                    csv.writer(text).writerows(block)
-                    copy.write(text.getvalue())
+                    copy.write(block)
             self.count = cursor.rowcount
-        sql.execute("ANALYZE import_rows")
+        # Only fields are joined or grouped by, and sampling each column takes time.
+        fields = ", ".join(["line", *(identifier(field.name) for field in self._fields)])
+        sql.execute(f"ANALYZE import_rows ({fields})")
+
+    def keep_as_text(self, name: str) -> None:
+        """Takes one of the other columns as the file spells it, as its stored values are."""
+        sql.execute(f"ALTER TABLE import_rows DROP {name}")
+        sql.execute(f"ALTER TABLE import_rows RENAME {name}_text TO {name}")
+        self.others[name].type, self.others[name].was_text = Type.TEXT, False
+
+    @property
+    def _as_spelled(self) -> list[str]:
+        return [f"{name}_text" for name, each in self.others.items() if each.was_text]
 
     def remove_repeats(self) -> list[BadRow]:
         """Removes the rows that repeat an id. A repeat with other content is a bad row."""
@@ -101,13 +118,16 @@ class FileRows:
             spelled[owner] = f"lower({owner})"
         names = [identifier(name) for name in self._identity]
         identity = ", ".join(spelled.get(name, name) for name in names)
+        # Grouping by one number finds the few candidates in half the time.
+        exact = [name for name in names if name not in spelled]
+        hashed = f"hashtextextended({' || '.join(exact)}, 0)"
         content = f"ROW({', '.join(spelled.get(name, name) for name in self._names)})"
         repeats = sql.fetch(
             f"""WITH repeats AS (
                     SELECT line, first_value(line) OVER same AS first,
                            {content} = first_value({content}) OVER same AS alike
-                    FROM import_rows WHERE ({identity}) IN (
-                        SELECT {identity} FROM import_rows GROUP BY {identity} HAVING count(*) > 1)
+                    FROM import_rows WHERE {hashed} IN (
+                        SELECT {hashed} FROM import_rows GROUP BY 1 HAVING count(*) > 1)
                     WINDOW same AS (PARTITION BY {identity} ORDER BY line))
                 DELETE FROM import_rows USING repeats
                 WHERE import_rows.line = repeats.line AND repeats.line <> first
@@ -126,14 +146,21 @@ class FileRows:
         found = sql.fetch(
             f"SELECT line, r.{identifier(field)}::text FROM import_rows r WHERE {condition}"
         )
-        heading = self._headings.get(field, field)
-        return [BadRow(line, heading, f"{quote(value)} {problem}") for line, value in found]
+        return [BadRow(line, field, f"{quote(value)} {problem}") for line, value in found]
+
+    def as_in_file(self, row: BadRow) -> BadRow:
+        """Calls a bad row's column by the file's heading, where the kind has named its field."""
+        return replace(row, column=self._headings.get(row.column, row.column))
 
     def remove(self, bad: Iterable[BadRow]) -> None:
         if lines := [row.line for row in bad]:
-            self.count -= sql.execute(
-                "DELETE FROM import_rows WHERE line = ANY(%s::int[])", [lines]
+            id = "id" if self.has("id") else "NULL"
+            removed = sql.fetch(
+                f"DELETE FROM import_rows WHERE line = ANY(%s::int[]) RETURNING {id}",
+                [sql.array(lines)],
             )
+            self.count -= len(removed)
+            self.skipped_ids.update(each for (each,) in removed if each)
 
 
 def upsert(statement: str, parameters: sql.Parameters = None) -> tuple[int, int]:

@@ -95,6 +95,7 @@ class ImportFolder(Component[FolderSettings]):
     label = "Import a folder"
     group = Group.AREAS
     summary = "Import the files that wait in a folder of a server."
+    unit = "files"
     form = FolderParameters
     settings_type = FolderSettings
     permission = "imports.add_upload"

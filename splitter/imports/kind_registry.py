@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from datetime import tzinfo
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from django import forms
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
 
 from console.kit.files.advice import option
+from console.kit.files.cells import Type
 from console.kit.files.export import Export
-from console.kit.files.survey import Type
 from console.kit.files.table import BadRow
 from console.kit.forms import bind
 from console.kit.refusal import Refusal, require_known, unknown
@@ -25,6 +26,17 @@ Only = Mapping[str, str]
 """The value that an export's rows must have, for some of the kind's `filters`."""
 
 registry: dict[str, "Kind"] = {}
+
+REPLACE_HELP = (
+    "A filter, such as “{}”. Of the stored rows that it matches, those that the file does not "
+    "have are removed. Default: nothing is removed."
+)
+
+
+class Comparable(NamedTuple):
+    export: Export
+    identity: Sequence[str]
+    """The headings that tell one of its rows from another."""
 
 
 class Kind:
@@ -44,8 +56,6 @@ class Kind:
     """What an export can be narrowed by: each field, with its ORM lookup."""
     form: type[forms.Form] = forms.Form
     """Options of its own, none required. The field `record_overdue` is also `--record-overdue`."""
-    preview: Callable[..., Iterable[str]] | None = None
-    """A method that takes the prepared rows, and says what loading them would bring about."""
 
     # Of one import, and so only on the copy that `for_import` returns.
     chosen: Mapping[str, Any]
@@ -53,7 +63,9 @@ class Kind:
     zone: tzinfo
     """Where the days are meant that come without a time."""
     notes: list[str]
-    """What is added here is shown with the import's result."""
+    """What is added here is shown with the import's result, and in its preview."""
+    removed: int | None
+    """How many stored rows `load` has removed, if it was asked to remove any."""
 
     def for_import(self, options: Options, user: User | None = None) -> Self:
         """Makes a copy of the kind for one import.
@@ -61,13 +73,18 @@ class Kind:
         The user's permissions may limit it. A command and a saved job have no user.
         """
         own = copy(self)
-        own.chosen, own.zone, own.notes = self.choose(options.own), options.spelling.zone, []
+        own.chosen, own.zone, own.notes = self.choose(options.own), options.zone, []
+        own.removed = None
         return own
 
     def choose(self, given: Mapping[str, Any]) -> dict[str, Any]:
         if strange := [name for name in given if name not in self.form.base_fields]:
             raise Refusal(f"An import of {self.name} takes no {option(strange[0])}.", strange[0])
         return bind(self.form, given).cleaned_data
+
+    def exported_only(self, headings: Sequence[str]) -> list[str]:
+        """Gives the columns that an export of this kind adds, if the file is one."""
+        return []
 
     def require_columns(self, has: Callable[[str], bool]) -> None:
         """Refuses a file that lacks more than a field's `required` can say."""
@@ -79,13 +96,24 @@ class Kind:
         """
         return {}
 
+    def may_leave_text(self, heading: str) -> bool:
+        """Says whether a column that is known as text may take the type that the file shows."""
+        return False
+
     def prepare(self, rows: FileRows) -> Iterable[BadRow]:
         """Takes the locks that loading needs, and finds the rows that stored data rules out."""
         return []
 
     def load(self, rows: FileRows) -> tuple[int, int]:
-        """Saves the rows, and returns how many were created and how many updated."""
+        """Saves the rows, and returns how many were created and how many updated.
+
+        A preview calls it too, and rolls back. So it does nothing outside the transaction.
+        """
         raise NotImplementedError
+
+    def compared(self, ids: RawSQL) -> Comparable | None:
+        """Exports the stored rows that have these ids, to show them before and after a preview."""
+        return None
 
     def export(self, run: Run | None, only: Only) -> Export:
         return self.export_run(run, only) if run else self.export_stored(only)

@@ -1,3 +1,4 @@
+from io import BytesIO
 from typing import IO
 
 from django.conf import settings
@@ -50,7 +51,10 @@ class Upload(models.Model):
 
     def read(self) -> bytes:
         parts = self.parts.order_by("pk").values_list("content", flat=True)
-        data = b"".join(parts.iterator(chunk_size=8))
+        # Joining the parts would hold the file twice.
+        whole = BytesIO()
+        whole.writelines(parts.iterator(chunk_size=8))
+        data = whole.getvalue()
         if len(data) != self.size:
             raise Refusal(f"{self.name} is no longer stored. Upload it again.")
         return data
@@ -65,6 +69,22 @@ class UploadPart(models.Model):
 
     def __str__(self) -> str:
         return f"Part of {self.upload}"
+
+
+class LastChoices(models.Model):
+    """The options with which a file of these headings was last imported."""
+
+    kind = models.CharField(max_length=50)
+    headings = models.CharField(max_length=64, help_text="Their digest.")
+    options = models.JSONField()
+    used_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        default_permissions = []
+        constraints = [models.UniqueConstraint(fields=["kind", "headings"], name="chosen_once")]
+
+    def __str__(self) -> str:
+        return f"Choices for {self.kind}"
 
 
 class SeenFile(models.Model):

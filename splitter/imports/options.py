@@ -1,14 +1,19 @@
+import codecs
+import re
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from django.conf import settings
 
-from console.kit.files.survey import Spelling, Type
-from console.kit.refusal import unknown
+from console.kit.files.cells import Type
+from console.kit.files.table import Layout
+from console.kit.refusal import Refusal, quote, unknown
 
 DECIMALS = {"point": ".", "comma": ","}
 DATE_ORDERS = ["dmy", "mdy"]
+# Python's other codecs are for escapes, domain names and compression.
+CHARACTER_SET = re.compile(r"ascii|big5|cp\d|euc|gb|iso|koi|mac|shift|tis|utf-(8|16|32)")
 
 
 @dataclass(frozen=True)
@@ -18,11 +23,14 @@ class Reading:
     map: dict[str, str] = field(default_factory=dict)
     set: dict[str, str] = field(default_factory=dict)
     type: dict[str, str] = field(default_factory=dict)
+    leave_out: list[str] = field(default_factory=list)
     time_zone: str = ""
     date_order: str = ""
     decimal: str = ""
+    encoding: str = ""
     sheet: str = ""
     header_line: int = 0
+    no_header: bool = False
     skip_bad_rows: bool = False
     own: dict[str, Any] = field(default_factory=dict)
 
@@ -32,11 +40,27 @@ class Reading:
                 raise unknown("type", name, Type, "type")
         if self.time_zone and self.time_zone not in available_timezones():
             raise unknown("time zone", self.time_zone, available_timezones(), "time_zone")
+        if self.encoding and not _is_encoding(self.encoding):
+            examples = "utf-8, windows-1250, shift_jis or mac-roman"
+            raise Refusal(f"Unknown encoding {quote(self.encoding)}. Try {examples}.", "encoding")
 
     @property
-    def spelling(self) -> Spelling:
-        zone = ZoneInfo(self.time_zone or settings.TIME_ZONE)
-        return Spelling(DECIMALS.get(self.decimal, ""), self.date_order, zone)
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.time_zone or settings.TIME_ZONE)
+
+    def spelling(self, kind: Type) -> str:
+        """Gives the spelling that the user has named for numbers or for dates, if any."""
+        return DECIMALS.get(self.decimal, "") if kind == Type.NUMBER else self.date_order
+
+    def layout(self, last_line: int = 0) -> Layout:
+        return Layout(self.sheet, self.header_line, self.no_header, self.encoding, last_line)
+
+
+def _is_encoding(name: str) -> bool:
+    try:
+        return bool(CHARACTER_SET.match(codecs.lookup(name).name))
+    except (LookupError, ValueError):
+        return False
 
 
 class Options(Reading):

@@ -1,7 +1,10 @@
+from typing import Any
+
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
+from django.urls import reverse
 
 from console.kit.forms import style
 from console.kit.ui.pages import download, page, posted_key, render, user_of
@@ -9,8 +12,9 @@ from splitter.engine.models import Run
 from splitter.engine.start import started_with
 from splitter.imports import kind_registry as kinds
 from splitter.imports.components import ImportSettings
-from splitter.imports.forms import UploadForm
+from splitter.imports.forms import UploadForm, as_posted
 from splitter.imports.models import Upload
+from splitter.imports.reading import last_choices
 from splitter.imports.reading.preview import preview
 
 
@@ -27,7 +31,8 @@ def upload(request: HttpRequest) -> HttpResponse:
         file = form.cleaned_data["file"]
         stored = Upload(kind=form.cleaned_data["kind"], name=file.name, user=user)
         stored.store(file)
-        return redirect("map_columns", stored.pk)
+        query = _values_in_address(request) if stored.kind == request.GET.get("kind") else None
+        return redirect(reverse("map_columns", args=[stored.pk], query=query))
     return render(request, "imports/upload.html", "Import a file", form=style(form), kinds=allowed)
 
 
@@ -40,11 +45,16 @@ def map_columns(request: HttpRequest, pk: int) -> HttpResponse:
     # Asked first, because an import that has succeeded no longer has its file.
     if earlier := started_with(posted_key(request), Run):
         return redirect(earlier)
-    posted = request.POST.dict() or _earlier_choices(stored)
-    shown = preview(kind, stored.read(), posted, user_of(request))
+    data, posted, last = stored.read(), request.POST.dict(), None
+    if stored.run and not posted:
+        posted = as_posted(kind, ImportSettings.of(stored.run).options or {})
+    elif not posted:
+        last = last_choices.find(kind, data)
+        posted = as_posted(kind, last.options if last else {}) | _values_in_address(request)
+    shown = preview(kind, data, posted, user_of(request))
     if "start" in request.POST and shown.options:
         return redirect(stored.start(shown.options, user_of(request), posted_key(request)))
-    context = {"upload": stored, "kind": kind, "preview": shown}
+    context = {"upload": stored, "kind": kind, "preview": shown, "last_choices": last}
     if "HX-Request" in request.headers:
         return TemplateResponse(request, "imports/mapping.html", context)
     return render(request, "imports/map_columns.html", f"Import {stored.name}", **context)
@@ -66,9 +76,6 @@ def download_kind(request: HttpRequest, name: str, run: int | None) -> HttpRespo
     )
 
 
-def _earlier_choices(stored: Upload) -> dict[str, str]:
-    """Gives the choices of a refused import, for the form to start from."""
-    choices = dict((stored.run and ImportSettings.of(stored.run).options) or {})
-    for option in ("map", "set", "type"):
-        choices |= {f"{option}-{name}": value for name, value in choices.pop(option, {}).items()}
-    return choices
+def _values_in_address(request: HttpRequest) -> dict[str, Any]:
+    """Gives the fields that the linking page has filled in, as a cube's page does for its cube."""
+    return {name: value for name, value in request.GET.items() if name.startswith("set-")}

@@ -9,8 +9,8 @@ from django.contrib.auth.models import User
 from console.kit import sql
 from console.kit.config.section import within
 from console.kit.files.advice import option
+from console.kit.files.cells import Type
 from console.kit.files.export import Export
-from console.kit.files.survey import Type
 from console.kit.files.table import TOTALS, BadRow
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal

@@ -8,13 +8,18 @@ from datetime import UTC
 from django.contrib.auth.models import User
 
 from console.kit import sql
-from console.kit.files.survey import Type
+from console.kit.files.cells import Type
 from console.kit.files.table import BadRow
 from console.kit.files.text import fold
 from console.kit.files.typed import typed
 from console.kit.refusal import Refusal, quote
+from splitter.imports.fields import Column
 from splitter.imports.file_rows import FileRows
 from splitter.records.models import RETYPING, Attribute, ObjectType
+
+LEFT_IN_PLACE = """NOT EXISTS (
+    SELECT FROM import_rows r WHERE r.id = record.key AND lower(r.object_type) = (
+        SELECT lower(name) FROM records_objecttype WHERE id = %(type)s))"""
 
 
 class AttributeTypes:
@@ -23,6 +28,8 @@ class AttributeTypes:
     def __init__(self, user: User | None) -> None:
         self.user = user
         self._disputed: dict[str, list[Attribute]] = {}
+        self._inferred_text: dict[str, list[Attribute]] = {}
+        self._chosen: set[str] = set()
 
     def known(self, owners: set[str], columns: Mapping[str, Type | None]) -> dict[str, Type]:
         names = {owner.lower() for owner in owners}
@@ -38,10 +45,37 @@ class AttributeTypes:
         self._disputed = {
             key: same for key, same in found.items() if len({a.type for a in same}) > 1
         }
+        self._chosen = {fold(heading) for heading, chosen in columns.items() if chosen}
+        self._inferred_text = {
+            key: same
+            for key, same in found.items()
+            if all(each.inferred and each.type == Type.TEXT for each in same)
+        }
         return {
             headings[key]: Type.TEXT if key in self._disputed else Type(same[0].type)
             for key, same in found.items()
         }
+
+    def is_inferred_text(self, heading: str) -> bool:
+        return fold(heading) in self._inferred_text
+
+    def follow_the_data(self, rows: FileRows) -> Iterator[str]:
+        """Decides which text attributes take the type of the file's values, and says so.
+
+        One does if every value that the file leaves in place converts without loss.
+        """
+        for name, column in rows.others.items():
+            if column.was_text and column.type:
+                attributes = self._inferred_text[fold(column.heading)]
+                obstacles = (each.obstacle(column.type, LEFT_IN_PLACE) for each in attributes)
+                if obstacle := next(filter(None, obstacles), ""):
+                    rows.keep_as_text(name)
+                    yield f"Column {quote(column.in_file)} stays text. {obstacle}"
+                else:
+                    yield (
+                        f"The attribute {quote(column.heading)} changes from text to "
+                        f"{column.type}, since all its values now have that type."
+                    )
 
     def misfits(self, rows: FileRows) -> Iterator[BadRow]:
         for name, column in rows.others.items():
@@ -57,7 +91,7 @@ class AttributeTypes:
                 )
                 for line, cell in cells:
                     if not _is_exported(cell, Type(attribute.type)):
-                        yield BadRow(line, column.heading, f"{quote(cell)} {problem}")
+                        yield BadRow(line, column.in_file, f"{quote(cell)} {problem}")
 
     def casts(self, object_type: ObjectType) -> dict[str, str]:
         return {
@@ -67,16 +101,29 @@ class AttributeTypes:
             if each.object_type == object_type
         }
 
-    def declare(self, object_type: ObjectType, heading: str, kind: Type | None) -> None:
-        attribute = object_type.attributes.get_or_create(
-            key=fold(heading), defaults={"name": heading, "type": kind or ""}
+    def declare(self, object_type: ObjectType, column: Column) -> None:
+        """Gives an attribute the type in which the column's values have just been stored."""
+        key, kind = fold(column.heading), column.type
+        is_chosen = key in self._chosen
+        attribute = Attribute.objects.select_for_update().get_or_create(
+            object_type=object_type,
+            key=key,
+            defaults={"name": column.heading, "type": kind or "", "inferred": not is_chosen},
         )[0]
-        if kind and attribute.type != kind and attribute.key not in self.casts(object_type):
-            self._require_allowed(attribute, kind)
+        if not kind or key in self.casts(object_type):
+            return
+        if attribute.type != kind:
+            if is_chosen:
+                self._require_allowed(attribute, kind)
+            elif attribute.type and not (column.was_text and attribute.inferred):
+                raise Refusal(f"The type of {quote(attribute)} has just been changed. Try again.")
             attribute.type = kind
             if problem := attribute.retyping_problem():
                 raise Refusal(problem, "type")
             attribute.save()
+        elif not is_chosen:
+            return
+        Attribute.objects.filter(pk=attribute.pk).update(inferred=not is_chosen)
 
     def _require_allowed(self, attribute: Attribute, kind: Type) -> None:
         """Checks that the user may change an attribute's type.

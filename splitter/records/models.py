@@ -8,8 +8,7 @@ from django.db import models, transaction
 from django.db.models.functions import Lower, Now
 
 from console.kit import sql
-from console.kit.files.cells import MISSING, PLAIN_NUMBER
-from console.kit.files.survey import Type
+from console.kit.files.cells import MISSING, PLAIN_NUMBER, Type
 from console.kit.files.table import MAX_HEADING
 from console.kit.files.text import fold
 from console.kit.refusal import quote, unknown
@@ -23,6 +22,10 @@ RETYPING = {
     Type.DATE: (r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])(T[\d:.]{8,15}Z)?", "text"),
     Type.BOOLEAN: ("true|false", "boolean"),
 }
+
+JSON_TYPES = {Type.NUMBER: "number", Type.BOOLEAN: "boolean"}
+# As text, 125.000 may mean 125 or 125000, and only its file could tell.
+IN_DOUBT = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 class ObjectTypeManager(models.Manager["ObjectType"]):
@@ -50,6 +53,17 @@ class ObjectType(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @transaction.atomic
+    def delete(self, *args: Any, **kwargs: Any) -> Any:
+        # An import may be adding records, which no constraint ties to their object type.
+        self.lock("UPDATE")
+        return super().delete(*args, **kwargs)
+
+    def lock(self, strength: str) -> bool:
+        """Locks its row until the transaction ends. Returns whether it still exists."""
+        query = f"SELECT FROM records_objecttype WHERE id = %s FOR {strength}"
+        return bool(sql.execute(query, [self.pk]))
+
     def fields(self) -> dict[str, "Attribute"]:
         """Gives the built-in fields and the attributes, by their folded names."""
         own = {name: Attribute(name=name, key=name, type=kind) for name, kind in BUILT_IN.items()}
@@ -72,6 +86,9 @@ class Attribute(models.Model):
         choices=[(each.value, each.capitalize()) for each in Type],
         help_text="Default: as the first imported values show.",
     )
+    inferred = models.BooleanField(
+        default=False, editable=False, help_text="Nobody has chosen its type."
+    )
 
     class Meta:
         ordering = ["pk"]
@@ -86,13 +103,15 @@ class Attribute(models.Model):
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.key = fold(self.name)
         if self._is_retyped():
+            self.inferred = False
             if self.type != Type.TEXT:
                 self._forget("attributes ->> %(key)s = ANY(%(missing)s)")
             sql.execute(
                 f"""UPDATE records_record SET attributes = jsonb_set(attributes, ARRAY[%(key)s],
                         to_jsonb((attributes ->> %(key)s)::{RETYPING[Type(self.type)][1]}))
-                    WHERE object_type_id = %(type)s AND attributes ? %(key)s""",
-                self._parameters,
+                    WHERE object_type_id = %(type)s
+                      AND jsonb_typeof(attributes -> %(key)s) <> %(stored_as)s""",
+                {**self._parameters, "stored_as": JSON_TYPES.get(Type(self.type), "string")},
             )
         super().save(*args, **kwargs)
 
@@ -116,16 +135,26 @@ class Attribute(models.Model):
             raise ValidationError({"type": problem})
 
     def retyping_problem(self) -> str:
-        if not self._is_retyped():
-            return ""
+        return self.obstacle(Type(self.type)) if self._is_retyped() else ""
+
+    def obstacle(self, kind: Type, among: str = "true") -> str:
+        """Names a record whose value would not take on a type without loss, if there is one."""
         misfits = sql.fetch(
-            """SELECT key, value FROM records_record, CAST(attributes ->> %(key)s AS text) AS value
-               WHERE object_type_id = %(type)s AND value !~ %(form)s AND value <> ALL(%(missing)s)
-               LIMIT 1""",
-            {**self._parameters, "form": f"^({RETYPING[Type(self.type)][0]})$"},
+            f"""SELECT key, value FROM records_record record,
+                       CAST(attributes ->> %(key)s AS text) AS value
+                WHERE object_type_id = %(type)s AND value <> ALL(%(missing)s) AND {among}
+                  AND (value !~ %(form)s OR %(to_number)s AND value ~ %(doubt)s
+                       AND jsonb_typeof(attributes -> %(key)s) = 'string')
+                LIMIT 1""",
+            {
+                **self._parameters,
+                "form": f"^({RETYPING[kind][0]})$",
+                "to_number": kind == Type.NUMBER,
+                "doubt": IN_DOUBT,
+            },
         )
         return "".join(
-            f"{self} cannot become a {self.type}: record {quote(record)} holds {quote(value)}."
+            f"{self} cannot become a {kind}: record {quote(record)} holds {quote(value)}."
             for record, value in misfits
         )
 
@@ -151,8 +180,10 @@ class ExactDecoder(json.JSONDecoder):
 
 
 class Record(models.Model):
+    # No constraint: checking it for each record would nearly double the time of an import.
+    # Whoever adds records locks their object type instead, and `verify` checks.
     object_type = models.ForeignKey(
-        ObjectType, models.CASCADE, related_name="records", db_index=False
+        ObjectType, models.CASCADE, related_name="records", db_index=False, db_constraint=False
     )
     # Byte order: ids are compared far more often than they are read in order.
     key = models.CharField("id", max_length=255, db_collation="C")

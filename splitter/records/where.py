@@ -15,7 +15,7 @@ from django.utils import timezone
 from sqlglot import exp
 
 from console.kit import sql
-from console.kit.files.survey import Type
+from console.kit.files.cells import Type
 from console.kit.files.text import fold, tidy
 from console.kit.files.typed import typed
 from console.kit.refusal import Refusal, nearest, quote, suggest

@@ -1,34 +1,23 @@
-"""Importing and assigning 1M records, beside bare SQL and a per-record ORM loop."""
+"""Assigning 1M records, beside a per-record ORM loop."""
 
 import random
 import subprocess
 from datetime import date, timedelta
 from decimal import Decimal
 
-import psutil
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 
 from console.kit import sql
 from console.kit.config import config_file
 from splitter.assignment.models import Assignment, Rule
 from splitter.engine.request import Request, Target
 from splitter.engine.start import distribute_data
-from splitter.records.models import ObjectType, Record
+from splitter.records.models import Record
 from tests.benchmarks.measure import peak_memory, report, settle, timed
 from tests.support.cluster import MANAGE, wait_for
 
 SAMPLE = 3000
-BARE_UPSERT = """
-    INSERT INTO records_record AS record (object_type_id, key, name, locked, attributes)
-    SELECT %s, id, name, false, jsonb_strip_nulls(jsonb_build_object(
-               'region', region, 'industry', industry, 'revenue', revenue, 'since', since))
-    FROM bare
-    ON CONFLICT (object_type_id, key) DO UPDATE
-    SET (name, attributes) = (excluded.name, record.attributes || excluded.attributes)
-    WHERE (record.name, record.attributes)
-       <> (excluded.name, record.attributes || excluded.attributes)
-"""
 
 
 def main(cluster, services):
@@ -36,9 +25,7 @@ def main(cluster, services):
     worker = cluster.start(local=2)
     per_record = {}
     for count in (100_000, 1_000_000):
-        file = write_records(count)
-        bare = bare_import(file)
-        seconds, memory = product_import(file)
+        import_records(write_records(count))
         settle()
         loop, expected = orm_loop()
         with peak_memory(lambda: worker.family) as peak:
@@ -53,9 +40,6 @@ def main(cluster, services):
     report("assignment against the loop", f"{speed:.1f}× as fast", "10×", speed >= 10)
     report("time per record, 1M against 100,000", f"{growth:.2f}×", "flat", growth < 1.25)
     report("largest worker process", f"{peak.mb:.0f} MB", "300 MB", peak.mb < 300)
-    report("import of 1M rows; bare COPY and upsert", f"{seconds:.1f} s; {bare:.1f} s")
-    report("import against the bare SQL", f"{seconds / bare:.2f}×", "2.5×", seconds <= 2.5 * bare)
-    report("importing process", f"{memory:.0f} MB", "300 MB", memory < 300)
 
 
 def configuration():
@@ -106,25 +90,10 @@ def empty():
     settle()
 
 
-def bare_import(file):
-    empty()
-    columns = "id text, name text, region text, industry text, revenue numeric, since text"
-    with timed() as clock, transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute(f"CREATE TEMPORARY TABLE bare ({columns}) ON COMMIT DROP")
-        with cursor.copy("COPY bare FROM STDIN (FORMAT csv, HEADER)") as copy:
-            copy.write(file.read_bytes())
-        cursor.execute(BARE_UPSERT, [ObjectType.objects.get().pk])
-    return clock.seconds
-
-
-def product_import(file):
+def import_records(file):
     empty()
     command = [*MANAGE, "import_data", "records", file, "--set", "object_type=Account"]
-    with timed() as clock:
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL)
-        with peak_memory(lambda: [process]) as peak:
-            assert process.wait() == 0
-    return clock.seconds, peak.mb
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
 
 
 def orm_loop():

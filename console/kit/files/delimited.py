@@ -1,57 +1,55 @@
-"""The rows of a CSV file, whatever its separator."""
+"""The rows of a CSV file, whatever its separator and encoding."""
 
+import codecs
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 
-from console.kit.files.text import decode
-from console.kit.refusal import Refusal
+from console.kit.files import advice
+from console.kit.files.text import UNICODE, encoding_of, tidy
+from console.kit.refusal import Refusal, quote
 
 SEPARATORS = ",;\t|"
 SAMPLE_ROWS = 100
 MAX_CELL = csv.field_size_limit()
-EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)
-CODE_FENCE = re.compile(r"\A\s*```\w*(?=[\r\n])(.*)```\s*\Z", re.DOTALL)
+MAX_ROW = 1_000_000
+EXCEL_HINT = re.compile(r'\A"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)
+OPENING_FENCE = re.compile(r"\A(\s*)```\w*(?=[\r\n])")
+CLOSING_FENCE = re.compile(r"```\s*\Z")
+FOREIGN_WORD = re.compile(r"\w{0,20}[^\x00-\x7f]+\w{0,20}")
 
 
 class Delimited:
-    notes: Sequence[str] = ()
+    has_guards = True
 
-    def __init__(self, data: bytes) -> None:
-        text = decode(data)
-        if fenced := CODE_FENCE.match(text):
-            text = fenced[1]
-        if hint := EXCEL_HINT.match(text):
-            text = text[hint.end() :]
-        self.has_guards = any(guard in text for guard in ("'-", "'=", "'+", "'@", '="'))
-        # StringIO would keep four bytes for every character.
-        self._data = text.encode()
+    def __init__(self, data: bytes, encoding: str = "") -> None:
+        self._data = data
+        self._encoding = encoding or encoding_of(data)
+        self.is_unicode = codecs.lookup(self._encoding).name in UNICODE
+        self.share_read = 0.0
+        self._line = 1
+        """The line on which the row begins that is being read."""
+        start = next(self._decoded(), "")
+        self._is_fenced = bool(OPENING_FENCE.match(start))
+        hint = EXCEL_HINT.match(start)
         self.separator = hint[1] if hint else max(SEPARATORS, key=self._fitness)
-        self._position = io.BytesIO()
+        self.notes = [] if self.is_unicode else [self._encoding_note()]
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         return self._rows(self.separator)
 
-    def exact(self, place: int, cells: Iterable[str]) -> set[str]:
-        return set()
-
-    @property
-    def share_read(self) -> float:
-        return 1 if self._position.closed else self._position.tell() / max(len(self._data), 1)
-
     def _rows(self, separator: str) -> Iterator[tuple[int, list[str]]]:
-        self._position = io.BytesIO(self._data)
-        lines = io.TextIOWrapper(self._position, encoding="utf-8", newline="")
+        lines = chain.from_iterable(io.StringIO(block, newline="") for block in self._blocks())
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-        line = 1
+        self._line = 1
         try:
             for row in reader:
-                yield line, row
-                line = reader.line_num + 1
+                yield self._line, row
+                self._line = reader.line_num + 1
         except csv.Error as error:
             cause = (
                 f"a cell is longer than the limit of {MAX_CELL:,} characters, "
@@ -59,7 +57,49 @@ class Delimited:
                 if "field limit" in str(error)
                 else "a quote is left open, or text follows a closing quote"
             )
-            raise Refusal(f"Line {line}: {cause}.", "file") from error
+            raise Refusal(f"Line {self._line}: {cause}.", "file") from error
+
+    def _blocks(self) -> Iterator[str]:
+        """Gives the text without what surrounds the table, and stops at a row without an end."""
+        for number, block in enumerate(self._decoded()):
+            if number == 0:
+                block = EXCEL_HINT.sub("", OPENING_FENCE.sub(r"\1", block))
+            if self._is_fenced:
+                block = CLOSING_FENCE.sub("", block)
+            began = self._line
+            yield block
+            if self._line == began and len(block) > MAX_ROW:
+                raise self._too_long()
+
+    def _decoded(self) -> Iterator[str]:
+        """Decodes whole lines, a block at a time, so that the text is never in memory at once."""
+        file = io.BytesIO(self._data)
+        text = io.TextIOWrapper(file, self._encoding, newline="")
+        try:
+            while block := text.read(MAX_ROW):
+                rest = text.readline(MAX_ROW)
+                if len(rest) == MAX_ROW:
+                    raise self._too_long()
+                self.share_read = file.tell() / len(self._data)
+                yield tidy(block.removeprefix("\ufeff") + rest)
+        except UnicodeError as error:
+            raise Refusal(f"The file is not text in {self._encoding}.", "encoding") from error
+
+    def _too_long(self) -> Refusal:
+        return Refusal(
+            f"A row from line {self._line} on is longer than the limit of {MAX_ROW:,} characters.",
+            "file",
+        )
+
+    def _encoding_note(self) -> str:
+        """Names the encoding, with a word by which the user can tell whether it is right."""
+        blocks = (block for block in self._decoded() if not block.isascii())
+        word = FOREIGN_WORD.search(next(blocks, ""))
+        example = f", which gives {quote(word[0])}" if word else ""
+        return (
+            f"The file is read as {self._encoding}{example}. "
+            f"If that is wrong, name its encoding with {advice.option('encoding')}."
+        )
 
     def _fitness(self, separator: str) -> tuple[bool, int, int]:
         """Scores a separator.

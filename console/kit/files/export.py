@@ -18,7 +18,9 @@ from console.kit.batches import batched
 from console.kit.files.text import MEGABYTE
 from console.kit.refusal import Refusal
 
-FORMULA = re.compile(r"'*[-=+@]|[\t\r]|\s+[-=+@]")
+FORMULA = re.compile(r"^(?:'*[-=+@]|[\t\r]|[ \n][ \t\r\n]*[-=+@])")
+"""A text that a spreadsheet would take for a formula. In CSV it gets an apostrophe."""
+BLOCK_ROWS = 2000
 
 
 @dataclass
@@ -26,21 +28,30 @@ class Export:
     headings: Sequence[str]
     rows: Iterable[Sequence[Any]]
 
+    def csv_lines(self) -> Iterator[bytes]:
+        return map(_csv_lines, batched(self.rows, BLOCK_ROWS))
+
+    def json_objects(self) -> Iterator[bytes]:
+        """Gives the rows in blocks. A comma stands between two rows of one block."""
+        for block in batched(self.rows, BLOCK_ROWS):
+            entries = (dict(zip(self.headings, row, strict=True)) for row in block)
+            texts = (json.dumps(each, default=plain, ensure_ascii=False) for each in entries)
+            yield ",\n".join(texts).encode()
+
 
 def write_csv(export: Export) -> Iterator[bytes]:
-    rows = chain([export.headings], export.rows)
-    for block in batched(rows, 2000):
-        text = io.StringIO()
-        csv.writer(text).writerows(map(_csv_cell, row) for row in block)
-        yield text.getvalue().encode()
+    blocks = export.csv_lines()
+    # With the first rows, so that a query that fails does so before anything is sent.
+    yield _csv_lines([export.headings]) + next(blocks, b"")
+    yield from blocks
 
 
 def write_json(export: Export) -> Iterator[bytes]:
-    yield b"["
-    for number, row in enumerate(export.rows):
-        entry = dict(zip(export.headings, row, strict=True))
-        text = json.dumps(entry, default=plain, ensure_ascii=False)
-        yield (",\n" if number else "\n").encode() + text.encode()
+    blocks = export.json_objects()
+    first = next(blocks, b"")
+    yield b"[\n" + first if first else b"["
+    for block in blocks:
+        yield b",\n" + block
     yield b"\n]\n"
 
 
@@ -80,6 +91,12 @@ def plain(value: object) -> str:
         case date():
             return value.isoformat()
     return str(value)
+
+
+def _csv_lines(rows: Iterable[Sequence[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_csv_cell, row) for row in rows)
+    return text.getvalue().encode()
 
 
 def _csv_cell(value: object) -> str:

@@ -1,14 +1,14 @@
 import re
 import unicodedata
-from math import inf
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from console.kit.refusal import Refusal
 
 MEGABYTE = 2**20
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+WINDOWS = ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "gb18030", "cp949"]
 
 
 def read_file(path: Path, limit: int) -> bytes:
@@ -27,13 +27,17 @@ def require_size(size: int, limit: int) -> None:
         raise Refusal(f"The file is larger than the limit of {limit // MEGABYTE} MB.", "file")
 
 
+def encoding_of(data: bytes) -> str:
+    found = chardet.detect(
+        data, include_encodings=UNICODE + WINDOWS, max_bytes=len(data) or 1, no_match_encoding=None
+    )
+    if not found["encoding"]:
+        raise Refusal("The file is not text in Unicode or a Windows encoding.", "file")
+    return found["encoding"]
+
+
 def decode(data: bytes) -> str:
-    # The first that fits, not the likeliest: text is hardly ever valid UTF-8 by accident.
-    fitting = from_bytes(data, cp_isolation=ENCODINGS, threshold=inf, preemptive_behaviour=False)
-    match = min(fitting, key=lambda each: ENCODINGS.index(each.encoding), default=None)
-    if match is None:
-        raise Refusal("The file is not text in UTF-8, UTF-16 or Windows-1252.", "file")
-    return tidy(str(match).removeprefix("\ufeff"))
+    return tidy(data.decode(encoding_of(data)))
 
 
 def tidy(text: str) -> str:

@@ -3,7 +3,7 @@ from datetime import datetime, tzinfo
 from decimal import Decimal
 
 from console.kit.files import cells
-from console.kit.files.survey import Type
+from console.kit.files.cells import Type
 
 BARE_NUMBER = re.compile(r"-?[0-9]{1,30}\.?[0-9]{0,30}([eE][-+]?[0-9]{1,2})?")
 
@@ -13,7 +13,8 @@ def typed(text: str, kind: Type, zone: tzinfo) -> str | Decimal | datetime | boo
     if kind == Type.NUMBER:
         return Decimal(text if BARE_NUMBER.fullmatch(text) else cells.parse_number(text))
     if kind == Type.DATE:
-        orders = [order for order in cells.DATES if cells.match_date(text, order)] or ["dmy"]
+        day = cells.CLOCK.sub("", text)
+        orders = [order for order in cells.DAYS if cells.match_day(day, order)] or ["dmy"]
         moment, *other = {cells.parse_moment(text, order) for order in orders}
         if other:
             raise ValueError("is ambiguous: write it as year-month-day")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import timedelta, tzinfo
 from typing import Any
 
-from console.kit.files.survey import Type
+from console.kit.files.cells import Type
 from console.kit.files.text import tidy
 from console.kit.files.typed import BARE_NUMBER, typed
 from splitter.assignment.rules.specs import CriterionSpec

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from console.kit import sql
 from console.kit.files.advice import advise, option
-from console.kit.files.survey import Type
+from console.kit.files.cells import Type
 from console.kit.refusal import Refusal, some, unknown
 from splitter.imports.file_rows import FileRows
 from splitter.imports.reading.columns import left_out_note, no_column

@@ -17,10 +17,9 @@ from tests.support.work import exported, load, work
 CHOICES = {"map-id": "No", "set-object_type": "Order", "token": "t"}
 
 
-def upload(client, text, kind="records"):
-    return client.post(
-        "/import/", {"kind": kind, "file": SimpleUploadedFile("a.csv", text.encode())}
-    )
+def upload(client, text, kind="records", query=""):
+    file = SimpleUploadedFile("a.csv", text.encode() if isinstance(text, str) else text)
+    return client.post(f"/import/{query}", {"kind": kind, "file": file})
 
 
 def test_the_preview_shows_the_rows_as_they_will_be_read(client_in):

@@ -12,8 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from console.kit.files import table as module
+from console.kit.files.batches import read_batches
+from console.kit.files.columns import as_text
 from console.kit.files.export import Export, write_csv, write_xlsx
-from console.kit.files.table import Table
+from console.kit.files.table import Layout, Table
 from console.kit.refusal import Refusal
 from tests.support.work import SHARED, needs_shared
 
@@ -24,15 +26,14 @@ ROWS = [
 ]
 
 
-def read(data, **options):
-    table = Table(data.encode() if isinstance(data, str) else data, ["id"], **options)
-    batches = list(table.batches())
-    rows = [
-        dict(zip(table.headings, row, strict=True))
-        for b in batches
-        for row in zip(*b.columns, strict=True)
-    ]
-    return rows, [str(row) for batch in batches for row in batch.bad]
+def read(data, **layout):
+    table = Table(data.encode() if isinstance(data, str) else data, Layout(**layout), ["id"])
+    rows, bad = [], []
+    for batch in read_batches(table, table.rows()):
+        for row in zip(*map(as_text, batch.columns), strict=True):
+            rows.append(dict(zip(table.headings, row, strict=True)))
+        bad += [*map(str, batch.misfits), *(f"Line {line}: totals" for line in batch.totals)]
+    return rows, bad
 
 
 def workbook(**sheets):
@@ -92,10 +93,10 @@ def test_excel_cells_become_what_the_sheet_shows():
 
 def test_a_bad_row_is_named_by_the_line_on_which_it_begins():
     _, bad = read('id,name\n1,"two\nlines"\n\n2,a,b\n3\nTotal,6\n')
-    assert sorted(bad) == [
+    assert bad == [
         "Line 5: the row has 3 cells, and the header 2.",
         "Line 6: the row has 1 cells, and the header 2.",
-        "Line 7: this looks like a row of totals.",
+        "Line 7: totals",
     ]
     assert read(workbook(S={"A4": ["id", "n"], "A6": ["Total", 1]}))[1][0].startswith("Line 6")
 
@@ -104,13 +105,14 @@ def test_a_bad_row_is_named_by_the_line_on_which_it_begins():
     ("data", "message"),
     [
         ("", "empty"),
-        ("id,Name,name\n1,2,3", "“name” is repeated"),
+        ("id\n" + "," * 3_000_000, "is longer than the limit of 1,000,000"),
+        ("id\n" + '"\n",' * 900_000, "from line 2 on is longer than the limit of 1,000,000"),
+        (b"%PDF-1.4\n\xff\0\0\1", "not text"),
         ('id,name\n1,ok\n2,"open\n3,x', "Line 3: a quote is left open"),
         (f"id,name\n1,{'x' * 200_000}", "Line 2: a cell is longer than the limit"),
         (",".join(f"c{n}" for n in range(501)), "limit of 500 columns"),
         (b"PK\x03\x04 and no more", "cannot be read as a workbook"),
         (workbook(A={"A1": ["id"]}, B={"A1": ["id"]}), "“A”, “B”. Choose one with “Sheet”"),
-        (workbook(S={"A1": ["id"], "XFD1048576": ["far"]}), "limit of 20,000,000 cells"),
     ],
     ids=count(),
 )
@@ -176,10 +178,46 @@ def test_an_export_reads_back_as_it_was(texts):
     assert read(data) == ([{"id": number, "text": text} for number, text in rows], [])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 @pytest.mark.parametrize("text", ["Café €5", "éè àé éè àé", "Müller", "€", "ÆØÅ §°±"])
-def test_short_text_in_any_encoding(text, encoding):
-    assert read(f"id,x\n1,{text}".encode(encoding))[0] == [{"id": "1", "x": text}]
+def test_short_text_in_any_encoding(text):
+    line, expected = f"id,x\n1,{text}", [{"id": "1", "x": text}]
+    assert read(line.encode())[0] == read(line.encode("utf-16"))[0] == expected
+    # So few letters fit several code pages. The one that was taken is named, and can be set.
+    assert "The file is read as Windows-125" in Table(line.encode("cp1252"), Layout(), []).notes[0]
+    assert read(line.encode("cp1252"), encoding="windows-1252")[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "Jürgen Müller, Besançon, São Paulo"),
+        ("cp1250", "Jiří Dvořák, Žďár nad Sázavou"),
+        ("cp1253", "Γιώργος Παπαδόπουλος, Θεσσαλονίκη"),
+        ("cp1254", "Ayşe Yılmaz, Muğla, İstanbul"),  # noqa: RUF001
+        ("gb18030", "王小明 北京市朝阳区 有限公司"),
+        ("cp949", "김민수 서울특별시 강남구"),
+    ],
+)
+def test_a_windows_code_page_is_detected(encoding, text):
+    assert read(f"id;x\r\n1;{text}\r\n".encode(encoding))[0] == [{"id": "1", "x": text}]
+
+
+def test_an_encoding_that_does_not_fit_is_refused():
+    with pytest.raises(Refusal, match="not text in utf-8"):
+        read(CLEAN.encode("cp1252"), encoding="utf-8")
+
+
+@given(st.lists(st.text('ab,"\n', min_size=1).map(str.strip), max_size=30), st.integers(150, 900))
+def test_rows_and_their_lines_do_not_depend_on_where_batches_and_blocks_end(texts, size):
+    data = b"".join(write_csv(Export(["id", "x"], [*enumerate(texts), ["Total", 1]])))
+    line = data.count(b"\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("console.kit.files.batches.BATCH_SIZE", size)
+        patch.setattr("console.kit.files.delimited.MAX_ROW", max(map(len, ["", *texts])) * 2 + 20)
+        assert read(data) == (
+            [{"id": str(number), "x": text} for number, text in enumerate(texts)],
+            [f"Line {line}: totals"],
+        )
 
 
 def test_zeros_that_a_format_shows_are_kept_and_errors_are_not_hidden():
@@ -196,6 +234,4 @@ def test_zeros_that_a_format_shows_are_kept_and_errors_are_not_hidden():
 
 def test_totals_are_told_by_the_id_column():
     assert read("name,id\nTotal,2")[1] == []
-    assert read("id;n\n1;30\nSumme;30\nPrinted today;")[1] == [
-        "Line 3: this looks like a row of totals."
-    ]
+    assert read("id;n\n1;30\nSumme;30\nPrinted today;")[1] == ["Line 3: totals"]

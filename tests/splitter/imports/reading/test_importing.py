@@ -244,7 +244,7 @@ def test_a_workbooks_numbers_are_never_read_by_a_guessed_mark():
 
 def test_text_among_a_workbooks_numbers_is_read_by_its_spelling():
     book = workbook(S={"A1": ["id", "n"], "A2": [1, 2.125], "A3": [2, "1.500"]})
-    with pytest.raises(Refusal, match=r"“1.500” can be 1.500 or 1500"):
+    with pytest.raises(Refusal, match=r"“1.500” can be about 1.50 or 1500"):
         records(book)
     records(book, decimal="comma")
     assert [row["n"] for row in exported("records")] == ["2.125", "1500"]

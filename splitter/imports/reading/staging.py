@@ -1,0 +1,86 @@
+"""Reads a table's rows, checks and converts them by column, and copies them to the database."""
+
+from collections.abc import Iterable, Iterator
+from io import BytesIO
+
+import polars as pl
+
+from console.kit.files.batches import Batch, Spool, read_batches, spool
+from console.kit.files.cells import UNCALCULATED
+from console.kit.files.table import BadRow, Table
+from splitter.imports.fields import Column
+from splitter.imports.file_rows import FileRows
+from splitter.imports.kind_registry import Kind
+from splitter.imports.options import Options
+from splitter.imports.reading.conversion import Reader
+from splitter.imports.reading.outcome import Outcome, Report
+
+FIRST_ROWS = 8
+
+
+class Staging:
+    """Goes through the rows twice: a column's last value can decide how its first is read."""
+
+    def __init__(
+        self, kind: Kind, chosen: list[Column], options: Options, outcome: Outcome, report: Report
+    ) -> None:
+        self.rows = FileRows(kind.fields, kind.identity, kind.typed_by, chosen)
+        self.reader = Reader(kind, chosen, options)
+        self.first_rows: list[tuple[int | str, ...]] = []
+        """Each with its line, then its values. A cell that cannot be read is as in the file."""
+        self._outcome, self._report = outcome, report
+
+    def copy(self, table: Table, rows: Iterable[tuple[int, list[str]]]) -> None:
+        with spool() as batches:
+            for batch in read_batches(table, rows):
+                self._report("Reading", 0.25 * table.source.share_read)
+                self.reader.survey(batch)
+                batches.add(batch)
+            self._outcome.notes += self.reader.settle(table.source.separator)
+            self.rows.create()
+            self.rows.fill(self._csv_blocks(batches))
+
+    def _csv_blocks(self, batches: Spool) -> Iterator[bytes]:
+        for number, batch in enumerate(batches):
+            self._report("Checking", 0.25 + 0.15 * number / batches.count)
+            block = BytesIO()
+            self._good_rows(batch).write_csv(block, include_header=False, quote_style="non_numeric")
+            yield block.getvalue()
+
+    def _good_rows(self, batch: Batch) -> pl.DataFrame:
+        converters = self.reader.converters
+        converted = [each.convert(batch) for each in converters]
+        values = [batch.lines, *(each for each, _ in converted)]
+        bad = [row for _, found in converted for row in found]
+        if not self.first_rows:
+            self._keep_first_rows(batch, values, bad)
+        totals = [BadRow(line, "", "this looks like a row of totals") for line in batch.totals]
+        self._outcome.skip([*batch.misfits, *totals, *bad])
+        self.rows.unidentified += [row.line for row in batch.misfits]
+        values += [each.text(batch) for each in converters if each.column.was_text]
+        frame = pl.DataFrame([each.alias(str(place)) for place, each in enumerate(values)])
+        if not bad:
+            return frame
+        is_bad = batch.lines.is_in([row.line for row in bad])
+        for place, each in enumerate(converters, start=1):
+            if each.column.field and each.column.heading == "id":
+                self._note_skipped(frame.filter(is_bad).select("0", str(place)).iter_rows())
+        return frame.filter(~is_bad)
+
+    def _note_skipped(self, rows: Iterable[tuple[int, str | None]]) -> None:
+        for line, id in rows:
+            if id is None or id == UNCALCULATED:
+                self.rows.unidentified.append(line)
+            else:
+                self.rows.skipped_ids.add(id)
+
+    def _keep_first_rows(self, batch: Batch, values: list[pl.Series], bad: list[BadRow]) -> None:
+        unread = {(row.line, row.column) for row in bad}
+        for index, line in enumerate(batch.lines.head(FIRST_ROWS)):
+            cells = [
+                each.cells(batch)[index].strip()
+                if (line, each.column.in_file) in unread
+                else column[index] or ""
+                for each, column in zip(self.reader.converters, values[1:], strict=True)
+            ]
+            self.first_rows.append((line, *cells))

@@ -1,0 +1,193 @@
+"""Files that could be stored with a wrong value, and no word of it."""
+
+from pathlib import Path
+
+import pytest
+from django.core.management import CommandError
+
+from console.kit.files.advice import naming_flags
+from console.kit.refusal import Refusal
+from splitter.records import where
+from splitter.records.models import Attribute, ObjectType, Record
+from tests.console.kit.files.test_table import workbook
+from tests.console.kit.files.test_workbook import with_formulas
+from tests.splitter.imports.reading.test_importing import column, records
+from tests.support.work import command, exported, load
+
+pytestmark = pytest.mark.django_db
+CASES = Path(__file__).parents[1] / "cases"
+LIST = {"request_id": "r", "object_type": "Account"}
+
+
+def case(name):
+    return (CASES / f"{name}.csv").read_bytes()
+
+
+def stored(name):
+    return [row[name] for row in exported("records")]
+
+
+def type_of(name):
+    return Attribute.objects.get(name=name).type
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "first"),
+    [
+        ("polish", "Windows-1250", "Łukasz Wiśniewski"),
+        ("russian", "Windows-1251", "Иванов Иван"),
+        ("japanese", "CP932", "山田太郎"),
+    ],
+)
+def test_a_windows_file_is_read_and_its_encoding_is_named(name, encoding, first):
+    (note,) = records(case(f"{name}-windows")).notes
+    assert stored("name")[0] == first
+    assert f"read as {encoding}, which gives “{first.split()[0]}”" in note
+
+
+def test_the_command_takes_an_encoding(tmp_path):
+    (file := tmp_path / "a.csv").write_bytes("id,name\n1,España".encode("mac-roman"))
+    arguments = ["import_data", "records", file, "--set", "object_type=A", "--encoding"]
+    with pytest.raises(CommandError, match="Unknown encoding “unicode-escape”"):
+        command(*arguments, "unicode-escape")
+    command(*arguments, "mac-roman")
+    assert stored("name") == ["España"]
+
+
+def test_one_mistyped_amount_does_not_decide_its_column():
+    with pytest.raises(Refusal, match=r"“125.000” can be 125 or 125000.*“12.50”.*“2,5”"):
+        records(case("one-mistyped-amount"))
+    (bad,) = records(case("one-mistyped-amount"), decimal="comma", skip_bad_rows=True).skipped
+    assert "Line 5, column “Umsatz”: “12.50” is not a number with a decimal comma" in str(bad)
+    assert stored("Umsatz") == ["125000", "980", "250000", "45500"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id;x\n1;125.000\n2;250.000\n3;12.50",
+        'id,x\n1,"125,000"\n2,"250,000"\n3,"12,50"',
+        "id,x,y\n1,03/04/2026,25/12/2026\n2,05/06/2026,\n3,12/25/2026,",
+        "id,x\n1,03/04/2026\n2,25/12/2026\n3,12/26/2026",
+    ],
+)
+def test_evidence_that_conflicts_is_asked_about(text):
+    with pytest.raises(Refusal, match="“x” is ambiguous"):
+        records(text)
+
+
+def test_a_column_with_proof_enough_keeps_its_own_spelling_and_says_so():
+    notes = records("id;lat;x\n1;52.520;1.500\n2;13.4050;0,5\n3;48.8566;2,5").notes
+    assert (stored("lat")[0], stored("x")[0]) == ("52.520", "1500")
+    assert notes == [
+        "Column “lat” is read with a decimal point: “52.520” is about 52.52.",
+        "Column “x” is read with a decimal comma: “1.500” is 1500.",
+    ]
+
+
+def test_an_inferred_type_follows_the_corrected_file():
+    records(case("word-among-amounts"))
+    assert type_of("Umsatz") == "text"
+    notes = records(case("word-among-amounts-corrected")).notes
+    assert type_of("Umsatz") == "number" and "changes from text to number" in notes[-1]
+    matches = where.select(ObjectType.objects.get(), "Umsatz > 100000")
+    assert sorted(matches.values_list("key", flat=True)) == ["K1", "K3", "K4"]
+
+
+@pytest.mark.parametrize(
+    ("left", "kind", "values"),
+    [
+        ("7", "number", [7, 2.5]),
+        ("007", "text", ["007", "2,5"]),
+        ("125.000", "text", ["125.000", "2,5"]),
+        ("1,5", "text", ["1,5", "2,5"]),
+    ],
+)
+def test_it_follows_only_if_every_value_left_in_place_converts(left, kind, values):
+    records(f"id;x\n1;{left}\n2;unknown")
+    records("id;x\n2;2,5")
+    assert type_of("x") == kind
+    assert [each.attributes["x"] for each in Record.objects.order_by("key")] == values
+
+
+@pytest.mark.parametrize("choose", ["import", "screen"])
+def test_a_chosen_type_stays(choose):
+    if choose == "import":
+        records("id,x\n1,a"), records("id,x\n1,1730", type={"x": "text"})
+    else:
+        records("id,x\n1,1730")
+        attribute = Attribute.objects.get()
+        attribute.type = "text"
+        attribute.save()
+    records("id,x\n1,1731")
+    assert type_of("x") == "text"
+
+
+@pytest.mark.parametrize("later", ["1,5\n2,2.5\n3,none", "1,03/04/2026", "1,"])
+def test_text_stays_text_where_the_file_is_not_clear(later):
+    records("id,x\n1,a")
+    assert not records(f"id,x\n{later}").skipped
+    assert type_of("x") == "text"
+
+
+def test_a_formula_without_a_result_is_a_bad_cell_and_erases_nothing():
+    records("id,n\n00002,kept")
+    with pytest.raises(Refusal, match="Line 4, column “n”: it is a formula with no stored result"):
+        records(with_formulas())
+    records(with_formulas(), skip_bad_rows=True)
+    assert stored("n") == ["kept", "2", "a"]
+    assert records(with_formulas(), leave_out=["n"]).unchanged == 3
+
+
+def test_a_repeated_heading_keeps_both_columns():
+    (note,) = records(case("repeated-heading")).notes
+    assert note == "The heading “Phone” is repeated. The later column is called “Phone (2)”."
+    assert (stored("Phone"), stored("Phone (2)")) == (["0101", "0201"], ["0102", "0202"])
+    assert "“a (3)”" in records("id,a,A,a (2)\n1,2,3,4").notes[0].replace("A (3)", "a (3)")
+
+
+def test_percentages_are_the_numbers_that_a_workbook_holds():
+    records(case("percentages"))
+    assert stored("share") == ["0.12", "0.075"]
+    book = workbook(S={"A1": ["id", "share"], "A2": [1, 0.12], "A3": [2, "7,5 %"]})
+    assert records(book).unchanged == 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "problem"),
+    [(["12%", "0", "3%", "7.5"], "“7.5” lacks the %"), (["1", "2", "3%"], "“3%” is a percentage")],
+)
+def test_a_number_is_not_mixed_with_percentages(cells, problem):
+    with pytest.raises(Refusal, match=f"1 bad row(.|\n)*{problem}"):
+        column(*cells)
+
+
+@pytest.mark.parametrize(
+    "ids", [["A001", "A002"], ["17", "204"], ["a@b.eu", "c@d.eu"], ["ALFKI", "ANATR"]]
+)
+def test_a_list_without_a_header_does_not_lose_its_first_id(ids):
+    for mapped in ({}, {"id": ids[0]}):
+        with naming_flags(), pytest.raises(Refusal, match="--no-header"):
+            load("staged-rows", "\n".join(ids), set=LIST, map=mapped)
+    load("staged-rows", "\n".join(ids), set=LIST, no_header=True)
+    assert [row["id"] for row in exported("staged-rows")] == ids
+
+
+def test_a_heading_that_looks_like_an_id_can_be_confirmed():
+    assert load("staged-rows", "K1\nA2", set=LIST, map={"id": "K1"}, header_line=1).created == 1
+    assert load("staged-rows", "ID\nAB\nCD", set=LIST).created == 2
+    assert records("a,5\nb,6", no_header=True, map={"id": "Column 1"}).created == 2
+
+
+def test_a_second_list_under_one_request_says_so():
+    assert not load("staged-rows", case("ids-without-header"), set=LIST, no_header=True).notes
+    assert not load("staged-rows", case("ids-without-header"), set=LIST, no_header=True).notes
+    (note,) = load("staged-rows", "id\nA003\nA004", set=LIST).notes
+    assert "“r” already has 2 other rows" in note and "“request_id: r”" in note
+
+
+def test_errors_name_the_files_heading():
+    with pytest.raises(Refusal, match=r"column “Limit”: “1.5” is not a whole number"):
+        load("people", "id,Limit\na,1.5", map={"max_load": "Limit"})
+    with pytest.raises(Refusal, match="column “Umsatz”: “x” is not a number"):
+        records("id,Umsatz\n1,1.5\n2,2.5\n3,x", map={"Revenue": "Umsatz"})

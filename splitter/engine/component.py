@@ -92,6 +92,8 @@ class Component(Generic[S]):
     """Its runs change nothing. They are not announced, and stay out of the lists of runs."""
     panel = ""
     """A template that the run's page includes. It gets `run` and `settings`."""
+    work_panel = ""
+    """A template of the pairs that say what a run would do. It gets `settings`."""
     folded_fields: Sequence[str] = ()
     """The fields of the request's form that go among its further options, beside the engine's."""
     proposed: Mapping[str, object] = {}

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
@@ -54,7 +55,8 @@ def _timestamp(text: str, zone: ZoneInfo) -> str:
     if not DATE.match(text):
         raise ValueError
     moment = datetime.fromisoformat(text)
-    return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC).isoformat()
+    # By way of UTC, so that a time which the clocks skip becomes one that exists.
+    return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC).astimezone(zone).isoformat()
 
 
 @dataclass(frozen=True)
@@ -165,8 +167,17 @@ def digest(inputs: Inputs) -> str:
     """Is equal for the same values, in whatever order a list has them. Blank without any."""
     if not inputs:
         return ""
-    values = {name: sorted(set(each.texts)) for name, each in inputs.items()}
+    values = {name: sorted(set(_compared(each))) for name, each in inputs.items()}
     return sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _compared(given: Input) -> Iterable[str]:
+    """Spells equal values alike, such as 1.5 and 1.50, or one moment in two time zones."""
+    if given.element_type == "decimal":
+        return (str(Fraction(text)) for text in given.texts)
+    if given.element_type == "timestamp":
+        return (datetime.fromisoformat(text).astimezone(UTC).isoformat() for text in given.texts)
+    return given.texts
 
 
 def described(type: str) -> str:
@@ -200,11 +211,12 @@ def _first_column(name: str, data: bytes, kind: Type) -> list[str]:
     require_size(len(data), LARGEST_FILE)
     source = Workbook(data, "", {fold(name)}) if data.startswith(SIGNATURES) else Delimited(data)
     values: list[str] = []
-    widths, has_heading = set(), False
+    widths, has_heading, are_all_digits = set(), False, True
     for line, row in source.rows():
         if not "".join(row).strip():
             continue
         widths.add(len(row))
+        are_all_digits = are_all_digits and "".join(row[1:]).isdigit()
         if not (first := row[0].strip()):
             raise Refusal(f"The input {name}: line {line} has nothing in its first column.", name)
         if first == UNCALCULATED:
@@ -215,8 +227,8 @@ def _first_column(name: str, data: bytes, kind: Type) -> list[str]:
             values.append(first)
         else:
             break
-    # Is the comma in “1,5” or “Smith, John” a part of the value? Only a heading can tell.
-    may_be_cut = len(values) == 1 or kind in (TYPES["decimal"], TYPES["text"])
+    # Is the comma in “1,234” or “Smith, John” a part of the value? Only a heading can tell.
+    may_be_cut = len(values) == 1 or are_all_digits or kind in (TYPES["decimal"], TYPES["text"])
     if len(widths) > 1 or (source.separator and widths - {1} and may_be_cut and not has_heading):
         raise Refusal(
             f"The input {name}: it is not clear where the file's first column ends. Put each value "

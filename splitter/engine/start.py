@@ -60,6 +60,8 @@ def distribute_data(
         return started
     settings = work.freeze(request)
     earlier = takeover.claim(request) if request.take_over else None
+    for other in filter(None, [earlier, _undone_by(settings)]):
+        other.require_open_to(user)
     subjects = overlap.subjects_of(work.name, settings, job.pk if job else None, inputs)
     subjects = sorted({*subjects, *(earlier.subjects if earlier else [])})
     active = overlap.lock_and_find_active(subjects)
@@ -78,8 +80,7 @@ def distribute_data(
     if must_ask and earlier:
         overlap.ask_if_done_since(run)
     if run.state == RunState.AWAITING_APPROVAL:
-        # A user's own code may do what no rollback takes back, so it waits for the approval too.
-        rehearsal = _start_rehearsal(request, user, inputs, only_counts=isinstance(work, OwnCode))
+        rehearsal = _start_rehearsal(request, user, inputs, not can_try(work, needs_approval=True))
         Run.objects.filter(pk=run.pk).update(rehearsal=rehearsal)
         approval.ask(run)
     return run
@@ -92,20 +93,32 @@ def run_job(
 
 
 @transaction.atomic
-def look_at(job: Job, user: User | None, inputs: Inputs, only_counts: bool = False) -> Run:
+def look_at(
+    job: Job, user: User | None, inputs: Inputs, only_counts: bool = False, start_key: str = ""
+) -> Run:
     """Counts or rehearses a job as it is saved. Whoever may start it may do so."""
     request = authorized(job.request, user, job, inputs)
+    only_counts = only_counts or not can_try(component.find(job.component), job.approval)
     if not (run := _start_rehearsal(request, user, inputs, only_counts)):
         raise Refusal(f"Only work on a data source can be rehearsed, and this is {job.component}.")
-    Look.objects.create(run=run, job=job, revision=job.revision)
+    start_key = start_key or f"look {run.uuid}"
+    Look.objects.create(run=run, job=job, revision=job.revision, start_key=start_key)
     return run
+
+
+def can_try(work: Component[Any], needs_approval: bool) -> bool:
+    """Says whether a rehearsal may do more than count.
+
+    A user's own code may do what no rollback takes back, so it waits for the approval too.
+    """
+    return not (work.one_by_one or (needs_approval and isinstance(work, OwnCode)))
 
 
 def undo_run(run: Run, user: User | None = None, key: str = "") -> Run:
     """Starts the run that undoes this one. A paused run, as after a trial, is cancelled first."""
     run = Run.objects.get(pk=run.pk)
     request = component.of(run).undo(run)
-    require_open(run.job, user)
+    run.require_open_to(user)
     if run.state == RunState.PAUSED:
         authorized(request, user, None, {})
         if user and not user.has_perm("engine.control_run"):
@@ -117,7 +130,8 @@ def undo_run(run: Run, user: User | None = None, key: str = "") -> Run:
 def authorized(request: Request, user: User | None, job: Job | None, inputs: Inputs) -> Request:
     """Gives the request with its inputs, if the user may start it."""
     work = component.find(request.component)
-    require_open(job, user)
+    if job:
+        job.require_open_to(user)
     if inputs:
         request = work.with_inputs(request, inputs)
     if user:
@@ -139,9 +153,8 @@ def started_with(key: str, model: type[R]) -> R | None:
     return model.objects.filter(idempotency_key=key).first()
 
 
-def require_open(job: Job | None, user: User | None) -> None:
-    if user and job and not job.is_open_to(user):
-        raise PermissionDenied(f"Only these groups may start {job}: {', '.join(job.groups)}.")
+def _undone_by(settings: Settings) -> Run | None:
+    return Run.objects.filter(pk=settings.undone_run).first() if settings.undone_run else None
 
 
 def _new_run(

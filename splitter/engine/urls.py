@@ -11,6 +11,7 @@ urlpatterns = [
     path("jobs/<int:pk>/", routines.job_page, name="job"),
     path("jobs/<int:pk>/act/", routines.act_on_job, name="act_on_job"),
     path("jobs/<int:pk>/run/", starting.ask_for_inputs, name="job_inputs"),
+    path("runs/<int:pk>/inputs/<str:name>/", starting.download_input, name="run_input"),
     path("jobs/looks/<int:pk>/", starting.look_before_starting, name="look"),
     path("chains/<int:pk>/", routines.chain_page, name="chain"),
     path("chains/<int:pk>/act/", routines.act_on_chain, name="act_on_chain"),

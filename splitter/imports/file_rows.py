@@ -173,6 +173,19 @@ def upsert(statement: str, parameters: sql.Parameters = None) -> tuple[int, int]
     )[0]
 
 
+def insert_missing(statement: str, parameters: sql.Parameters = None) -> int:
+    """Runs an INSERT … WHERE NOT EXISTS, which is quicker than ON CONFLICT. Returns its count.
+
+    The planner may take the table to be nearly empty, and read it anew for each row while the
+    statement itself fills it. So where the rows are many, it is made to hash the table instead.
+    """
+    if sql.execute(f"SELECT FROM import_rows OFFSET {MANY} LIMIT 1"):
+        sql.execute("SET LOCAL enable_nestloop = off")
+    created = sql.execute(statement, parameters)
+    sql.execute("SET LOCAL enable_nestloop TO DEFAULT")
+    return created
+
+
 def analyze(table: str, created: int) -> None:
     """Updates a table's statistics after a large import.
 

@@ -44,6 +44,8 @@ class RecordComponent(Component[S]):
             targets.append(Target(target.name, where, own))
             named |= names
         fields = self.form.base_fields
+        if request.take_over:
+            named |= inputs.keys()  # The earlier run's clauses hold their values already.
         others = {name: inputs[name] for name in inputs if name in fields or name not in named}
         return super().with_inputs(replace(request, object_types=targets), others)
 

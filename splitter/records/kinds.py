@@ -15,7 +15,7 @@ from console.kit.wording import counted
 from splitter.engine.request import MAX_NAME
 from splitter.imports.exporting import columns_of, export_of
 from splitter.imports.fields import Field
-from splitter.imports.file_rows import FileRows, analyze
+from splitter.imports.file_rows import FileRows, analyze, insert_missing
 from splitter.imports.kind_registry import Comparable, Kind, Only, register
 from splitter.imports.options import Options
 from splitter.records.attribute_types import AttributeTypes
@@ -148,7 +148,7 @@ class Records(Kind):
                      record.attributes - %(keys)s::text[] || excluded.attributes"""
         values = {"type": object_type.pk, "name": name, "keys": rows.other_keys}
         updated = sql.execute(UPDATE_RECORDS.format(incoming=incoming, merged=merged), values)
-        return sql.execute(INSERT_RECORDS.format(incoming=incoming), values), updated
+        return insert_missing(INSERT_RECORDS.format(incoming=incoming), values), updated
 
 
 def export_records(records: QuerySet[Record]) -> Export:
@@ -203,7 +203,7 @@ class StagedRows(Kind):
             self._remove_missing(self.replacement, rows)
         elif rows.is_whole:
             self._note_earlier_lists()
-        created = sql.execute(
+        created = insert_missing(
             """INSERT INTO staged_row (request_id, object_type, id)
                SELECT request_id, object_type, id FROM import_rows r WHERE NOT EXISTS (
                    SELECT FROM staged_row s

@@ -211,7 +211,7 @@ class Session:
             "statement": limit,
             # Waiting for a lock must end as a lock time-out, which is retried.
             "lock": min(self.settings.lock_timeout, limit / 2),
-            "idle": max(seconds, DEAD_AFTER.total_seconds()),
+            "idle": idle_limit(seconds),
         }
         text = BOUNDS.format_map({name: each * 1000 for name, each in bounds.items()})
         has_transaction_timeout = self.connection.info.server_version >= 170_000
@@ -221,6 +221,11 @@ class Session:
         # A transaction that has failed has lost its marks already.
         if self.context and self.connection.info.transaction_status == TransactionStatus.INTRANS:
             self.connection.execute(PASS_THE_GATE.format_map(self.lock_keys))
+
+
+def idle_limit(statement_seconds: float) -> float:
+    """Says how long a transaction may wait between two statements."""
+    return max(statement_seconds, DEAD_AFTER.total_seconds())
 
 
 def open_session(context: Context[Any]) -> Session:

@@ -1,7 +1,7 @@
 """The base of components that work on a data source, and change each row there once."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -27,7 +27,7 @@ from splitter.sources.schema.effects import Effect, dealing_for
 from splitter.sources.selections import comparison
 from splitter.sources.selections.dealing import Dealing
 from splitter.sources.selections.selected import Selected
-from splitter.sources.session import Session
+from splitter.sources.session import Session, idle_limit
 from splitter.sources.work import TooSlow, Work
 
 LABEL = "Rows"
@@ -133,14 +133,12 @@ class SourceComponent(SelfCommitting[S]):
             strain.check(session)
             footprint.look(session, context.details(SourceStep).tables)
         work = context.state(self._work_of_the_step)
+        if self.one_by_one:
+            return self._do_one(work, keys)
         while True:
             count = sizer.portion(keys.position, keys.size)
-            do = partial(_do_portion, work, keys, count)
             try:
-                if not context.settings.safe_to_repeat:
-                    return chunk_receipts.once(session, context.step, keys, do, work.needs_snapshot)
-                with session.work_transaction(work.needs_snapshot):
-                    return do()
+                return _commit(work, keys, partial(_do_portion, work, keys, count))
             except TooSlow:
                 sizer.timed_out(keys.position, count)
                 context.run.log(
@@ -181,6 +179,22 @@ class SourceComponent(SelfCommitting[S]):
                 return comparison.count_done(selected, done, REPEATS_SECONDS) if done else 0
         except (Refusal, Retry, TimeoutError, psycopg.Error, db.Error):
             return None
+
+    def _do_one(self, work: Work, keys: Keys) -> Result:
+        """Fails a key whose work outlasts its transaction. Trying again would repeat its call."""
+        session, began = work.session, time.monotonic()
+        try:
+            return _commit(work, keys, partial(_do_portion, work, keys, 1))
+        except psycopg.Error:
+            limit = idle_limit(session.settings.statement_timeout)
+            if not session.connection.closed or time.monotonic() - began < limit:
+                raise
+        reason = (
+            f"It took more than {limit:g} s, so the source ended its transaction. Its call may "
+            "have arrived. A longer statement_timeout allows more."
+        )
+        session.connected()
+        return _commit(work, keys, partial(Result, failed={keys[0]: reason}, left=keys.size - 1))
 
     def _work_of_the_step(self, context: Context[S]) -> Work:
         return self.work_for(context, context.details(self.step_type))
@@ -250,6 +264,14 @@ def _keys_with_notes(
     yield from selected.chunks(context.chunk_size, dealing)
     for note in selected.notes():
         context.run.note(note)
+
+
+def _commit(work: Work, keys: Keys, do: Callable[[], Result]) -> Result:
+    """Does a chunk in a transaction on the source, with a receipt unless the job needs none."""
+    if not work.session.settings.safe_to_repeat:
+        return chunk_receipts.once(work.session, work.context.step, keys, do, work.needs_snapshot)
+    with work.session.work_transaction(work.needs_snapshot):
+        return do()
 
 
 def _do_portion(work: Work, keys: Keys, count: int) -> Result:

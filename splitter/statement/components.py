@@ -43,6 +43,7 @@ class Statement(Rechecking[StatementSettings]):
     sizes_itself = True
     permission = "statement.write_sql"
     panel = "statement/panel.html"
+    work_panel = "statement/work.html"
     form_panel = "statement/form_panel.html"
 
     def with_inputs(self, request: Request, inputs: Inputs) -> Request:

@@ -47,7 +47,7 @@ class SourceField(forms.RegexField):
 
 
 class SourceParameters(Limits):
-    source = SourceField("Data source", "NAME, as in LOADSPLITTER_SOURCE_<NAME> on the servers.")
+    source = SourceField("Data source", "One of the databases that Data sources lists.")
 
     def known_sources(self) -> list[str]:
         return connections.known()

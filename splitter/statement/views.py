@@ -19,6 +19,11 @@ from splitter.statement.rehearsal import samples
 from splitter.statement.rehearsal.component import request_for
 from splitter.statement.rehearsal.frozen import rehearsable
 
+NEEDS_VALUES = (
+    "The SQL has a :name, which needs a value. Declare it among a job's inputs and save the job. "
+    "Its “Run now” then asks for the value, and offers a rehearsal."
+)
+
 
 @page("statement.test_source")
 @require_POST
@@ -40,9 +45,9 @@ def rehearse(request: HttpRequest) -> HttpResponse:
             fields = [*editor.parameters, *editor.form]
             problems = [f"{field.label}: {error}" for field in fields for error in field.errors]
             return _result(request, problems=problems)
-        run = distribute_data(request_for(wanted), user_of(request))
+        run = distribute_data(request_for(work.with_inputs(wanted, {})), user_of(request))
     except Refusal as refusal:
-        return _result(request, problems=[refusal])
+        return _result(request, problems=[NEEDS_VALUES if refusal.field == "inputs" else refusal])
     return _result(request, run=run)
 
 

@@ -162,7 +162,8 @@ def yardstick(file):
     settle()
     copy = rf"\copy bare FROM '{file}' (FORMAT csv, HEADER, DELIMITER '{separator}')"
     psql = programs.postgres_client("psql", connection.pg_version // 10_000)
-    command = [psql.path, connection.connection.info.dsn, "-qc", copy]
+    info = connection.connection.info
+    command = [psql.path, "-h", info.host, "-U", info.user, info.dbname, "-qc", copy]
     with timed() as clock:
         subprocess.run(command, check=True, env=os.environ | psql.env)
     return clock.seconds

@@ -94,6 +94,11 @@ class ChainScreen(RoutineScreen):
         form.user = user_of(request)  # The class is made anew for each request.
         return form
 
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        if form.has_changed() or any(each.has_changed() for each in formsets):
+            Chain.objects.filter(pk=form.instance.pk).update(edited_by=user_of(request).username)
+
     @admin.display(description="The next five times")
     def times(self, chain: Chain) -> str:
         return render_to_string("engine/schedule_preview.html")

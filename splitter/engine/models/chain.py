@@ -15,6 +15,8 @@ from splitter.engine.states import ProcessState
 
 
 class Chain(Routine):
+    edited_by = models.CharField(max_length=150, blank=True, editable=False)
+
     class Meta:
         verbose_name = "process chain"
         ordering = ["name"]
@@ -147,5 +149,5 @@ class ProcessRun(models.Model):
         return ProcessState(self.state)
 
 
-auditlog.register(Chain, exclude_fields=NOT_CONFIGURATION)
+auditlog.register(Chain, exclude_fields=[*NOT_CONFIGURATION, "edited_by"])
 auditlog.register(Process)

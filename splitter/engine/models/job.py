@@ -6,6 +6,7 @@ from typing import Any
 from auditlog.registry import auditlog
 from django.contrib.auth.models import User
 from django.contrib.postgres.fields import ArrayField
+from django.core.exceptions import PermissionDenied
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models, transaction
 from django.urls import reverse
@@ -117,13 +118,18 @@ class Job(Routine):
 
     def clean(self) -> None:
         super().clean()
-        if self.window:
+        if self.window or self.inputs:
             with as_validation_error():
                 cron.check_zone(self.zone)
 
     def is_open_to(self, user: User) -> bool:
         allowed = [*self.groups, "Administrator"]
         return not self.groups or user.is_superuser or user.groups.filter(name__in=allowed).exists()
+
+    def require_open_to(self, user: User | None) -> None:
+        """Raises PermissionDenied. Without a user, it is a command, which may do everything."""
+        if user and not self.is_open_to(user):
+            raise PermissionDenied(f"Only these groups may start {self}: {', '.join(self.groups)}.")
 
     def read_inputs(self, given: Mapping[str, Any]) -> dict[str, Input]:
         return read_all(self.inputs, given, self.zone)

@@ -25,6 +25,9 @@ class Look(models.Model):
     run = models.OneToOneField("Run", models.CASCADE, primary_key=True, related_name="+")
     job = models.ForeignKey("Job", models.CASCADE, related_name="+")
     revision = models.PositiveIntegerField()
+    start_key = models.CharField(
+        max_length=50, help_text="A count and the rehearsals that follow it start one run."
+    )
 
     class Meta:
         default_permissions = []

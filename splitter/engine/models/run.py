@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.core.serializers.json import DjangoJSONEncoder
@@ -17,6 +18,7 @@ from console.kit.hours.arithmetic import Hours
 from console.kit.refusal import Refusal
 from console.kit.sql import storable
 from splitter.engine.inputs import Input
+from splitter.engine.models.job import Job
 from splitter.engine.models.log import Event
 from splitter.engine.models.work import Step, Task
 from splitter.engine.request import Request
@@ -99,7 +101,8 @@ class Run(models.Model):
     window = models.JSONField(default=dict, help_text="When it may work. Empty: always.")
     time_zone = models.CharField(max_length=64, blank=True, help_text="Of the window.")
     pause_after = models.CharField(max_length=20, blank=True, help_text="Until it has paused.")
-    max_keys = models.BigIntegerField(null=True, help_text="Until it has paused for it.")
+    max_keys = models.BigIntegerField(null=True, help_text="Until it is resumed past them.")
+    is_past_max_keys = models.BooleanField(default=False)
     approval = models.TextField(
         blank=True, help_text="If it needs one, what that is given for. A schedule's runs share it."
     )
@@ -170,7 +173,11 @@ class Run(models.Model):
 
     @property
     def shown_inputs(self) -> dict[str, str]:
-        return dict(self.stored_inputs.values_list("name", "shown"))
+        return {each.name: each.shown for each in self.listed_inputs}
+
+    @property
+    def listed_inputs(self) -> "models.QuerySet[Any]":
+        return self.stored_inputs.defer("texts").order_by("name")
 
     @cached_property
     def hours(self) -> Hours | None:
@@ -202,6 +209,15 @@ class Run(models.Model):
         while earlier := runs[-1].takes_over:
             runs.append(earlier)
         return runs
+
+    def original_job(self) -> Job | None:
+        """Finds its job. A corrected request has none, but answers to that of the earlier run."""
+        return next((each.job for each in self.lineage() if each.job), None)
+
+    def require_open_to(self, user: User | None) -> None:
+        """Raises PermissionDenied, unless the user could have started its job."""
+        if user and (job := self.original_job()):
+            job.require_open_to(user)
 
     def undone_by(self) -> "Run | None":
         """Finds an undo that has restored some of this run's rows, or may yet do so."""

@@ -1,7 +1,9 @@
 """Begins a chain's process so that, after a restart, no row is done twice and none is left out."""
 
+import json
 from dataclasses import replace
 from functools import partial
+from hashlib import sha256
 
 from django.contrib.auth.models import User
 from django.db.models import Q
@@ -26,14 +28,11 @@ def begin(chain_run: ChainRun, process: ProcessRun) -> Run:
         raise Refusal("Its job has been deleted.")
     if earlier and earlier.asks and not confirmed:
         raise Unconfirmed(earlier.error, alternatives=[overlap.link_to(earlier)])
-    inputs, chain = job.read_inputs(process.inputs), chain_run.chain
-    schedule = (
-        f"chain {chain.pk} at {chain.schedule} {chain.zone}"
-        if chain and chain_run.is_scheduled
-        else ""
-    )
+    inputs, schedule = job.read_inputs(process.inputs), _schedule_of(chain_run, process)
     start = partial(distribute_data, user=user, job=job, inputs=inputs, schedule=schedule)
-    if not (earlier and (done := takeover.count_done(earlier.lineage()))):
+    done = takeover.count_done(earlier.lineage()) if earlier else 0
+    # A call that failed may have arrived all the same, so its idempotency key must stay.
+    if not (earlier and (done or component.of(earlier).one_by_one)):
         return start(job.request)
     wanted = authorized(job.request, user, job, inputs)
     is_same = replace(earlier.request, take_over=None) == wanted
@@ -43,7 +42,7 @@ def begin(chain_run: ChainRun, process: ProcessRun) -> Run:
     try:
         return start(replace(job.request, take_over=earlier.pk), confirmed=confirmed)
     except takeover.Impossible as reason:
-        if not (confirmed or component.settings_of(earlier).is_harmless_to_repeat):
+        if done and not (confirmed or component.settings_of(earlier).is_harmless_to_repeat):
             raise Unconfirmed(
                 f"The process {quote(process.name)} can only start afresh, which may repeat the "
                 f"{done:,} {component.of(earlier).unit} that it has done. {reason}",
@@ -148,6 +147,16 @@ def ask_if_half_done(chain: Chain, user: User | None) -> None:
 
 def link_to(chain_run: ChainRun) -> Alternative:
     return Alternative(f"Show chain run {chain_run.pk}", chain_run.get_absolute_url())
+
+
+def _schedule_of(chain_run: ChainRun, process: ProcessRun) -> str:
+    """Names what an approval of the process would stand for. Any edit of the chain changes it."""
+    if not (chain_run.is_scheduled and (chain := chain_run.chain)):
+        return ""
+    processes = chain_run.processes.values_list("name", "job", "links", "wait_for", "inputs")
+    definition = [chain.schedule, chain.zone, chain.run_as, [*processes.order_by("name")]]
+    digest = sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:32]
+    return f"process {process.name} of chain {chain.pk} {digest}"
 
 
 def _replacement(

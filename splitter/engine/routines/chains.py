@@ -21,7 +21,7 @@ from splitter.engine.routines.notifications import announce
 from splitter.engine.rules import chain_graph
 from splitter.engine.runs import control, overlap
 from splitter.engine.runs.lifecycle import run_ended
-from splitter.engine.start import require_open, started_with
+from splitter.engine.start import started_with
 from splitter.engine.states import ENDED, ProcessState, RunState
 
 UNFINISHED = [ProcessState.WAITING, ProcessState.RUNNING]
@@ -44,7 +44,7 @@ def start(
     if not processes:
         raise Refusal(f"The chain {chain} has no processes.")
     for each in processes.values():
-        require_open(each.job, user)
+        each.job.require_open_to(user)
     _require_idle(chain)
     if attended:
         chain_restart.ask_if_half_done(chain, user)

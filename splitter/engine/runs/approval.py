@@ -10,7 +10,7 @@ from django.db.models.functions import Now
 
 from console.kit.refusal import Refusal
 from splitter.engine.inputs import Inputs, digest
-from splitter.engine.models import Job, Run
+from splitter.engine.models import Chain, Job, Run
 from splitter.engine.runs import stops
 from splitter.engine.states import RunState
 
@@ -41,8 +41,11 @@ def obstacle(run: Run, user: User | None) -> str:
     """Says why this user may not approve the run. Without a user, it is a command."""
     if user and user.pk == run.user_id:
         return "Nobody approves a run that they have started."
-    if user and run.job and run.approval != BY_HAND and run.job.edited_by == user.username:
-        return "Nobody approves the schedule of a job that they have last edited."
+    if user and run.approval != BY_HAND:
+        if run.job and run.job.edited_by == user.username:
+            return "Nobody approves the schedule of a job that they have last edited."
+        if Chain.objects.filter(runs__processes__run=run, edited_by=user.username).exists():
+            return "Nobody approves the schedule of a chain that they have last edited."
     return ""
 
 

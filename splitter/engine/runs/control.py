@@ -88,12 +88,14 @@ ACTIONS: dict[str, Callable[..., None]] = {
     "cancel": cancel,
     "dismiss": dismiss,
 }
+GOING_ON = ("resume", "retry")
+"""These change rows, and so are only for those who may start the run's job."""
 DECISIONS = {"approve": approve, "reject": reject}
 """These take a permission of their own."""
 
 
 def act(action: str, run_id: int, confirmed: bool = False, user: User | None = None) -> None:
-    if action in ("resume", "retry"):
+    if action in GOING_ON:
         ACTIONS[action](run_id, confirmed, user)
     elif action in DECISIONS:
         DECISIONS[action](run_id, user)
@@ -158,7 +160,8 @@ def _acting(run_id: int, action: str) -> Iterator[Run]:
             state = "dismissed" if run.dismissed else before
             state = "taken over" if run.is_taken_over else state
             raise Refusal(f"Cannot {action} run {run.pk}: it is {state.replace('_', ' ')}.")
-        run.log(f"Asked to {action}.")
+        if not is_decision:
+            run.log(f"Asked to {action}.")
         yield run
         log_action(run, action.capitalize(), state=(before, run.state))
 
@@ -180,6 +183,9 @@ def _stage_failed_keys(chunk: Chunk) -> None:
 
 
 def _reopen(run: Run, confirmed: bool, user: User | None) -> None:
+    run.require_open_to(user)
+    if run.is_past_max_keys:
+        Run.objects.filter(pk=run.pk).update(max_keys=None)
     active = overlap.lock_and_find_active(run.subjects, resuming=run.state == RunState.PAUSED)
     if confirmed:
         Run.objects.filter(pk=run.pk).update(confirmed_at=Now())

@@ -5,6 +5,7 @@ Each happens once. The run then goes on like any that was paused.
 
 from datetime import timedelta
 
+from django.db.models import Sum
 from django.db.models.functions import Now
 from django.dispatch import Signal
 
@@ -30,7 +31,8 @@ def pause_if_too_many(run: Run, keys: int) -> bool:
     reason = (
         f"It selected {_keys(run, keys)}, more than its max_keys of {run.max_keys:,}, and paused."
     )
-    _pause(run, reason, max_keys=None)
+    # The limit stays until it is resumed, so that a corrected request is held to it too.
+    _pause(run, reason, is_past_max_keys=True)
     return True
 
 
@@ -38,7 +40,7 @@ def plan_trial(run: Run, step: Step) -> None:
     """Notes where the trial ends, if that is in this new step. `run.total` is without the step."""
     if not (run.pause_after and step.total):
         return
-    # A share is one of the first step that has keys, because later steps have no size yet.
+    # A share is counted from the first step that has keys, because later ones have no size yet.
     keys = trial.keys_of(run.pause_after, step.total)
     Run.objects.filter(pk=run.pk).update(pause_after=str(keys))
     if (position := keys - run.total) < step.total:
@@ -58,6 +60,8 @@ def pause_after_trial(run: Run, step: Step) -> None:
     """The caller holds the run's lock, and halts it after the commit."""
     if Step.objects.filter(pk=step.pk).exclude(pause_at=None).update(pause_at=None):
         reason = f"It paused after its trial of {_keys(run, int(run.pause_after))}."
+        if failed := run.tasks.aggregate(failed=Sum("failed", default=0))["failed"]:
+            reason += f" Of those, {failed:,} failed."
         _pause(run, reason, pause_after="")
 
 

@@ -1,6 +1,6 @@
 """A run as commands and pages report it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import F
 from pydantic import BaseModel
@@ -35,6 +35,7 @@ class RunSummary(BaseModel):
     seconds: float
     notes: list[str]
     counters: dict[str, int]
+    request: dict[str, Any]
     inputs: dict[str, str]
     approved_by: str
     rehearsal: int | None
@@ -65,6 +66,7 @@ def summarise(run: Run) -> RunSummary:
         "component": run.component_name,
         "notes": notes(run),
         "counters": run.counters(),
+        "request": run.request_data,
         "inputs": run.shown_inputs,
         "rehearsal": run.rehearsal_id,
         "tasks": [
@@ -88,7 +90,9 @@ def wait_of(run: Run) -> Wait:
     if run.is_at_rest:
         return Wait()
     if run.state == RunState.AWAITING_APPROVAL:
-        reason = f"Waiting for a second person's approval: runs approve {run.pk}"
+        reason = (
+            f"Waiting for a second person's approval, on its page or by `runs approve {run.pk}`."
+        )
         return Wait(reason, needs_a_person=True)
     if run.is_working and (closed := window.why_closed(run)):
         return Wait(closed)

@@ -71,7 +71,7 @@ class InputsForm(forms.Form):
                 self.fields[f"{name}-file"] = forms.FileField(
                     label=f"Or {label.lower()} from a file",
                     required=False,
-                    help_text=f"CSV or Excel. Its first column counts, without a heading “{name}”.",
+                    help_text=f"CSV or Excel. Its first column counts. A heading must be “{name}”.",
                 )
 
     def clean(self) -> dict[str, Any]:

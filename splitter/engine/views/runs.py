@@ -17,7 +17,7 @@ from splitter.engine import component
 from splitter.engine.chunks import takeover
 from splitter.engine.models import Attempt, Job, Run, Server
 from splitter.engine.request import Request
-from splitter.engine.runs import approval, control, overlap, summary
+from splitter.engine.runs import approval, control, overlap, summary, window
 from splitter.engine.start import authorized, distribute_data
 from splitter.engine.states import Priority
 from splitter.engine.views import charts
@@ -117,7 +117,7 @@ def drain_server(request: HttpRequest, pk: int) -> HttpResponse:
 
 def _job_that_asks_for(run: Run, wanted: Request) -> Job | None:
     """Gives the run's job, unless it has been edited so that it would do something else."""
-    if not (job := run.job):
+    if not (job := run.original_job()):
         return None
     declared = {name: each.type for name, each in run.inputs.items()}
     if job.inputs == declared:
@@ -129,7 +129,7 @@ def _job_that_asks_for(run: Run, wanted: Request) -> Job | None:
     if job.approval or job.groups or job.window or job.pause_after or job.max_keys:
         # As a request without a job, it would run with none of the job's precautions.
         raise Refusal(
-            f"{job} has been edited since. Start it from its own page.",
+            f"{job} has been edited since, or this run corrected it. Start it from its own page.",
             alternatives=[Alternative("Show the job", job.get_absolute_url())],
         )
     return None
@@ -138,6 +138,9 @@ def _job_that_asks_for(run: Run, wanted: Request) -> Job | None:
 def _live_context(run: Run, user: User) -> dict[str, Any]:
     rate, left = charts.pace(run)
     tasks = run.tasks.exclude(step=None).select_related("step").defer("step__context")
+    job = run.original_job()
+    may_go_on = job is None or job.is_open_to(user)
+    actions = control.allowed_actions(run)
     return {
         "run": run,
         "component": component.of(run),
@@ -150,8 +153,10 @@ def _live_context(run: Run, user: User) -> dict[str, Any]:
         "counters": run.counters(),
         "cannot_approve": approval.obstacle(run, user) if run.approval else "",
         "is_for_a_schedule": run.approval != approval.BY_HAND,
-        "actions": control.allowed_actions(run),
-        "can_take_over": run.done < run.total and not takeover.obstacle(run),
+        "actions": [each for each in actions if may_go_on or each not in control.GOING_ON],
+        "may_go_on": may_go_on,
+        "is_outside_window": run.is_working and window.why_closed(run),
+        "can_take_over": may_go_on and run.done < run.total and not takeover.obstacle(run),
         "activity": Attempt.objects.filter(task__run=run, ended_at=None)
         .exclude(activity="")
         .first(),

@@ -34,7 +34,7 @@ def plan(connection: Connection, query: Query | None) -> str:
     if query is None:
         return "PostgreSQL shows no plan for a procedure, or for a component's own code."
     lines = psycopg.RawCursor(connection).execute(f"EXPLAIN {query[0]}", query[1])
-    return "\n".join(re.sub(r"'\{.{40,}?\}'", ":ids", line)[:500] for (line,) in lines)
+    return "\n".join(re.sub(r"'\{.{40,}?\}'", "'{…}'", line)[:500] for (line,) in lines)
 
 
 def scans(connection: Connection, query: Query | None, chunks: int) -> list[str]:

@@ -40,6 +40,7 @@ class TableJob(OnTable[TableSettings]):
     panel = "statement/table_panel.html"
     folded_fields = ("configuration", *OnTable.folded_fields)
     proposed = {"action": "update", "undo_days": 7}
+    work_panel = "statement/table_work.html"
     fields_panel = "statement/table_fields.html"
     form_panel = "statement/form_panel.html"
 

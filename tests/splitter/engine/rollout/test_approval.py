@@ -210,6 +210,7 @@ def test_each_step_through_the_api(shop, client, user_in, bob):
     run = call(operator, "post", "jobs/J/runs", body, **key)
     assert (run["state"], run["inputs"]) == ("awaiting_approval", {"least": "100"})
     assert call(operator, "post", "jobs/J/runs", {"inputs": {"least": 1}}, **key)["status"] == 422
+    assert run["request"]["parameters"]["where"] == "id > :least"
     assert call(bob, "get", f"rehearsals/{run['rehearsal']}")["report"]["rows_affected"] == 100
     assert call(operator, "post", f"runs/{run['id']}/approve")["status"] == 403
     assert call(bob, "post", f"runs/{run['id']}/approve")["approved_by"] == "bob"

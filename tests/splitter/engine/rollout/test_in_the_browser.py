@@ -73,7 +73,7 @@ def test_a_purge_is_rolled_out(shop, cluster, page, user_in):
     expect(operator.get_by_role("alert")).to_contain_text("is not a whole number")
     operator.get_by_label("Last").fill("1000")
     operator.get_by_role("button", name="Count the rows").click()
-    expect(operator.locator("#rehearsal")).to_contain_text("1,000 bigint keys", timeout=PATIENCE)
+    expect(operator.locator("#rehearsal")).to_contain_text("1,000 rows", timeout=PATIENCE)
     operator.get_by_role("button", name="Rehearse").click()
     expect(operator.get_by_text("Estimated time")).to_be_visible(timeout=PATIENCE)
     assert faults(operator) == [] and operator.locator("#sample").count() == 0

@@ -42,6 +42,8 @@ class FileRows:
             for n, each in enumerate(columns)
         ]
         self._headings = {each.field.name: each.in_file for each in columns if each.field}
+        self.may_repeat = True
+        """False once it is known that no id stands on two lines."""
         self.is_whole = True
         """False in a preview of a long file's first lines."""
         self.skipped_ids: set[str] = set()
@@ -63,12 +65,25 @@ class FileRows:
         """Writes SQL for an object of the other columns' filled cells, by their `other_keys`."""
         suffixes = {key: f"::{cast}" for key, cast in (casts or {}).items()}
         pairs = [
-            f"{Literal(key).as_string()}, {name}{suffixes.get(key, '')}".replace("%", "%%")
+            f"{_quoted(key)}, {name}{suffixes.get(key, '')}"
             for key, name in zip(self.other_keys, self.others, strict=True)
         ]
         parts = [", ".join(pairs[n : n + PAIRS_A_CALL]) for n in range(0, len(pairs), PAIRS_A_CALL)]
         whole = " || ".join(f"jsonb_build_object({part})" for part in parts or [""])
-        return f"jsonb_strip_nulls({whole})"
+        # Stripping builds the object a second time, so a row without an empty cell is spared it.
+        has_gaps = " OR ".join(["false", *(f"{name} IS NULL" for name in self.others)])
+        return f"CASE WHEN {has_gaps} THEN jsonb_strip_nulls({whole}) ELSE {whole} END"
+
+    def others_differ(self, stored: str) -> str:
+        """Writes SQL that is false where an object has each of the other columns' texts already.
+
+        It is much quicker than building an object to compare.
+        """
+        pairs = zip(self.other_keys, self.others, strict=True)
+        tests = [
+            f"{stored} ->> {_quoted(key)} IS DISTINCT FROM {name}::text" for key, name in pairs
+        ]
+        return f"({' OR '.join(['false', *tests])})"
 
     def create(self) -> None:
         types = {identifier(field.name): field.type for field in self._fields}
@@ -104,7 +119,7 @@ class FileRows:
 
     def remove_repeats(self) -> list[BadRow]:
         """Removes the rows that repeat an id. A repeat with other content is a bad row."""
-        if not self._identity:
+        if not (self._identity and self.may_repeat):
             return []
         # NULL equals nothing, not even itself, so an empty cell would hide a repeat.
         spelled = {
@@ -161,6 +176,10 @@ class FileRows:
             )
             self.count -= len(removed)
             self.skipped_ids.update(each for (each,) in removed if each)
+
+
+def _quoted(key: str) -> str:
+    return Literal(key).as_string().replace("%", "%%")
 
 
 def upsert(statement: str, parameters: sql.Parameters = None) -> tuple[int, int]:

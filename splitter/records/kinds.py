@@ -32,10 +32,11 @@ RECORD_ID = Field("id", "The record's id within its object type.", required=True
 # again under its lock, so what the file has no column for stays as that writer left it.
 UPDATE_RECORDS = """
     WITH changed AS MATERIALIZED (
-        SELECT record.id, {merged}
+        SELECT record.id, {fields}, {attributes}
         FROM records_record record JOIN ({incoming}) AS excluded ON excluded.key = record.key
-        WHERE record.object_type_id = %(type)s
-          AND (record.name, record.locked, record.attributes) <> ({merged})
+        WHERE record.object_type_id = %(type)s AND CASE
+            WHEN (record.name, record.locked) <> ({fields}) THEN true
+            WHEN {may_differ} THEN record.attributes <> ({attributes}) END
         ORDER BY record.id FOR NO KEY UPDATE OF record)
     UPDATE records_record record
     SET (name, locked, attributes) = (changed.name, changed.locked, changed.attributes)
@@ -140,14 +141,19 @@ class Records(Kind):
 
         What the file has no column for stays as it is. An empty cell clears its attribute.
         """
+        as_json = rows.others_as_json(self.types.casts(object_type))
         incoming = f"""
             SELECT id AS key, coalesce(name, '') AS name, coalesce(locked, false) AS locked,
-                   {rows.others_as_json(self.types.casts(object_type))} AS attributes
+                   {", ".join([*rows.others, as_json])} AS attributes
             FROM import_rows WHERE object_type = %(name)s"""
-        merged = f"""{rows.merged("record", "name", "locked")},
-                     record.attributes - %(keys)s::text[] || excluded.attributes"""
+        update = UPDATE_RECORDS.format(
+            incoming=incoming,
+            fields=rows.merged("record", "name", "locked"),
+            attributes="record.attributes - %(keys)s::text[] || excluded.attributes",
+            may_differ=rows.others_differ("record.attributes"),
+        )
         values = {"type": object_type.pk, "name": name, "keys": rows.other_keys}
-        updated = sql.execute(UPDATE_RECORDS.format(incoming=incoming, merged=merged), values)
+        updated = sql.execute(update, values)
         return insert_missing(INSERT_RECORDS.format(incoming=incoming), values), updated
 
 

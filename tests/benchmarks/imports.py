@@ -43,6 +43,9 @@ CONFIGURATION = {
 
 def main(cluster, services, parts="records,kinds,interfaces,memory", count="1000000", rounds="3"):
     config_file.apply(CONFIGURATION)
+    # As for a user, whose commands do not compile the project anew at each start.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    manage("import_data", "records", write(1, account), *ACCOUNTS)
     for part in parts.split(","):
         print(f" {part.capitalize()}")
         globals()[part](cluster, int(count), int(rounds))

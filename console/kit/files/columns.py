@@ -72,9 +72,9 @@ def as_number(column: pl.Series, decimal: str) -> pl.Series:
 def as_date(column: pl.Series, order: str, zone: tzinfo, has_times: bool) -> pl.Series:
     """Gives days as they are, and moments in UTC. With `has_times`, a day means its midnight."""
     column = without_day_numbers(as_text(column))
-    days = days_of(column, order)
     if not (has_times or column.str.contains(":", literal=True).any()):
-        return days.cast(pl.String)
+        return each_distinct(column, lambda text: _day(text, order).isoformat(), pl.String)
+    days = days_of(column, order)
     since_midnight, offset = clocks_of(column)
     local = days.cast(pl.Datetime("us")) + since_midnight
     moments = local - offset.fill_null(_offsets(local, zone))

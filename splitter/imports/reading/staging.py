@@ -16,6 +16,7 @@ from splitter.imports.reading.conversion import Reader
 from splitter.imports.reading.outcome import Outcome, Report
 
 FIRST_ROWS = 8
+MOST_HASHED = 4_000_000
 
 
 class Staging:
@@ -29,6 +30,7 @@ class Staging:
         self.first_rows: list[tuple[int | str, ...]] = []
         """Each with its line, then its values. A cell that cannot be read is as in the file."""
         self._outcome, self._report = outcome, report
+        self._id_hashes = pl.Series(dtype=pl.UInt64)
 
     def copy(self, table: Table, rows: Iterable[tuple[int, list[str]]]) -> None:
         with spool() as batches:
@@ -39,6 +41,8 @@ class Staging:
             self._outcome.notes += self.reader.settle(table.source.separator)
             self.rows.create()
             self.rows.fill(self._csv_blocks(batches))
+        # Hardly any file repeats an id, and PostgreSQL takes ten times as long to find that out.
+        self.rows.may_repeat = self._id_hashes.n_unique() < self.rows.count
 
     def _csv_blocks(self, batches: Spool) -> Iterator[bytes]:
         for number, batch in enumerate(batches):
@@ -59,12 +63,12 @@ class Staging:
         self.rows.unidentified += [row.line for row in batch.misfits]
         values += [each.text(batch) for each in converters if each.column.was_text]
         frame = pl.DataFrame([each.alias(str(place)) for place, each in enumerate(values)])
-        if not bad:
-            return frame
         is_bad = batch.lines.is_in([row.line for row in bad])
-        for place, each in enumerate(converters, start=1):
+        for each, ids in zip(converters, values[1:], strict=False):
             if each.column.field and each.column.heading == "id":
-                self._note_skipped(frame.filter(is_bad).select("0", str(place)).iter_rows())
+                self._note_skipped(zip(batch.lines.filter(is_bad), ids.filter(is_bad), strict=True))
+                if len(self._id_hashes) < MOST_HASHED:
+                    self._id_hashes.append(ids.filter(~is_bad).hash())
         return frame.filter(~is_bad)
 
     def _note_skipped(self, rows: Iterable[tuple[int, str | None]]) -> None:

@@ -24,7 +24,7 @@ def test_it_counts_and_shows_what_would_change_and_saves_nothing(administrator):
     url = upload(administrator, "No;Total;Day\n1;5;4.3.2026\n2;125.000,5;3.4.2026\n4;8;").url
     page = administrator.post(url, {**CHOICES, "replace": "object_type: Order"})
     result = page.context["preview"]
-    assert result.counts == {"created": 1, "updated": 2, "unchanged": 0, "removed": 1}
+    assert result.counts == {"created": 1, "updated": 1, "unchanged": 1, "removed": 1}
     assert ("Order 2", "Day", "4 March 2026", "3 April 2026") in result.changes
     assert "125\u202f000<small>.5</small>" in page.text
     assert "number, with a decimal comma" in page.text

@@ -24,7 +24,11 @@ Owner = Annotated[str, Query(pattern=NO_NUL, description="The partner's name. De
 class TransactionIn(Input):
     id: Id = Field(description="Unique within the partner. The same id twice pays once.")
     member: Id
-    type: Text = Field("accrual", description="accrual, redemption or reversal")
+    type: Text | None = Field(
+        None,
+        description="accrual, redemption, reversal or return. Default: accrual, or return if "
+        "the points or the amount are negative.",
+    )
     points: int | None = Field(None, strict=True, lt=10**30, gt=-(10**30))
     amount: Decimal | None = Field(None, max_digits=30)
     partner: Text | None = None
@@ -51,7 +55,7 @@ class MemberOut(Schema):
     id: str = Field(validation_alias="key")
     name: str
     program: str = Field(validation_alias="program.name")
-    balance: int
+    balance: int = Field(validation_alias="valid_points")
 
 
 class BlockOut(Schema):
@@ -91,7 +95,7 @@ def retry_transaction(request: HttpRequest, id: InPath, partner: Owner = "") -> 
 
 @router.get("loyalty/members/{path:id}", auth=Bearer("loyalty.view_member"), response=MemberOut)
 def show_member(request: HttpRequest, id: InPath) -> Any:
-    return get_object_or_404(Member, key=tidy(id))
+    return get_object_or_404(Member.objects.enrolled().with_valid_points(), key=tidy(id))
 
 
 @router.get("loyalty/blocks", auth=Bearer("loyalty.view_pointblock"), response=list[BlockOut])
@@ -106,12 +110,13 @@ def _find(key: str, partner: str) -> Transaction:
 
 
 def _describe(stored: Transaction) -> dict[str, Any]:
+    member = Member.objects.with_valid_points().get(pk=stored.member_id)
     return {
         **{name: getattr(stored, name) for name in ("type", "points", "date", "expires")},
         "id": stored.key,
-        "member": stored.member.key,
+        "member": member.key,
         "partner": stored.partner and stored.partner.name,
         "status": stored.status,
         "reason": stored.reason,
-        "balance": stored.member.balance,
+        "balance": member.valid_points,
     }

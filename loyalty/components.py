@@ -110,7 +110,10 @@ class Engine(SelfCommitting[EngineSettings]):
 
     def finish(self, run: Run) -> None:
         blocks.synchronise(run.pk)
-        blocks.count(run.tasks.get(step=None), processed=0, rejected=0, block_updates=0)
+        # What has been retried elsewhere, or discarded, is no longer rejected by this run.
+        rejected = Transaction.objects.filter(status=Transaction.State.REJECTED, step__run=run)
+        gone = run.counters().get("rejected", 0) - rejected.count()
+        blocks.count(run.tasks.get(step=None), processed=0, rejected=-gone, block_updates=0)
 
     def has_saved_work(self, run: Run) -> bool:
         """Says whether any transaction was processed.

@@ -58,4 +58,6 @@ def _content(chance: random.Random, back: int, n: int) -> list[object]:
         return ["accrual", 500, None, PARTNER]
     if n == 1 and back < DAYS // 2:
         return ["redemption", 200, None, None]
+    if n == 2 and back < DAYS // 2 and back % 3 == 0:
+        return [None, None, -round(chance.uniform(2, 20), 2), None]  # A till's return.
     return ["accrual", None, round(chance.uniform(5, 120), 2), None]

@@ -14,7 +14,9 @@ class TransactionForm(forms.Form):
 
     id = forms.CharField(max_length=255)
     member = forms.CharField(max_length=255)
-    type = forms.ChoiceField(choices=Transaction.Type.choices)
+    type = forms.ChoiceField(
+        required=False, choices=[("", "Accrual, or return if negative"), *Transaction.Type.choices]
+    )
     points = forms.IntegerField(required=False)
     amount = forms.DecimalField(required=False, max_digits=30)
     partner = forms.ModelChoiceField(
@@ -33,7 +35,11 @@ class TransactionForm(forms.Form):
         super().__init__(*args, **kwargs)
         for name, field in self.fields.items():
             field.help_text = HELP[name]
-        self.fields["type"].help_text = "Default: accrual."
+        self.fields[
+            "type"
+        ].help_text = (
+            "A reversal undoes the transaction that it names, and a return the latest accruals."
+        )
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data

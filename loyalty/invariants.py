@@ -22,3 +22,14 @@ holds(
        WHERE coalesce(posted, 0) IS DISTINCT FROM CASE t.status
              WHEN 'processed' THEN coalesce(t.points, original.points) ELSE 0 END""",
 )
+holds(
+    "A member's reversals and returns have undone what their transactions count as refunded",
+    """SELECT key FROM loyalty_member WHERE id IN (
+           SELECT member_id FROM (
+               SELECT member_id, abs(sum(points)) AS points FROM loyalty_entry
+               WHERE type IN ('reversal', 'return') GROUP BY member_id, transaction_id
+               UNION ALL
+               SELECT member_id, points_left - points FROM loyalty_transaction
+               WHERE points_left IS NOT NULL) AS refunded
+           GROUP BY member_id HAVING sum(points) <> 0)""",
+)

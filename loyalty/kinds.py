@@ -20,22 +20,32 @@ PROGRAM = Field("program", "The program of a new member. Default: the only one."
 
 MEMBER_ROWS = f"import_rows r LEFT JOIN loyalty_member m ON m.key = r.id {intake.PROGRAM}"
 ENROL = f"""
-    INSERT INTO loyalty_member (key, name, program_id)
-    SELECT r.id, coalesce(r.name, ''), program.id FROM {MEMBER_ROWS}
+    INSERT INTO loyalty_member (key, name, program_id, registered)
+    SELECT r.id, coalesce(r.name, ''), program.id, true FROM {MEMBER_ROWS}
     WHERE m.id IS NULL ORDER BY r.id ON CONFLICT DO NOTHING
 """
-RENAME = """
-    WITH renamed AS MATERIALIZED (
-        SELECT m.id, coalesce(r.name, '') AS name
-        FROM loyalty_member m JOIN import_rows r ON r.id = m.key
-        WHERE m.name <> coalesce(r.name, '') ORDER BY m.id FOR NO KEY UPDATE OF m)
-    UPDATE loyalty_member m SET name = renamed.name FROM renamed WHERE m.id = renamed.id
+# Counts those who were not enrolled until now, and the others whose name changes.
+REGISTER = """
+    WITH named AS MATERIALIZED (
+        SELECT m.id, new.name, m.name <> new.name AS is_renamed, m.registered OR EXISTS (
+                   SELECT FROM loyalty_transaction WHERE member_id = m.id AND type = 'accrual'
+               ) AS was_enrolled
+        FROM loyalty_member m JOIN import_rows r ON r.id = m.key,
+             LATERAL (SELECT CASE WHEN %(names)s THEN coalesce(r.name, '') ELSE m.name END)
+             AS new (name)
+        WHERE m.name <> new.name OR NOT m.registered ORDER BY m.id FOR NO KEY UPDATE OF m),
+    saved AS (
+        UPDATE loyalty_member m SET name = named.name, registered = true
+        FROM named WHERE m.id = named.id)
+    SELECT count(*) FILTER (WHERE NOT was_enrolled),
+           count(*) FILTER (WHERE was_enrolled AND is_renamed)
+    FROM named
 """
 
 
 def _begin() -> None:
     require_program()
-    sql.lock("loyalty import")
+    intake.lock_for_file()
 
 
 @register
@@ -44,13 +54,16 @@ class Transactions(Kind):
     label = "Loyalty transactions"
     fields = [
         Field("id", "Unique within the partner. The same id twice pays once.", required=True),
-        Field("member", "The member's id. An unknown one is enrolled.", required=True),
-        Field("type", "accrual, redemption or reversal. Default: accrual."),
+        Field("member", "The member's id. An accrual enrols an unknown one.", required=True),
+        Field(
+            "type",
+            "accrual, redemption, reversal or return. Default: accrual, or return if negative.",
+        ),
         Field("points", "A whole number. Default: what the amount earns.", Type.NUMBER),
         Field("amount", "Earns points at the program's rate. Default: none.", Type.NUMBER),
         Field("partner", "Whose blocks pay. Default: the host's.", names=Partner),
         Field("date", "A member's transactions apply in this order. Default: now.", Type.DATE),
-        Field("reverses", "For a reversal, the id that it undoes. Default: none."),
+        Field("reverses", "For a reversal, the id that it undoes, whole or in part."),
         Field("expires", "An accrual's last day. Default: as the program says.", Type.DATE),
         PROGRAM,
     ]
@@ -118,15 +131,19 @@ class Members(Kind):
         return [BadRow(*each) for each in found]
 
     def load(self, rows: FileRows) -> tuple[int, int]:
-        return sql.execute(ENROL), sql.execute(RENAME) if rows.has("name") else 0
+        appeared, renamed = sql.fetch(REGISTER, {"names": rows.has("name")})[0]
+        created = sql.execute(ENROL)
+        analyze("loyalty_member", created)
+        return created + appeared, renamed
 
     def export_stored(self, only: Only) -> Export:
-        return export_members(self.narrow(Member.objects.order_by("key"), only))
+        members = Member.objects.enrolled().with_valid_points().order_by("key")
+        return export_members(self.narrow(members, only))
 
 
 def export_members(members: QuerySet[Member]) -> Export:
     headings = ["id", "name", "program", "balance"]
-    return columns_of(members, headings, id="key", program="program__name")
+    return columns_of(members, headings, id="key", program="program__name", balance="valid_points")
 
 
 @register

@@ -30,8 +30,11 @@ class MemberScreen(ReadOnlyScreen):
     ordering = ["key"]
     actions = None
     import_kind = "loyalty-members"
-    when_empty = "There are no members. Import a file of them, or let a transaction enrol one."
-    points = number("balance", "Balance")
+    when_empty = "There are no members. Import a file of them, or let an accrual enrol one."
+    points = number("valid_points", "Balance")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Member]:
+        return Member.objects.enrolled().with_valid_points()
 
     def page_of(self, member: Member) -> str:
         return member.get_absolute_url()
@@ -119,7 +122,11 @@ class TransactionScreen(MemberRowScreen):
 
     @admin.display(description="Points", ordering="points")
     def worth(self, row: Transaction) -> str:
-        return f"all of {row.reverses}" if row.points is None else f"{row.points:,}"
+        if row.points is not None:
+            return f"{row.points:,}"
+        if row.amount is None:
+            return f"all of {row.reverses}"
+        return f"for an amount of {row.amount.normalize():,f}"
 
     @admin.display(description="Action")
     def button(self, row: Transaction) -> str:

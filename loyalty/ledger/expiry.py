@@ -12,7 +12,7 @@ from console.kit.refusal import Refusal
 from loyalty.ledger import store
 from loyalty.models import Member
 from loyalty.models.program import EXPIRY
-from loyalty.rules.books import Line
+from loyalty.rules.values import Line
 from splitter.engine.component import (
     Component,
     Context,

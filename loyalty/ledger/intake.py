@@ -32,12 +32,18 @@ RESOLVED = f"""
     LEFT JOIN loyalty_member m ON m.key = r.member {PROGRAM}
     LEFT JOIN loyalty_transaction old
            ON old.key = r.id AND coalesce(old.partner_id, 0) = coalesce(partner.id, 0)
+    CROSS JOIN LATERAL (SELECT CASE
+        WHEN r.type IS NOT NULL THEN lower(r.type)
+        WHEN least(r.points, r.amount, 0) = 0 THEN 'accrual'
+        WHEN r.reverses IS NULL THEN 'return' ELSE 'reversal' END) AS meant (type)
     CROSS JOIN LATERAL (SELECT
-        lower(coalesce(r.type, 'accrual')) AS type,
-        round(r.amount, 6) AS amount,
-        floor(round(r.amount, 6) * program.points_per_unit) AS earned,
+        meant.type,
+        abs(r.points) AS points,
+        round(abs(r.amount), 6) AS amount,
+        floor(round(abs(r.amount), 6) * program.points_per_unit) AS earned,
         {sql.moment("r.date", "%(zone)s")} AS date,
-        CASE WHEN length(r.expires) = 10 THEN r.expires::date
+        CASE WHEN meant.type = 'return' THEN NULL
+             WHEN length(r.expires) = 10 THEN r.expires::date
              ELSE (r.expires::timestamptz AT TIME ZONE %(zone)s)::date END AS expires) AS new
 """
 
@@ -53,7 +59,7 @@ OTHER_CONTENT = Rule(
     """old.id IS NOT NULL AND
        (old.member_id, old.type, old.amount, old.reverses, old.points, old.date, old.expires)
        IS DISTINCT FROM
-       (m.id, new.type, new.amount, coalesce(r.reverses, ''), coalesce(r.points, old.points),
+       (m.id, new.type, new.amount, coalesce(r.reverses, ''), coalesce(new.points, old.points),
         coalesce(new.date, old.date), coalesce(new.expires, old.expires))""",
     "id",
     "was received before, with other content",
@@ -66,21 +72,33 @@ PROGRAM_RULES = [
 ]
 RULES = [
     Rule(
-        "new.type NOT IN ('accrual', 'redemption', 'reversal')",
+        "new.type NOT IN ('accrual', 'redemption', 'reversal', 'return')",
         "type",
-        "is not accrual, redemption or reversal",
+        "is not accrual, redemption, reversal or return",
     ),
     Rule("r.partner <> '' AND partner.id IS NULL", "partner", "is not a known partner"),
     *PROGRAM_RULES,
-    Rule("r.points < 0", "points", "is negative: use a redemption or a reversal"),
-    Rule("r.amount < 0", "amount", "is negative: use a redemption or a reversal"),
+    *(
+        Rule(
+            f"new.type IN ('accrual', 'redemption') AND r.{name} < 0",
+            name,
+            "is negative: for a return, leave the type empty",
+        )
+        for name in ("points", "amount")
+    ),
+    Rule("sign(r.points) * sign(r.amount) < 0", "points", "has another sign than the amount"),
     Rule("r.points <> trunc(r.points)", "points", "is not a whole number"),
-    Rule(f"r.points > {MOST_POINTS}", "points", f"is more than {MOST_POINTS:,}"),
-    Rule(f"greatest(r.amount, new.earned) > {MOST_POINTS}", "amount", "is too large"),
+    Rule(f"new.points > {MOST_POINTS}", "points", f"is more than {MOST_POINTS:,}"),
+    Rule(f"greatest(new.amount, new.earned) > {MOST_POINTS}", "amount", "is too large"),
     Rule(
         "new.type = 'accrual' AND r.points IS NULL AND r.amount IS NULL",
         "points",
         "an accrual needs points or an amount",
+    ),
+    Rule(
+        "new.type = 'return' AND r.points IS NULL AND r.amount IS NULL",
+        "points",
+        "a return needs points or an amount",
     ),
     Rule("new.type = 'redemption' AND r.points IS NULL", "points", "a redemption needs points"),
     Rule(
@@ -89,7 +107,7 @@ RULES = [
         "a reversal needs the id of the transaction that it reverses",
     ),
     Rule("new.type <> 'reversal' AND r.reverses IS NOT NULL", "reverses", "is only for a reversal"),
-    Rule("new.type <> 'accrual' AND r.expires IS NOT NULL", "expires", "is only for an accrual"),
+    Rule("new.type <> 'accrual' AND new.expires IS NOT NULL", "expires", "is only for an accrual"),
     Rule("new.date NOT BETWEEN '1900-01-01' AND '3000-01-01'", "date", "is not from 1900 to 2999"),
     Rule(
         "new.expires < (coalesce(new.date, old.date, now()) AT TIME ZONE %(zone)s)::date",
@@ -112,19 +130,14 @@ ENROL = f"""
     WHERE m.id IS NULL ORDER BY r.member, r.line
     ON CONFLICT DO NOTHING
 """
-# A reversal of the whole amount is for the points that it earned, whatever the rate is now.
-REFUNDED = """
-    CASE WHEN new.type = 'reversal' THEN (
-        SELECT points FROM loyalty_transaction original
-        WHERE original.key = r.reverses AND original.amount = new.amount
-          AND coalesce(original.partner_id, 0) = coalesce(partner.id, 0)) END
-"""
-# By line, because ids settle the order of a member's transactions with the same date.
+# By line, because ids settle the order of a member's transactions with the same date. The points
+# of a refund by amount are known only once it is applied.
 STORE = f"""
     INSERT INTO loyalty_transaction
-        (key, partner_id, member_id, type, points, amount, date, expires, reverses)
-    SELECT r.id, partner.id, m.id, new.type, coalesce(r.points, {REFUNDED}, new.earned),
-           new.amount, dated,
+        (key, partner_id, member_id, type, points, amount, rate, date, expires, reverses)
+    SELECT r.id, partner.id, m.id, new.type,
+           coalesce(new.points, CASE WHEN new.type = 'accrual' THEN new.earned END),
+           new.amount, program.points_per_unit, dated,
            CASE WHEN new.type = 'accrual' THEN coalesce(new.expires, (
                (dated AT TIME ZONE %(zone)s) + program.expiry_months * interval '1 month')::date)
            END,
@@ -139,6 +152,23 @@ class Problem(NamedTuple):
     line: int
     field: str
     message: str
+
+
+def lock_for_file() -> None:
+    sql.lock("loyalty import")
+
+
+def lock_for_one() -> None:
+    sql.lock("loyalty senders", shared=True)
+
+
+def lock_out_senders() -> None:
+    """Keeps any transaction from being stored for a member who is about to be deleted.
+
+    It waits for an import first, so that real-time work does not queue behind that.
+    """
+    lock_for_file()
+    sql.lock("loyalty senders")
 
 
 def problems(

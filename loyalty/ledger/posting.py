@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from django.db import transaction
@@ -48,8 +48,9 @@ class Poster:
         if not (postings := found[: self.batching.group]):
             return False
         debits = [each for each in postings if each.type != "accrual"]
-        wallets = store.wallets({each.member for each in debits})
-        originals = store.originals([each for each in debits if each.type == "reversal"])
+        first_day = min((each.day for each in debits), default=date.max)
+        wallets = store.wallets({each.member for each in debits}, first_day)
+        originals = store.originals(postings)
 
         view = blocks.View(set(programs.values()), attempt, locked=lock_first)
         books = Books(view.pool, programs, wallets, originals)

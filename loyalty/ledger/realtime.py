@@ -24,6 +24,7 @@ def require_program() -> None:
 def submit(given: Mapping[str, Any]) -> tuple[Transaction, bool]:
     """Returns the transaction as it then is, and whether it was new."""
     require_program()
+    intake.lock_for_one()
     values = {name: _cell(given.get(name)) for name in intake.COLUMNS}
     # As a file's are, or one id could be spelt in two ways that look alike, and pay twice.
     values |= {name: values[name] and tidy(values[name]) for name in ("id", "member", "reverses")}

@@ -1,92 +1,54 @@
 """What each transaction does to a member's points, as ledger entries."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from typing import NamedTuple
 
-from loyalty.rules.pool import Parts, Pool
-
-Expiry = date | None
-"""The last day on which points can be spent. None is never."""
-
-
-class Posting(NamedTuple):
-    """A pending transaction."""
-
-    id: int
-    member: int
-    type: str
-    points: int | None
-    partner: int | None
-    day: date
-    expires: Expiry
-
-
-class Line(NamedTuple):
-    """A ledger entry."""
-
-    member: int
-    transaction: int | None
-    type: str
-    points: int
-    block: int | None
-    day: date
-    expires: Expiry
+from loyalty.rules import refunds
+from loyalty.rules.pool import Pool
+from loyalty.rules.refunds import Original, Refund
+from loyalty.rules.values import Expiry, Line, Posting, Rejected
+from loyalty.rules.wallet import Lots, Wallet, take
 
 
 @dataclass
-class Wallet:
-    """A member's points, by when they expire."""
+class Originals:
+    """The transactions that a group's reversals and returns may undo. Each is one object."""
 
-    held: Counter[Expiry] = field(default_factory=Counter)
-    expired: Counter[Expiry] = field(default_factory=Counter)
-
-    def spendable(self, day: date) -> list[tuple[Expiry, int]]:
-        """Lists the points that can be spent, soonest to expire first.
-
-        Those past their day are left out, even before the job removes them.
-        """
-        lots = sorted(self.held.items(), key=lambda lot: lot[0] or date.max)
-        return [(expires, points) for expires, points in lots if (expires or date.max) >= day]
-
-
-@dataclass
-class Original:
-    """The transaction that a reversal names."""
-
-    id: int
-    member: int
-    type: str
-    points: int | None
-    status: str
-    is_reversed: bool = False
-    lines: list[Line] = field(default_factory=list)
-
-
-class Rejected(Exception):
-    pass
+    by_id: dict[int, Original] = field(default_factory=dict)
+    named: dict[int, Original] = field(default_factory=dict)
+    """By the reversal that names it."""
+    accruals: dict[int, list[Original]] = field(default_factory=lambda: defaultdict(list))
+    """Of each member who has a return, the latest first."""
 
 
 class Books:
-    """`wallets` must hold each member who spends or reverses. `originals` is by reversal."""
+    """`wallets` must hold each member who has anything but accruals."""
 
     def __init__(
         self,
         pool: Pool,
         programs: Mapping[int, int],
         wallets: Mapping[int, Wallet],
-        originals: Mapping[int, Original],
+        originals: Originals,
     ) -> None:
         self.pool, self.programs, self.wallets, self.originals = pool, programs, wallets, originals
         self.lines: list[Line] = []
         self.processed: list[int] = []
         self.rejected: dict[int, str] = {}
+        self.refunded: dict[int, int] = {}
+        """The points that each reversal and return came to."""
+        self.undone: dict[int, Original] = {}
 
     def post(self, postings: Iterable[Posting]) -> None:
-        rules = {"accrual": self._accrue, "redemption": self._redeem, "reversal": self._reverse}
-        named = {each.id: each for each in self.originals.values()}
+        rules = {
+            "accrual": self._accrue,
+            "redemption": self._redeem,
+            "reversal": self._reverse,
+            "return": self._return,
+        }
+        originals = self.originals.by_id
         for posting in postings:
             try:
                 lines, status = rules[posting.type](posting), "processed"
@@ -95,16 +57,16 @@ class Books:
                 lines, status = [], "rejected"
                 self.rejected[posting.id] = str(rejection)
             self.lines += lines
-            if original := named.get(posting.id):
+            if original := originals.get(posting.id):
                 original.status, original.lines = status, lines
             if wallet := self.wallets.get(posting.member):
+                if original:
+                    original.position = wallet.position
                 for line in lines:
-                    wallet.held[line.expires] += line.points
-                    if line.type == "expiry":
-                        wallet.expired[line.expires] -= line.points
+                    wallet.add(line.points, line.day, line.expires, line.type == "expiry", 1)
 
     def _accrue(self, posting: Posting) -> list[Line]:
-        key, member, kind, points, partner, day, expires = posting
+        key, member, kind, points, partner, day, expires, _ = posting
         owner = self.programs[member], partner
         parts = self.pool.draw(owner, day, points or 0)
         if parts is not None:
@@ -116,66 +78,58 @@ class Books:
         raise Rejected(f"Too few points: it needs {points:,}; the {whose}'s blocks have {left:,}.")
 
     def _redeem(self, posting: Posting) -> list[Line]:
-        lots = self.wallets[posting.member].spendable(posting.day)
-        return list(_debit(posting, [(0, posting.points or 0)], lots))
+        lots = self.wallets[posting.member].spend(posting.points or 0, posting.day)
+        return [_line(posting, -points, None, lot) for lot, points in lots.items()]
 
     def _reverse(self, posting: Posting) -> list[Line]:
-        original = _reversible(posting, self.originals.get(posting.id))
-        if original.type == "accrual" and original.lines:
-            lines = self._take_back(posting, original.lines)
+        refund = refunds.of_reversal(posting, self.originals.named.get(posting.id))
+        ((original, part),) = refund
+        # Dated earlier, it would give points back on a day before they were earned.
+        posting = posting._replace(day=max(posting.day, original.day))
+        if original.type == "accrual":
+            lines = self._take_back(posting, refund)
         else:
-            lines = [_line(posting, -each.points, None, each.expires) for each in original.lines]
-        original.is_reversed = True
+            lines = self._give_back(posting, original, part.points)
+        self._note(posting, refund)
         return lines
 
-    def _take_back(self, posting: Posting, awards: list[Line]) -> list[Line]:
-        wallet, expires = self.wallets[posting.member], awards[0].expires
-        parts = [(line.block or 0, line.points) for line in awards]
-        # What has expired is restored first, or the member would lose those points twice.
-        short = max(sum(points for _, points in parts) - wallet.held[expires], 0)
-        restored = min(short, wallet.expired[expires])
-        others = [lot for lot in wallet.spendable(posting.day) if lot[0] != expires]
-        lines = list(_debit(posting, parts, [(expires, wallet.held[expires] + restored), *others]))
-        self.pool.give_back(parts)
-        if restored:
-            lines.insert(0, _line(posting, restored, None, expires)._replace(type="expiry"))
+    def _return(self, posting: Posting) -> list[Line]:
+        refund = refunds.of_return(posting, self.originals.accruals[posting.member])
+        lines = self._take_back(posting, refund)
+        self._note(posting, refund)
         return lines
 
+    def _give_back(self, posting: Posting, redemption: Original, points: int) -> list[Line]:
+        wallet = self.wallets[posting.member]
+        lots: Lots = Counter()
+        for line, part in redemption.last_lines(points):
+            lots += wallet.give_back(line.expires, part, redemption.position)
+        return [_line(posting, part, None, lot) for lot, part in lots.items()]
 
-def _reversible(posting: Posting, original: Original | None) -> Original:
-    if original is None:
-        whose = "partner" if posting.partner else "host"
-        raise Rejected(f"The transaction that it reverses is not one of the {whose}'s.")
-    if original.member != posting.member:
-        raise Rejected("The transaction that it reverses is another member's.")
-    if original.type == "reversal":
-        raise Rejected("A reversal cannot be reversed.")
-    if original.status == "pending":
-        raise Rejected("It comes before the transaction that it reverses.")
-    if original.status == "rejected":
-        raise Rejected("The transaction that it reverses was rejected.")
-    if original.is_reversed:
-        raise Rejected("The transaction that it reverses has been reversed already.")
-    if posting.points not in (None, original.points):
-        raise Rejected(f"A reversal is for the whole transaction: {original.points:,} points.")
-    return original
+    def _take_back(self, posting: Posting, refund: Refund) -> list[Line]:
+        wallet = self.wallets[posting.member]
+        awards = [each for accrual, part in refund for each in accrual.last_lines(part.points)]
+        earned: Lots = Counter()
+        for line, points in awards:
+            earned[line.expires] += points
+        paying = wallet.take_back(earned, posting.day)
+        # Expired points that pay are put back first, so that no lot falls below nothing.
+        lines = [
+            _line(posting, points, None, lot)._replace(type="expiry")
+            for lot, points in (paying - wallet.held).items()
+        ]
+        for line, points in awards:
+            taken = take(paying, points)
+            lines += [_line(posting, -part, line.block, lot) for lot, part in taken.items()]
+        if awards:
+            self.pool.give_back([(line.block or 0, points) for line, points in awards])
+        return lines
 
-
-def _debit(posting: Posting, parts: Parts, lots: list[tuple[Expiry, int]]) -> Iterator[Line]:
-    """Takes the parts from the lots, in order. Block 0 stands for no block."""
-    needed, held = sum(points for _, points in parts), sum(points for _, points in lots)
-    if held < needed:
-        raise Rejected(
-            f"Too few points: it needs {needed:,}; the member has {held:,} "
-            f"that are valid on {posting.day}."
-        )
-    left = dict(lots)
-    for block, wanted in parts:
-        for expires, points in left.items():
-            if part := min(wanted, points):
-                left[expires] -= part
-                wanted -= part
-                yield _line(posting, -part, block or None, expires)
+    def _note(self, posting: Posting, refund: Refund) -> None:
+        self.refunded[posting.id] = sum(part.points for _, part in refund)
+        for original, part in refund:
+            original.undo(part)
+            self.undone[original.id] = original
 
 
 def _line(posting: Posting, points: int, block: int | None, expires: Expiry) -> Line:

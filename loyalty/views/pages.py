@@ -1,4 +1,3 @@
-from datetime import date
 from uuid import uuid4
 
 import django_tables2 as tables
@@ -7,6 +6,7 @@ from django.db.models import Sum, Window
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
+from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from console.kit import sql
@@ -45,7 +45,7 @@ class StatementTable(Table):
 
 @page("loyalty.view_member", "loyalty.view_entry")
 def statement(request: HttpRequest, pk: int) -> HttpResponseBase:
-    member = get_object_or_404(Member, pk=pk)
+    member = get_object_or_404(Member.objects.with_valid_points(), pk=pk)
     entries = member.entries.annotate(balance=Window(Sum("points"), order_by="pk"))
     columns = list(StatementTable.base_columns)
     if "format" in request.GET:
@@ -60,7 +60,9 @@ def statement(request: HttpRequest, pk: int) -> HttpResponseBase:
         f"Statement of {member}",
         member=member,
         table=table,
-        lots=[lot for lot in store.wallets([pk])[pk].spendable(date.min) if lot[1]],
+        is_enrolled=Member.objects.enrolled().filter(pk=pk).exists(),
+        lapsed=member.balance - member.valid_points,
+        lots=store.wallets([pk])[pk].valid(timezone.localdate()).items(),
         pending=member.transactions.filter(status=Transaction.State.PENDING).count(),
         rejected=member.transactions.filter(status=Transaction.State.REJECTED).count(),
     )

@@ -1,4 +1,5 @@
 import csv
+from collections import defaultdict
 from decimal import Decimal
 
 import pytest
@@ -11,7 +12,7 @@ from console.kit.refusal import Refusal
 from loyalty.models import Transaction
 from splitter.engine.models import Job
 from splitter.imports import kind_registry
-from tests.loyalty.support import balances, process, receive, send, set_up
+from tests.loyalty.support import balances, process, receive, rejected, send, set_up
 from tests.support.work import SHARED, apply, assert_invariants, exported, load, needs_shared
 
 pytestmark = pytest.mark.django_db
@@ -51,8 +52,12 @@ def test_a_file_that_repeats_an_id_with_other_content_is_refused():
         ({"id": "old", "amount": 5}, "other content"),
         ({}, "accrual needs points or an amount"),
         ({"points": 5, "amount": 7}, "give points or an amount"),
-        ({"points": -5}, "is negative"),
-        ({"amount": -5}, "is negative"),
+        ({"points": -5, "type": "redemption"}, "is negative"),
+        ({"amount": -5, "type": "accrual"}, "is negative: for a return, leave the type empty"),
+        ({"points": -5, "amount": 5}, "another sign"),
+        ({"points": -(10**20)}, "is more than"),
+        ({"amount": -(10**20)}, "too large"),
+        ({"type": "return"}, "return needs points or an amount"),
         ({"points": 1.5}, "not a whole number"),
         ({"points": 10**20}, "is more than"),
         ({"amount": 10**20}, "too large"),
@@ -159,13 +164,25 @@ def test_real_invoices():
     path = SHARED / "data" / "retail-invoices.csv"
     with path.open() as file:
         invoices = [each for each in csv.DictReader(file) if each["CustomerID"]]
-    amounts = [amount for each in invoices if (amount := Decimal(each["AmountGBP"])) >= 0]
+    amounts = [Decimal(each["AmountGBP"]) for each in invoices]
     apply((SHARED / "examples" / "loyalty.toml").read_text())
     apply('[[point_blocks]]\nname = "Base"\npoints = 20_000_000')
     apply("[preferences]\nLOYPointBlockBatchSize = 1000")
     columns = {"id": "InvoiceNo", "member": "CustomerID", "amount": "AmountGBP"}
     columns["date"] = "InvoiceDate"
     outcome = load("loyalty-transactions", path.read_bytes(), map=columns, skip_bad_rows=True)
-    assert outcome.created == len(amounts) and process().state == "succeeded"
-    assert sum(balances().values()) == sum(map(int, amounts))
+    assert outcome.created == len(amounts) and process().state == "partial"
+
+    # Each return comes off the member's latest purchases, unless it is for more than they bought.
+    purchases, too_large = defaultdict(list), set()
+    for each in sorted(invoices, key=lambda each: each["InvoiceDate"]):
+        own, amount = purchases[each["CustomerID"]], Decimal(each["AmountGBP"])
+        if sum(own) + amount < 0:
+            too_large.add(each["InvoiceNo"])
+            continue
+        while amount < 0:
+            amount += own.pop()
+        own.append(amount)
+    assert set(rejected()) == too_large
+    assert balances() == {member: sum(map(int, own)) for member, own in purchases.items()}
     assert_invariants()

@@ -87,7 +87,7 @@ def test_a_reversal_returns_points_to_their_blocks_once(size):
         ("9,ana,reversal,,2024-01-01,1", "comes before"),
         ("9,ana,reversal,,,9", "cannot be reversed"),
         ("9,ana,reversal,,,3", "was rejected"),
-        ("9,ana,reversal,7,,1", "whole transaction: 50 points"),
+        ("9,ana,reversal,51,,1", "51 points, which is more than is left to refund: 50"),
         ("9,ana,reversal,,,1", "it needs 50; the member has 20"),
         ("9,ana,redemption,21", "it needs 21; the member has 20"),
     ],
@@ -196,15 +196,6 @@ def test_the_ledger_is_append_only(change):
     send("1", points=1)
     with pytest.raises(DatabaseError, match="append-only"), transaction.atomic():
         change(Entry.objects.all())
-
-
-def test_a_refund_of_the_whole_amount_is_accepted_after_the_rate_has_changed():
-    set_up(1000, points_per_unit=2)
-    send("sale", amount=50)
-    set_up(1000, points_per_unit=3)
-    assert send("part", type="reversal", reverses="sale", amount=20).status == "rejected"
-    assert send("whole", type="reversal", reverses="sale", amount=50).status == "processed"
-    assert (balances(), used()) == ({"ana": 0}, {"A": 0})
 
 
 def test_verify_finds_a_reversal_that_is_missing_from_the_ledger():

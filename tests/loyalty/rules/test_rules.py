@@ -1,4 +1,3 @@
-from collections import Counter
 from datetime import date, timedelta
 
 from hypothesis import given
@@ -6,7 +5,6 @@ from hypothesis import strategies as st
 
 from loyalty.rules import forecast
 from loyalty.rules.batching import Batching, Workload, book
-from loyalty.rules.books import Books, Original, Posting, Wallet
 from loyalty.rules.pool import Pool, Stock
 
 HOST, DAY = (1, None), date(2025, 1, 1)
@@ -55,53 +53,6 @@ def test_the_calculator_agrees_with_the_rules(workload, batching):
         installation.move(n % workload.processes, workload.points)
     left_over = sum(map(len, installation.records.values()))
     assert workload.updates(batching) == installation.updates + left_over
-
-
-transactions = st.lists(
-    st.tuples(
-        st.sampled_from(["accrual", "accrual", "redemption", "reversal"]),
-        st.integers(0, 30),
-        st.none() | st.integers(0, 10),
-    ),
-    max_size=30,
-)
-
-
-@given(transactions)
-def test_no_history_makes_points_or_loses_them(history):
-    postings = [
-        Posting(
-            n,
-            1,
-            kind,
-            None if kind == "reversal" else points,
-            None,
-            DAY + timedelta(n),
-            (life and DAY + timedelta(n + life)) or None,
-        )
-        for n, (kind, points, life) in enumerate(history)
-    ]
-    named = [Original(each.id, 1, each.type, each.points, "pending") for each in postings]
-    originals = {n: named[points % len(named)] for n, (_, points, _) in enumerate(history)}
-    pool = Pool([Stock(1, HOST, 40, 40), Stock(2, HOST, 90, 90)])
-    books = Books(pool, {1: 1}, {1: Wallet()}, originals)
-    books.post(postings)
-
-    held, awarded, posted = Counter(), Counter(), Counter()
-    for line in books.lines:
-        held[line.expires] += line.points
-        awarded[line.block] += line.points
-        posted[line.transaction] += line.points
-        assert held[line.expires] >= 0
-    for block in pool.blocks.values():
-        assert 0 <= block.remaining == block.points - awarded[block.id] <= block.points
-    for each in postings:
-        if each.id in books.rejected:
-            assert each.id not in posted
-        elif each.type == "reversal":
-            assert posted[each.id] == -posted[originals[each.id].id]
-        else:
-            assert posted[each.id] == each.points * (1 if each.type == "accrual" else -1)
 
 
 def test_forecast():

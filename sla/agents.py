@@ -14,9 +14,9 @@ PURGED_AT_ONCE = 5000
 PURGE_EVENTS = """
     WITH purged AS (
         UPDATE sla_assignment SET events_purged = true WHERE id = ANY(ARRAY(
-            SELECT id FROM sla_assignment
-            WHERE resolved < now() - make_interval(days => %s) AND NOT events_purged
-              AND (goal_fired OR deadline_fired OR lates_fired > 0)
+            SELECT id FROM sla_assignment a
+            WHERE resolved < now() - make_interval(days => %s)
+              AND EXISTS (SELECT FROM sla_event WHERE assignment_id = a.id)
             LIMIT %s FOR NO KEY UPDATE SKIP LOCKED))
         RETURNING id)
     DELETE FROM sla_event WHERE assignment_id = ANY(ARRAY(SELECT id FROM purged))

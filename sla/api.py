@@ -108,6 +108,13 @@ def resolve_sla_assignment(request: HttpRequest, id: str, body: SlaMomentIn | No
     return _find(id)
 
 
+@router.post("sla-assignments/{path:id}/reopen", auth=CHANGE, response=SlaAssignmentDetails)
+def reopen_sla_assignment(request: HttpRequest, id: str, body: SlaMomentIn | None = None) -> Any:
+    """The clock goes on from where it stopped."""
+    changes.reopen(_find(id).pk, str(request.user), _moment(body))
+    return _find(id)
+
+
 @router.post("sla-assignments/{path:id}/reassign", auth=CHANGE, response=SlaAssignmentDetails)
 def reassign_sla_assignment(request: HttpRequest, id: str, body: SlaAssigneeIn) -> Any:
     values = bind(ReassignForm, _as_text(body)).cleaned_data

@@ -42,7 +42,12 @@ def create(
     lock_id(id)
     if Assignment.objects.filter(key=id).exists():
         raise Refusal(f"There already is an assignment {quote(id)}.", "id")
-    case = Case(0, id, service_level.pk, start or store.now(), assignee, assignee)
+    if service_level.pk not in store.hold_levels():
+        raise Refusal(f"{quote(service_level)} has been deleted.", "service_level")
+    now = store.now()
+    if resolved and resolved > now:
+        raise Refusal("resolved: It is in the future.", "resolved")
+    case = Case(0, id, service_level.pk, start or now, assignee, assignee)
     case.own_deadline, case.resolved = deadline, resolved
     for name, moment in {"deadline": deadline, "resolved": resolved}.items():
         if moment and moment < case.start:
@@ -68,14 +73,25 @@ def resume(pk: int, author: str, at: datetime | None = None) -> None:
             raise Refusal(f"{quote(case.key)} is not paused.")
         if moment < case.paused:
             raise Refusal("That is before it was paused.", "at")
-        case.resume(rule, moment)
+        case.resume(rule, moment, store.now())
 
 
 def resolve(pk: int, author: str, at: datetime | None = None) -> None:
     with _changing(pk, "Resolved", author, at) as (case, rule, moment):
         if at and at < case.start:
             raise Refusal("That is before its start.", "at")
-        case.resolve(rule, max(moment, case.start))
+        if moment < case.start:
+            raise Refusal(f"{quote(case.key)} starts in the future, so it cannot be resolved yet.")
+        case.resolve(rule, moment)
+
+
+def reopen(pk: int, author: str, at: datetime | None = None) -> None:
+    with _changing(pk, "Reopened", author, at, even_resolved=True) as (case, rule, moment):
+        if not case.resolved:
+            raise Refusal(f"{quote(case.key)} is not resolved.")
+        if at and at < case.resolved:
+            raise Refusal("That is before it was resolved.", "at")
+        case.reopen(rule, moment)
 
 
 def reassign(pk: int, author: str, assignee: str) -> None:
@@ -94,14 +110,14 @@ def retry(pk: int, author: str) -> None:
 
 def allowed(assignment: Assignment) -> list[str]:
     if assignment.resolved:
-        return []
+        return ["reopen"]
     retrying = ["retry"] if assignment.failures else []
     return [*retrying, "resume" if assignment.paused else "pause", "resolve"]
 
 
 @contextmanager
 def _changing(
-    pk: int, what: str, author: str, at: datetime | None = None
+    pk: int, what: str, author: str, at: datetime | None = None, even_resolved: bool = False
 ) -> Iterator[tuple[Case, Rule, datetime]]:
     """Changes an assignment under the lock that the agent takes too, so that an event commits
     wholly before, or sees the change.
@@ -110,7 +126,7 @@ def _changing(
         if not (cases := store.lock([pk])):
             raise Refusal("The assignment has been deleted.")
         case, now = cases[0], store.now()
-        if case.resolved:
+        if case.resolved and not even_resolved:
             raise Refusal(f"{quote(case.key)} is already resolved.")
         if at and at > now:
             raise Refusal("That is in the future.", "at")

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 
 from console.kit.refusal import require_known
-from sla import store
+from sla import recomputing, store
 from sla.models import Assignment, Note, ServiceLevel
 from splitter.engine.component import (
     Component,
@@ -23,13 +23,32 @@ from splitter.engine.states import RunState
 
 class RecomputeParameters(forms.Form):
     service_level = forms.CharField(help_text="The name of the service level that has changed.")
+    record_overdue = forms.BooleanField(
+        label="Record overdue SLA events without acting",
+        required=False,
+        help_text="Events whose new time has passed raise urgency, but notify nobody, reassign "
+        "nothing and call no action. Default: the agent fires them.",
+    )
+    count_only = forms.BooleanField(
+        required=False,
+        help_text="Changes nothing, and counts the events and notifications that recomputing "
+        "would bring. Default: off.",
+    )
 
 
 class RecomputeSettings(HarmlessSettings):
     service_level: str
     id: int
+    record_overdue: bool = False
+    count_only: bool = False
+
+    @property
+    def identity(self) -> object:
+        return None if self.count_only else {"service_level": self.service_level, "id": self.id}
 
     def title(self, label: str) -> str:
+        if self.count_only:
+            return f"Count what recomputing {self.service_level} would do"
         return f"Recompute the open assignments of {self.service_level}"
 
 
@@ -48,38 +67,46 @@ class Recompute(Component[RecomputeSettings]):
     settings_type = RecomputeSettings
 
     def freeze(self, request: Request) -> RecomputeSettings:
-        name = cleaned(self.form, request.parameters)["service_level"]
+        given = cleaned(self.form, request.parameters)
+        name = given["service_level"]
         ids = dict(ServiceLevel.objects.values_list("name", "pk"))
         require_known("service level", [name], ids, "service_level")
-        return RecomputeSettings(service_level=name, id=ids[name])
+        return RecomputeSettings(**given, id=ids[name])
 
     def next_step(self, context: Context[RecomputeSettings]) -> Selection | None:
         if context.run.steps.exists():
             return None
-        # Now and not at the end, so that an edit during the run marks it again.
-        ServiceLevel.objects.filter(pk=context.settings.id).update(outdated=False)
+        if not context.settings.count_only:
+            # Now and not at the end, so that an edit during the run marks it again.
+            ServiceLevel.objects.filter(pk=context.settings.id).update(outdated=False)
         chosen = Assignment.objects.filter(service_level=context.settings.id, resolved=None)
         return Selection("Open assignments", chosen.values("pk"))
 
     def process(self, context: Context[RecomputeSettings], keys: Keys) -> Result:
-        cases = [case for case in store.lock(keys) if not case.resolved]
-        rules, changed = store.rules({case.service_level_id for case in cases}), []
-        for case in cases:
-            before = (case.goal, case.deadline, case.next_late)
-            case.plan(rules[case.service_level_id])
-            if (case.goal, case.deadline, case.next_late) != before:
-                case.forget_failures()
-                changed.append(case)
-        store.update(changed)
-        author = f"run {context.run.pk}"
-        Note.objects.bulk_create(
-            Note(assignment_id=case.id, text="Recomputed", author=author) for case in changed
+        settings = context.settings
+        cases = store.read(keys) if settings.count_only else store.lock(keys)
+        changed, overdue = recomputing.plan_again(cases)
+        if not settings.count_only:
+            if settings.record_overdue:
+                overdue.record(changed)
+            store.update(changed)
+            author = f"run {context.run.pk}"
+            Note.objects.bulk_create(
+                Note(assignment_id=case.id, text="Recomputed", author=author) for case in changed
+            )
+        return Result(
+            {
+                "changed": len(changed),
+                "unchanged": len(keys) - len(changed),
+                "overdue_events": overdue.events,
+                "notifications": 0 if settings.record_overdue else overdue.notifications,
+            }
         )
-        return Result({"changed": len(changed), "unchanged": len(keys) - len(changed)})
 
     def describe(self, step: Step, keys: list[Any]) -> dict[Any, str]:
         return dict(Assignment.objects.filter(pk__in=keys).values_list("pk", "key"))
 
     def finish(self, run: Run) -> None:
-        if run.state != RunState.SUCCEEDED:
-            ServiceLevel.objects.filter(pk=RecomputeSettings.of(run).id).update(outdated=True)
+        settings = RecomputeSettings.of(run)
+        if run.state != RunState.SUCCEEDED and not settings.count_only:
+            ServiceLevel.objects.filter(pk=settings.id).update(outdated=True)

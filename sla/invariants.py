@@ -8,9 +8,17 @@ holds(
                   count(*) FILTER (WHERE type = 'deadline') AS deadlines,
                   count(*) FILTER (WHERE type = 'late') AS lates
            FROM sla_event GROUP BY 1) fired USING (id)
-       WHERE CASE WHEN events_purged THEN resolved IS NULL OR goals IS NOT NULL
-             ELSE (goal_fired::int, deadline_fired::int, lates_fired)
-               <> (coalesce(goals, 0), coalesce(deadlines, 0), coalesce(lates, 0)) END""",
+       CROSS JOIN LATERAL (SELECT
+           goal_fired::int - coalesce(goals, 0),
+           deadline_fired::int + former_deadlines - coalesce(deadlines, 0),
+           lates_fired + former_lates - coalesce(lates, 0)) AS missing (goal, deadline, late)
+       WHERE least(missing.goal, missing.deadline, missing.late) < 0
+          OR greatest(missing.goal, missing.deadline, missing.late) > 0 AND NOT events_purged""",
+)
+holds(
+    "An SLA assignment's service level exists",
+    """SELECT key FROM sla_assignment
+       WHERE service_level_id NOT IN (SELECT id FROM sla_servicelevel)""",
 )
 holds(
     "An SLA assignment's urgency is what its last event left",

@@ -1,20 +1,24 @@
 from collections.abc import Iterator
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Case, QuerySet, Value, When
 
+from console.kit import sql
 from console.kit.files.advice import advise
 from console.kit.files.cells import Type
 from console.kit.files.export import Export
 from console.kit.files.table import BadRow
 from console.kit.refusal import some
 from console.kit.wording import counted
-from sla import changes, loading
+from sla import changes, loading, store
 from sla.models import Assignment, Event, ServiceLevel
-from sla.rules.case import YEARS, outcome
-from splitter.imports.exporting import FETCHED, columns_of
+from sla.models.assignment import MISSED, OPEN
+from sla.overdue import Overdue
+from sla.rules.case import YEARS
+from sla.rules.merging import Tally
+from splitter.imports.exporting import columns_of
 from splitter.imports.fields import Field
-from splitter.imports.file_rows import FileRows
+from splitter.imports.file_rows import FileRows, analyze
 from splitter.imports.kind_registry import Kind, Only, register
 
 
@@ -37,7 +41,16 @@ class Assignments(Kind):
         Field("start", "When its time began to run.", Type.DATE, required=True),
         Field("assignee", "Any name. Default: nobody."),
         Field("deadline", "Default: the service level's.", Type.DATE),
-        Field("resolved", "When it was resolved. Default: it is open.", Type.DATE),
+        Field(
+            "resolved",
+            "When it was resolved. Empty reopens it, if the last import gave a time.",
+            Type.DATE,
+        ),
+        Field(
+            "rule_deadline",
+            "Only in our exports. A deadline that equals it is not the assignment's own.",
+            Type.DATE,
+        ),
     ]
     identity = ["id"]
     import_permission = "sla.add_assignment"
@@ -46,62 +59,82 @@ class Assignments(Kind):
     form = OverdueForm
 
     def prepare(self, rows: FileRows) -> Iterator[BadRow]:
-        loading.add_columns(self.zone)
+        store.hold_levels()
         known = some(list(ServiceLevel.objects.values_list("name", flat=True))) or "none yet"
-        yield from rows.where(
-            "level_id IS NULL", "service_level", f"is not a service level (known: {known})"
-        )
-        for name in loading.TIMES:
-            yield from rows.where(
-                f"extract(year FROM {name}_at) NOT BETWEEN {YEARS[0]} AND {YEARS[-1]}",
-                name,
-                f"is not from {YEARS[0]} to {YEARS[-1]}",
-            )
-        for name in ("deadline", "resolved"):
-            yield from rows.where(f"{name}_at < start_at", name, "is before the start")
+        first, last = YEARS[0], YEARS[-1]
+        checks = [
+            ("level IS NULL", "service_level", f"is not a service level (known: {known})"),
+            *(
+                (
+                    f"{name} < '{first}-01-01Z' OR {name} >= '{last + 1}-01-01Z'",
+                    name,
+                    f"is not from {first} to {last}",
+                )
+                for name in ("start", "deadline", "resolved")
+            ),
+            ("deadline < start", "deadline", "is before the start"),
+            ("resolved < start", "resolved", "is before the start"),
+            ("resolved > statement_timestamp()", "resolved", "is in the future"),
+        ]
+        found = loading.lines_where([condition for condition, _, _ in checks], self.zone)
+        for (_, field, problem), lines in zip(checks, found, strict=True):
+            if lines:
+                yield from rows.where(f"line = ANY('{sql.array(lines)}')", field, problem)
 
     def preview(self, rows: FileRows) -> list[str]:
-        tally = loading.Merge(rows).count()
-        return [self._overdue(tally), *_kept(tally)]
+        merge = loading.Merge(rows, self.zone)
+        merge.count()
+        return [self._overdue(merge.overdue), *_remarks(merge.tally)]
 
     def load(self, rows: FileRows) -> tuple[int, int]:
         changes.lock_all_ids()
-        tally = loading.Merge(rows).save(self.chosen["record_overdue"])
-        if tally.overdue:
-            self.notes.append(self._overdue(tally))
-        self.notes += _kept(tally)
-        return tally.created, tally.updated
+        merge = loading.Merge(rows, self.zone)
+        merge.save(self.chosen["record_overdue"])
+        analyze("sla_assignment", merge.tally.created)
+        if merge.overdue.events:
+            self.notes.append(self._overdue(merge.overdue))
+        self.notes += _remarks(merge.tally)
+        return merge.tally.created, merge.tally.updated
 
     def export_stored(self, only: Only) -> Export:
         return export_assignments(self.narrow(Assignment.objects.order_by("pk"), only))
 
-    def _overdue(self, tally: loading.Tally) -> str:
-        if not tally.overdue:
+    def _overdue(self, overdue: Overdue) -> str:
+        if not overdue.events:
             return "The file brings no overdue event."
         fate = (
             "The import records overdue events without acting."
             if self.chosen["record_overdue"]
-            else "The agent fires overdue events, unless they are recorded without acting"
+            else f"The agent fires them, with {counted(overdue.notifications, 'notification')}, "
+            "unless they are recorded without acting"
             + advise(command=" (--record-overdue).", screen=".")
         )
-        events = "1 event is" if tally.overdue == 1 else f"{tally.overdue:,} events are"
-        holders = counted(tally.behind, "open assignment")
+        events = "1 event is" if overdue.events == 1 else f"{overdue.events:,} events are"
+        holders = counted(overdue.assignments, "open assignment")
         return f"{events} already overdue, on {holders}. {fate}"
 
 
-def _kept(tally: loading.Tally) -> list[str]:
-    note = (
-        f"Assignees that stay as an escalation left them, not as in the file: {tally.escalated:,}."
-    )
-    return [note] if tally.escalated else []
+def _remarks(tally: Tally) -> list[str]:
+    counts = {
+        "Assignees that stay as an escalation left them, not as in the file": tally.escalated,
+        "Assignments that are reopened, because the file no longer resolves them": tally.reopened,
+        "Resolved assignments that keep their service level, not the file's": tally.kept_level,
+    }
+    return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
 def export_assignments(assignments: QuerySet[Assignment]) -> Export:
-    names = ["start", "assignee", "deadline", "resolved", "goal", "urgency"]
-    rows = assignments.values_list("key", "service_level__name", *names).iterator(FETCHED)
-    return Export(
-        ["id", "service_level", *names, "outcome"],
-        ([*row, outcome(resolved=row[5], deadline=row[4])] for row in rows),
+    outcome = Case(
+        When(OPEN, then=Value("open")), When(MISSED, then=Value("late")), default=Value("on_time")
+    )
+    rule_deadline = Case(When(own_deadline=None, then="deadline"))
+    headings = ["id", "service_level", "start", "assignee", "deadline", "resolved", "goal"]
+    return columns_of(
+        assignments.annotate(result=outcome, rule_deadline=rule_deadline),
+        [*headings, "urgency", "outcome", "rule_deadline"],
+        id="key",
+        service_level="service_level__name",
+        outcome="result",
     )
 
 

@@ -47,6 +47,15 @@ def _rule(level_json: str, calendar_json: str | None) -> Rule:
     return level.rule
 
 
+def hold_levels() -> set[int]:
+    """Keeps the service levels from being deleted until this transaction ends, and gives their ids.
+
+    Whoever gives an assignment its service level calls this. A trigger refuses to delete one that
+    is in use, and the two stand in for a foreign key.
+    """
+    return {id for (id,) in sql.fetch("SELECT id FROM sla_servicelevel ORDER BY id FOR KEY SHARE")}
+
+
 def select(clauses: str, parameters: sql.Parameters = None) -> list[Case]:
     found = sql.fetch(f"SELECT {COLUMNS} FROM sla_assignment a {clauses}", parameters)
     return [Case(*row) for row in found]

@@ -62,12 +62,12 @@ class AssignmentScreen(LargeScreen):
         "urgency",
         "status",
         "time_left",
-        "deadline",
+        "due",
         "assignee",
         "service_level",
     ]
     list_filter = [StateFilter, "service_level"]
-    list_select_related = ["service_level"]
+    list_select_related = ["service_level__calendar"]
     list_before_template = "sla/selections.html"
     search_fields = ["key__exact", "assignee"]
     search_help_text = "A whole id, or part of an assignee"
@@ -108,6 +108,10 @@ class AssignmentScreen(LargeScreen):
     def status(self, assignment: Assignment) -> str:
         return assignment.state.badge
 
+    @admin.display(description="Deadline", ordering="deadline")
+    def due(self, assignment: Assignment) -> str:
+        return timeline.local(assignment.deadline, assignment.service_level)
+
     @admin.display(ordering="deadline")
     def time_left(self, assignment: Assignment) -> str:
         return timeline.time_left(assignment)
@@ -115,9 +119,9 @@ class AssignmentScreen(LargeScreen):
 
 @admin.register(Event)
 class EventScreen(ReadOnlyScreen):
-    list_display = ["assignment", "what", "due", "fired", "urgency", "reassigned", "acted"]
+    list_display = ["assignment", "what", "due_at", "fired_at", "urgency", "reassigned", "acted"]
     list_filter = ["type", "acted", "assignment__service_level", "fired"]
-    list_select_related = ["assignment"]
+    list_select_related = ["assignment__service_level__calendar"]
     search_fields = ["assignment__key__exact"]
     search_help_text = "The whole id of an assignment"
     ordering = ["-pk"]
@@ -132,6 +136,14 @@ class EventScreen(ReadOnlyScreen):
     @admin.display(description="Event", ordering="type")
     def what(self, event: Event) -> str:
         return badge(str(event), EventType(event.type).tone)
+
+    @admin.display(description="Due", ordering="due")
+    def due_at(self, event: Event) -> str:
+        return timeline.local(event.due, event.assignment.service_level)
+
+    @admin.display(description="Fired", ordering="fired")
+    def fired_at(self, event: Event) -> str:
+        return timeline.local(event.fired, event.assignment.service_level)
 
 
 @admin.register(Interval)

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
+from zoneinfo import ZoneInfo
 
+from django.conf import settings
 from django.urls import reverse
 
 from console.kit import outbox
@@ -47,9 +49,10 @@ def fire(cases: Sequence[Case], rules: Mapping[int, Rule]) -> list[Fired]:
 def _notification(case: Case, rule: Rule, event: Fired) -> Notification:
     what = {GOAL: "has passed its goal", DEADLINE: "has passed its deadline"}
     holder = "Reassigned to" if event.reassigned else "Assigned to"
+    due = event.due.astimezone(ZoneInfo(rule.hours.zone if rule.hours else settings.TIME_ZONE))
     return Notification(
         subject=f"{case.key} {what.get(event.type, f'is still late ({event.number})')}",
-        body=f"{rule.name}, due {event.due:%Y-%m-%d %H:%M} UTC. Urgency {event.urgency}. "
+        body=f"{rule.name}, due {due:%Y-%m-%d %H:%M %Z}. Urgency {event.urgency}. "
         f"{holder} {case.assignee or 'nobody'}.",
         path=_page().format(case.id),
     )

@@ -41,9 +41,14 @@ class Assignment(models.Model):
     """Written only through `sla.store`, which derives `next_type` and `wake_at`."""
 
     key = models.CharField("id", max_length=255, help_text="Your own, such as a ticket's number.")
-    # Each event rewrites the row's entry in every index, so there are few.
+    # Each event rewrites the row's entry in every index, so there are few. A constraint would cost
+    # a query for each imported row: see `store.hold_levels`.
     service_level = models.ForeignKey(
-        ServiceLevel, models.PROTECT, related_name="assignments", db_index=False
+        ServiceLevel,
+        models.PROTECT,
+        related_name="assignments",
+        db_index=False,
+        db_constraint=False,
     )
     start = models.DateTimeField()
     assignee = models.CharField(max_length=255, blank=True)
@@ -68,6 +73,11 @@ class Assignment(models.Model):
     retry_at = models.DateTimeField(null=True)
     next_type = models.CharField(max_length=8, choices=EventType)
     wake_at = models.DateTimeField(null=True, help_text="When the agent is to take it up.")
+    given_resolved = models.DateTimeField(null=True, help_text="What a file last gave.")
+    former_deadlines = models.PositiveIntegerField(
+        db_default=0, help_text="How many fired, and were then moved later."
+    )
+    former_lates = models.PositiveIntegerField(db_default=0, help_text="That followed those.")
     events_purged = models.BooleanField(db_default=False)
 
     class Meta:
@@ -136,7 +146,8 @@ class Event(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"Late {self.number}" if self.type == case.LATE else self.type.capitalize()
+        is_numbered = self.type == case.LATE or self.number > 1
+        return f"{self.type.capitalize()} {self.number}" if is_numbered else self.type.capitalize()
 
 
 class Note(models.Model):

@@ -56,8 +56,8 @@ class Calendar(models.Model):
         max_length=40,
         blank=True,
         validators=[validate_country],
-        help_text="Adds the public holidays of a country or region, such as US or DE-BY. "
-        "Default: none.",
+        help_text="Adds the public holidays of a country or region, such as US or DE-BY, and its "
+        "working weekend days. GB means England. Default: none.",
     )
 
     class Meta:

@@ -2,6 +2,7 @@ import logging
 import shlex
 from functools import partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from auditlog.registry import auditlog
 from django.contrib.postgres.fields import ArrayField
@@ -12,7 +13,7 @@ from django.db import models, transaction
 from console.kit.refusal import unknown
 from console.kit.wording import counted
 from sla import actions
-from sla.models.calendar import Calendar
+from sla.models.calendar import Calendar, local_zone
 from sla.rules.case import DEADLINE, GOAL, LATE, TOP_URGENCY, Rule, Step
 from sla.rules.notation import parse_length
 
@@ -172,6 +173,11 @@ class ServiceLevel(models.Model):
         return Rule(self.name, {type: step(type) for type in LENGTHS}, hours, self.late_times)
 
     @property
+    def zone(self) -> ZoneInfo:
+        """In which its assignments' times are shown."""
+        return ZoneInfo(self.calendar.time_zone if self.calendar else local_zone())
+
+    @property
     def _timing(self) -> object:
         rule = self.rule
         return [step.length for step in rule.steps.values()], rule.hours, rule.late_times
@@ -188,6 +194,7 @@ class ServiceLevel(models.Model):
                 f"The times of {self} have changed, which affects "
                 f"{counted(count, 'open assignment')}. To recompute them: distribute_data "
                 f"--component sla_recompute --param {shlex.quote(f'service_level={self}')}"
+                "\nTo see first how many events that would fire, add --param count_only=true"
             )
             transaction.on_commit(partial(logger.warning, "%s", message))
 

@@ -1,7 +1,7 @@
 """An assignment's times and escalations, as arithmetic. The agent, imports and users share it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -75,6 +75,9 @@ class Case:
     failures: int = 0
     error: str = ""
     retry_at: datetime | None = None
+    given_resolved: datetime | None = None
+    former_deadlines: int = 0
+    former_lates: int = 0
 
     @property
     def pending(self) -> list[tuple[datetime, str]]:
@@ -107,9 +110,23 @@ class Case:
         )
         self.next_late = self._late_after(self.deadline, rule, self.lates_fired + 1)
 
+    def plan_again(self, rule: Rule, now: datetime) -> None:
+        before = self.deadline
+        self.plan(rule)
+        self._renew_deadline(before, rule, now)
+
+    def rule_as_it_was(self, rule: Rule) -> Rule:
+        """Gives the rule with the lengths that this assignment was given, whatever they are now."""
+        clock, steps = self.clock(rule), dict(rule.steps)
+        times = {GOAL: self.goal} | ({} if self.own_deadline else {DEADLINE: self.deadline})
+        for type, due in times.items():
+            length = due and (clock.between(self.start, due) or steps[type].length)
+            steps[type] = replace(steps[type], length=length)
+        return replace(rule, steps=steps)
+
     def fire(self, rule: Rule, acting: bool = True) -> Fired:
         due, type = self.pending[0]
-        step = rule.steps[type]
+        step, number = rule.steps[type], self.next_number(type)
         # An own deadline may come before the goal, which must not then take the work back.
         reassign = step.reassign if acting and not (type == GOAL and self.deadline_fired) else ""
         if reassign:
@@ -121,20 +138,62 @@ class Case:
             self.lates_fired += 1
             self.next_late = self._late_after(due, rule)
         self.forget_failures()
-        number = self.lates_fired if type == LATE else 1
         return Fired(self.id, type, number, due, self.urgency, reassign, acting)
 
-    def overdue(self, rule: Rule, now: datetime) -> int:
-        """Counts the events that would fire by now, without firing them."""
-        types = [] if self.paused else [type for due, type in self.pending if due <= now]
-        if LATE not in types or not (self.next_late and (every := rule.steps[LATE].length)):
-            return len(types)
-        more = self.clock(rule).between(self.next_late, now) // every
-        if rule.late_times:
-            more = min(more, max(rule.late_times - self.lates_fired - 1, 0))
-        return len(types) + more
+    def next_number(self, type: str) -> int:
+        """Numbers go on through a renewed deadline, so that no two events share one."""
+        if type == LATE:
+            return self.former_lates + self.lates_fired + 1
+        return self.former_deadlines + 1 if type == DEADLINE else 1
 
-    def resume(self, rule: Rule, at: datetime) -> None:
+    def is_due(self, now: datetime) -> bool:
+        return not self.paused and any(due <= now for due, _ in self.pending)
+
+    def overdue(self, rule: Rule, now: datetime) -> dict[str, int]:
+        """Counts by type the events that would fire by now, without firing them."""
+        counts = {} if self.paused else {type: 1 for due, type in self.pending if due <= now}
+        if LATE in counts and self.next_late and (every := rule.steps[LATE].length):
+            more = self.clock(rule).between(self.next_late, now) // every
+            if rule.late_times:
+                more = min(more, max(rule.late_times - self.lates_fired - 1, 0))
+            counts[LATE] += more
+        return counts
+
+    def resume(self, rule: Rule, at: datetime, now: datetime | None = None) -> None:
+        """Takes `now` where the pause ended earlier."""
+        before = self.deadline
+        self._end_pause(rule, at)
+        self._renew_deadline(before, rule, now or at)
+
+    def resolve(self, rule: Rule, at: datetime) -> None:
+        if self.paused:
+            self._end_pause(rule, max(at, self.paused))
+        self.resolved = at
+        self.forget_failures()
+
+    def reopen(self, rule: Rule, at: datetime) -> None:
+        """The time for which it was resolved counts as a pause. No event fires again."""
+        assert self.resolved
+        self.paused = max([min(self.resolved, at), *self.pauses[-1:]])
+        self.resolved = None
+        self._end_pause(rule, max(at, self.paused))
+
+    def begin_try(self, now: datetime) -> None:
+        self.tries, self.retry_at = self.tries + 1, now + RESERVED
+
+    @property
+    def keeps_dying(self) -> bool:
+        """One try that never ended is put down to a restart. Any more are the action's doing."""
+        return self.tries > self.failures + 1
+
+    def fail(self, error: str, now: datetime) -> None:
+        self.retry_at = now + FIRST_BACK_OFF * 2**self.failures
+        self.failures, self.error = self.failures + 1, error
+
+    def forget_failures(self) -> None:
+        self.tries, self.failures, self.error, self.retry_at = 0, 0, "", None
+
+    def _end_pause(self, rule: Rule, at: datetime) -> None:
         """Shifts its own times and does not plan anew, for the rule may have changed since."""
         assert self.paused
         since, until = max(self.paused, self.start), max(at, self.start)
@@ -151,26 +210,17 @@ class Case:
         self.next_late = shifted(self.next_late, self.own_deadline)
         self.pauses, self.paused = [*self.pauses, self.paused, at], None
 
-    def resolve(self, rule: Rule, at: datetime) -> None:
-        if self.paused:
-            self.resume(rule, max(at, self.paused))
-        self.resolved = at
-        self.forget_failures()
+    def _renew_deadline(self, before: datetime | None, rule: Rule, now: datetime) -> None:
+        """A deadline that has fired and has moved into the future is a new promise.
 
-    def begin_try(self, now: datetime) -> None:
-        self.tries, self.retry_at = self.tries + 1, now + RESERVED
-
-    @property
-    def keeps_dying(self) -> bool:
-        """One try that never ended is put down to a restart. Any more are the action's doing."""
-        return self.tries > self.failures + 1
-
-    def fail(self, error: str, now: datetime) -> None:
-        self.retry_at = now + FIRST_BACK_OFF * 2**self.failures
-        self.failures, self.error = self.failures + 1, error
-
-    def forget_failures(self) -> None:
-        self.tries, self.failures, self.error, self.retry_at = 0, 0, "", None
+        It fires when it passes, and the late events count from it anew.
+        """
+        moved_ahead = self.deadline and self.deadline > max(before or now, now)
+        if self.deadline_fired and moved_ahead and not self.resolved:
+            self.former_deadlines += 1
+            self.former_lates += self.lates_fired
+            self.deadline_fired, self.lates_fired = False, 0
+            self.next_late = self._late_after(self.deadline, rule)
 
     def _late_after(self, moment: datetime | None, rule: Rule, count: int = 1) -> datetime | None:
         every = rule.steps[LATE].length

@@ -17,6 +17,7 @@ BUTTONS = {
     "pause": changes.pause,
     "resume": changes.resume,
     "resolve": changes.resolve,
+    "reopen": changes.reopen,
     "retry": changes.retry,
 }
 
@@ -30,6 +31,7 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
         f"SLA assignment {assignment}",
         assignment=assignment,
         actions=changes.allowed(assignment),
+        zone=assignment.service_level.zone,
         attempts=ATTEMPTS,
         time_left=timeline.time_left(assignment),
         working_time_left=timeline.working_time_left(assignment),

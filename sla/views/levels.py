@@ -3,6 +3,7 @@ from django.shortcuts import get_object_or_404, redirect
 
 from console.kit.audit import log_action
 from console.kit.ui.pages import page, posted_key, render, user_of
+from sla import recomputing
 from sla.components import Recompute
 from sla.models import ServiceLevel
 from splitter.engine.request import Request
@@ -17,7 +18,8 @@ def recompute(request: HttpRequest, pk: int) -> HttpResponse:
         log_action(level, "Keep the times of open assignments")
         return redirect("admin:sla_servicelevel_changelist")
     if request.method == "POST":
-        wanted = Request(Recompute.name, parameters={"service_level": level.name})
+        given = {"service_level": level.name, "record_overdue": "record" in request.POST}
+        wanted = Request(Recompute.name, parameters=given)
         return redirect(distribute_data(wanted, user_of(request), posted_key(request)))
-    context = {"level": level, "count": level.count_open()}
+    context = {"level": level, "forecast": recomputing.forecast(level)}
     return render(request, "sla/recompute.html", f"Recompute {level}?", **context)

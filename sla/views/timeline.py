@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from console.kit.ui.status import badge
 from sla import store
-from sla.models import Assignment, Event, EventType
-from sla.rules.case import DEADLINE, LATE
+from sla.models import Assignment, Event, EventType, ServiceLevel
+from sla.rules.case import DEADLINE
 from sla.rules.notation import describe_length
 
 SHOWN = 200
@@ -28,11 +28,19 @@ def timeline(assignment: Assignment) -> list[Entry]:
         *(Entry(each.at, each.text, f"By {each.author}.") for each in notes),
         *(Entry(each.due, _badge(each), _effects(each)) for each in events),
     ]
-    if assignment.resolved and not any(each.text == "Resolved" for each in notes):
+    # A file's resolving leaves no note of its own.
+    last = [each.text for each in notes if each.text in ("Resolved", "Reopened")][-1:]
+    if assignment.resolved and last != ["Resolved"]:
         past.append(Entry(assignment.resolved, "Resolved"))
-    if assignment.resolved and assignment.events_purged:
-        past.append(Entry(assignment.resolved, "Events deleted", "See SLAEventRetentionDays."))
+    if assignment.events_purged:
+        at = assignment.resolved or assignment.pauses[-1]
+        past.append(Entry(at, "Events deleted", "See SLAEventRetentionDays."))
     return sorted(past + _to_come(assignment), key=lambda entry: entry.at)
+
+
+def local(moment: datetime | None, level: ServiceLevel) -> str:
+    """Writes a time in the zone of the service level's calendar."""
+    return f"{moment.astimezone(level.zone):%Y-%m-%d %H:%M:%S %Z}" if moment else "-"
 
 
 def time_left(assignment: Assignment) -> str:
@@ -66,7 +74,7 @@ def _to_come(assignment: Assignment) -> list[Entry]:
     entries = []
     for case in store.read([assignment.pk]):
         for due, type in case.pending:
-            name = f"Late {case.lates_fired + 1}" if type == LATE else type.capitalize()
+            name = str(Event(type=type, number=case.next_number(type)))
             state = "Still to come." if due > timezone.now() else "Due, and waiting for the agent."
             if case.paused:
                 fixed = due <= case.paused or (type == DEADLINE and case.own_deadline)

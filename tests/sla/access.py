@@ -21,6 +21,7 @@ ACCESS = {
     "api:pause_sla_assignment": OPERATOR,
     "api:resume_sla_assignment": OPERATOR,
     "api:resolve_sla_assignment": OPERATOR,
+    "api:reopen_sla_assignment": OPERATOR,
     "api:reassign_sla_assignment": OPERATOR,
     "api:retry_sla_assignment": OPERATOR,
 }

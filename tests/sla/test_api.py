@@ -38,6 +38,24 @@ def test_an_assignments_life(call):
     assert [each["type"] for each in call("/a/1")["events"]] == ["deadline"]
 
 
+def test_reopening(call):
+    level()
+    new = {"id": "T1", "service_level": "Support", "start": "2020-06-01T09:00"}
+    assert call("", {**new, "resolved": "2020-06-01T10:00"}, 201)["outcome"] == "on_time"
+    call("/T1/reopen", {"at": "2020-06-01T09:30"}, 422)
+    reopened = call("/T1/reopen", {"at": "2020-06-03T10:00"})
+    assert (reopened["outcome"], reopened["deadline"]) == ("open", "2020-06-03T17:00:00Z")
+    assert "is not resolved" in call("/T1/reopen", {}, 409)["errors"][0]["message"]
+    drain()
+    assert len(call("/T1")["events"]) == 5 and call("/T1/resolve", {})["outcome"] == "late"
+
+
+def test_one_that_starts_in_the_future_is_not_resolved_there(call):
+    level()
+    call("", {"id": "T1", "service_level": "Support", "start": "2199-01-01T00:00"}, 201)
+    assert "starts in the future" in call("/T1/resolve", {}, 409)["errors"][0]["message"]
+
+
 def test_time_that_is_paused_does_not_make_it_late(call):
     level()
     add(hours=100)
@@ -53,6 +71,7 @@ def test_time_that_is_paused_does_not_make_it_late(call):
         {"start": "0001-01-01T00:00+14:00"},
         {"start": 20260301},
         {"deadline": "2020-01-01T00:00Z"},
+        {"resolved": "2199-01-01T00:00Z"},
         {"assignee": "a\0"},
         {"urgency": 5},
     ],

@@ -73,7 +73,7 @@ def test_a_calendars_holidays_count():
     assert get().goal == utc("2026-06-03 10:00")
 
 
-def test_importing_again_neither_undoes_an_escalation_nor_reopens():
+def test_importing_again_neither_undoes_an_escalation_nor_reopens_what_a_person_resolved():
     load(KIND, OLD)
     drain()
     changes.resolve(get().pk, "test")
@@ -110,6 +110,7 @@ def test_an_export_imports_as_unchanged():
         ("Support,1900-01-01,,", "is not from 1970"),
         ("Support,2026-01-02,2026-01-01,", "column “deadline”.* is before the start"),
         ("Support,2026-01-02,,2026-01-01", "column “resolved”.* is before the start"),
+        ("Support,2026-01-02,,2199-01-01", "column “resolved”.* is in the future"),
     ],
 )
 def test_a_bad_row_is_named(cells, message):

@@ -1,6 +1,7 @@
 """Adds and counts time by a calendar, or by a job's window. Every moment is in UTC."""
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -17,6 +18,8 @@ NONE = timedelta()
 MINUTE = timedelta(minutes=1)
 HORIZON = 100
 """Years. A calendar that does not offer the time in as many is not searched further."""
+USUAL_REGIONS = {"GB": "GB-ENG"}
+"""The United Kingdom's common holidays lack two that everyone in it but Scotland has."""
 
 Span = tuple[datetime, datetime]
 
@@ -36,6 +39,12 @@ class Hours:
         """Takes each day's spans as they are written, such as `{"mon": ["09:00-17:00"]}`."""
         week = tuple(tuple(map(parse_span, hours.get(day, []))) for day in DAYS)
         return cls(zone, week, **further)
+
+    @property
+    def usual_day(self) -> tuple[tuple[int, int], ...]:
+        """The shifts that most of the days from Monday to Friday have."""
+        days = Counter(shifts for shifts in self.week[:5] if shifts)
+        return days.most_common(1)[0][0] if days else ()
 
     def next_open(self, moment: datetime) -> datetime:
         """Gives the moment itself if it is within the hours, and otherwise the next opening."""
@@ -62,13 +71,14 @@ class Hours:
         return datetime(start.year + HORIZON, 1, 1, tzinfo=UTC)
 
 
-def public_holidays(country: str, years: Sequence[int]) -> set[date]:
-    """Gives a country's public holidays.
+def public_days(country: str, years: Sequence[int]) -> tuple[set[date], set[date]]:
+    """Gives a country's public holidays, and the weekend days that it makes working days.
 
     `country` is such as US or DE-BY. Raises NotImplementedError for an unknown one.
     """
-    code, _, region = country.partition("-")
-    return set(holidays.country_holidays(code, subdiv=region or None, years=years))
+    code, _, region = USUAL_REGIONS.get(country, country).partition("-")
+    found = holidays.country_holidays(code, subdiv=region or None, years=years)
+    return set(found) - found.weekend_workdays, found.weekend_workdays
 
 
 class _Year(NamedTuple):
@@ -88,15 +98,17 @@ class _Year(NamedTuple):
 def _year(hours: Hours, number: int) -> _Year:
     first, last = datetime(number, 1, 1, tzinfo=UTC), datetime(number + 1, 1, 1, tzinfo=UTC)
     zone, off = ZoneInfo(hours.zone), set(hours.days_off)
+    worked: set[date] = set()
     if hours.country:
-        off |= public_holidays(hours.country, range(number - 1, number + 2))
+        public, worked = public_days(hours.country, range(number - 1, number + 2))
+        off |= public
     # A few days more, for shifts that reach into this year from its neighbours.
     days = (first.date() + timedelta(days=n) for n in range(-3, 369))
     shifts = sorted(
         (_when_clocks_reach(day, opens, zone), _when_clocks_reach(day, closes, zone))
         for day in days
         if day not in off
-        for opens, closes in hours.week[day.weekday()]
+        for opens, closes in (day in worked and hours.usual_day) or hours.week[day.weekday()]
     )
     spans: list[Span] = []
     for since, until in shifts:

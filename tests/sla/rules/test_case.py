@@ -82,7 +82,7 @@ def test_whenever_the_agent_looks_the_same_events_fire_once_and_in_order(
     assert recomputed == case
     expected = case.overdue(rule, end)
     events += (last := fire_until(case, rule, end))
-    assert len(last) == expected
+    assert len(last) == sum(expected.values())
 
     after_downtime = planned(rule, own_deadline=case.own_deadline, pauses=case.pauses)
     assert fire_until(after_downtime, rule, end) == events
@@ -102,3 +102,46 @@ def test_whenever_the_agent_looks_the_same_events_fire_once_and_in_order(
 )
 def test_advice(nodes, peaks, advice):
     assert advise(nodes, [150, 90, 60], peaks) == advice
+
+
+@given(
+    hours=st.sampled_from([None, weekdays("9-17"), weekdays("22-06", zone="Asia/Tokyo")]),
+    marks=st.lists(st.integers(0, 150), max_size=6),
+    lag=st.integers(0, 20),
+)
+def test_reopening_stops_the_clock_as_a_pause_does_and_fires_nothing_twice(hours, marks, lag):
+    rule, end = rule_of(hours=hours), MONDAY + timedelta(days=30)
+    moments = [MONDAY + mark * HOUR for mark in sorted(marks)]
+    case, events = planned(rule), []
+    for resolved, reopened in zip(moments[::2], moments[1::2], strict=False):
+        # The agent may have gone on for a while, until it heard of the resolving.
+        events += fire_until(case, rule, min(resolved + lag * HOUR, reopened))
+        case.resolve(rule, resolved)
+        assert fire_until(case, rule, end) == []
+        case.reopen(rule, reopened)
+    events += fire_until(case, rule, end)
+    assert [each.type for each in events] == ["goal", "deadline", "late", "late", "late"]
+    clock = case.clock(rule)
+    assert [clock.between(MONDAY, due) / HOUR for due in (case.goal, case.deadline)] == [2, 8]
+
+
+def test_a_fired_deadline_that_moves_into_the_future_fires_again_with_its_late_events():
+    rule = rule_of(times=2)
+    case, now = planned(rule), MONDAY + 13 * HOUR
+    assert len(fire_until(case, rule, now)) == 3
+    case.plan_again(rule_of(deadline=12, times=2), now)
+    assert [type for _, type in case.pending] == ["late"]
+    case.plan_again(rule := rule_of(deadline=20, times=2), now)
+    events = fire_until(case, rule, MONDAY + 99 * HOUR)
+    assert [(each.type, each.number, (each.due - MONDAY) / HOUR) for each in events] == [
+        *[("deadline", 2, 20), ("late", 2, 24), ("late", 3, 28)]
+    ]
+
+
+def test_so_does_one_that_a_pause_entered_afterwards_moves():
+    rule = rule_of()
+    case = planned(rule)
+    fire_until(case, rule, MONDAY + 9 * HOUR)
+    case.paused = MONDAY + 3 * HOUR
+    case.resume(rule, MONDAY + 9 * HOUR)
+    assert case.call == (MONDAY + 14 * HOUR, "deadline")

@@ -1,4 +1,5 @@
 from datetime import date, timedelta
+from itertools import permutations
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -43,6 +44,17 @@ def weekdays(*spans, zone="UTC", **more):
         (weekdays("22-06"), "2026-06-05 23:00", 8, "2026-06-08 23:00"),
         (weekdays("9-17", country="US"), "2026-07-02 16:00", 2, "2026-07-06 10:00"),
         (weekdays("9-17", country="DE-BY"), "2026-01-05 16:00", 2, "2026-01-07 10:00"),
+        # Easter Monday, and the last Monday of August.
+        (weekdays("9-17", country="GB"), "2026-04-02 16:00", 2, "2026-04-07 10:00"),
+        (weekdays("9-17", country="GB"), "2026-08-28 16:00", 2, "2026-09-01 10:00"),
+        (weekdays("9-17", country="GB-SCT"), "2026-08-28 16:00", 2, "2026-08-31 10:00"),
+        # A Saturday and a Sunday that are worked in return for a day off.
+        (weekdays("9-17", country="HU"), "2026-01-09 16:00", 2, "2026-01-10 10:00"),
+        (weekdays("9-17", country="CN"), "2025-09-26 16:00", 2, "2025-09-28 10:00"),
+        (
+            weekdays("9-17", country="HU", days_off=frozenset({date(2026, 1, 10)})),
+            *("2026-01-09 16:00", 2, "2026-01-12 10:00"),
+        ),
     ],
 )
 def test_known_due_times(hours, start, length, due):
@@ -120,3 +132,26 @@ def test_notation():
     ]
     assert describe_length(timedelta(hours=26, minutes=5)) == "1 d 2 h"
     assert describe_length(timedelta(hours=26, minutes=5), "h") == "26 h 5 min"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        *[("9-5", "09:00-17:00"), ("8:30-4:30", "08:30-16:30"), ("09:00-5:00", "09:00-17:00")],
+        *[("12-8", "12:00-20:00"), ("11-10", "11:00-22:00"), ("6-11", "06:00-11:00")],
+        *[("22-6", "22:00-06:00"), ("09:00-05:00", "09:00-05:00"), ("01-05", "01:00-05:00")],
+    ],
+)
+def test_hours_are_read_as_people_mean_them(typed, meant):
+    assert tidy_span(typed) == meant
+
+
+def test_hours_that_could_be_either_are_asked_about():
+    with pytest.raises(ValueError, match="Write 01:00-05:30 or 13:00-17:30"):
+        parse_span("1-5:30")
+
+
+def test_stored_hours_are_read_as_they_were_written():
+    for opens, closes in permutations(range(24), 2):
+        text = f"{opens:02}:00-{closes or 24:02}:00"
+        assert tidy_span(text) == text

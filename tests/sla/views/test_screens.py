@@ -47,7 +47,7 @@ def test_an_operator_adds_and_changes_one_and_a_stale_button_does_no_harm(client
     drain()
     for action in ("pause", "resume", "reassign", "resolve", "pause"):
         page = operator.post(f"{url}change/", {"action": action, "assignee": "desk"}, follow=True)
-    assert "is already resolved" in page.text and page.context["actions"] == []
+    assert "is already resolved" in page.text and page.context["actions"] == ["reopen"]
     story = [str(entry.what) for entry in page.context["timeline"].data]
     assert story[-5:] == ["Added", "Paused", "Resumed", "Reassigned to desk", "Resolved"]
     assert "Late 3" in story[5] and "Reassigned to duty-manager" in page.text

@@ -33,3 +33,13 @@ holds(
                WHERE points_left IS NOT NULL) AS refunded
            GROUP BY member_id HAVING sum(points) <> 0)""",
 )
+holds(
+    "A loyalty member's program exists, and so do a transaction's member and partner",
+    """SELECT key FROM loyalty_member WHERE program_id NOT IN (SELECT id FROM loyalty_program)
+       UNION ALL
+       SELECT key FROM loyalty_transaction t
+       WHERE partner_id IS NOT NULL AND partner_id NOT IN (SELECT id FROM loyalty_partner)
+       UNION ALL
+       SELECT key FROM loyalty_transaction t
+       WHERE NOT EXISTS (SELECT FROM loyalty_member WHERE id = t.member_id)""",
+)

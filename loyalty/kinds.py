@@ -22,7 +22,7 @@ MEMBER_ROWS = f"import_rows r LEFT JOIN loyalty_member m ON m.key = r.id {intake
 ENROL = f"""
     INSERT INTO loyalty_member (key, name, program_id, registered)
     SELECT r.id, coalesce(r.name, ''), program.id, true FROM {MEMBER_ROWS}
-    WHERE m.id IS NULL ORDER BY r.id ON CONFLICT DO NOTHING
+    WHERE m.id IS NULL ORDER BY r.id
 """
 # Counts those who were not enrolled until now, and the others whose name changes.
 REGISTER = """
@@ -132,7 +132,7 @@ class Members(Kind):
 
     def load(self, rows: FileRows) -> tuple[int, int]:
         appeared, renamed = sql.fetch(REGISTER, {"names": rows.has("name")})[0]
-        created = sql.execute(ENROL)
+        created = intake.insert_new(ENROL, {})
         analyze("loyalty_member", created)
         return created + appeared, renamed
 

@@ -47,7 +47,7 @@ def create(
     now = store.now()
     if resolved and resolved > now:
         raise Refusal("resolved: It is in the future.", "resolved")
-    case = Case(0, id, service_level.pk, start or now, assignee, assignee)
+    case = Case(store.new_ids(1)[0], id, service_level.pk, start or now, assignee, assignee)
     case.own_deadline, case.resolved = deadline, resolved
     for name, moment in {"deadline": deadline, "resolved": resolved}.items():
         if moment and moment < case.start:

@@ -47,14 +47,14 @@ def load(servers: list[str]) -> None:
     names = [each["name"] for each in CONFIGURATION["service_levels"]]
     levels = {each.pk: each.rule for each in ServiceLevel.objects.filter(name__in=names)}
     chance, now, cases = random.Random(7), store.now(), []
-    for number in range(RESOLVED + OPEN):
+    for number, id in enumerate(store.new_ids(RESOLVED + OPEN)):
         level, rule = chance.choice(list(levels.items()))
         allowed = rule.steps["deadline"].length or timedelta()
         is_open = number >= RESOLVED
         age = allowed * chance.uniform(0, 5 if rule.hours else 1.2)
         start = now - (age if is_open else timedelta(days=chance.uniform(0, 60)))
         desk = chance.choice(DESKS)
-        case = Case(0, f"SAMPLE-{number + 1:04}", level, start.replace(microsecond=0), desk, desk)
+        case = Case(id, f"SAMPLE-{number + 1:04}", level, start.replace(microsecond=0), desk, desk)
         case.plan(rule)
         if not is_open:
             took = allowed * chance.lognormvariate(-0.8, 0.6)

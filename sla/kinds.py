@@ -18,7 +18,7 @@ from sla.rules.case import YEARS
 from sla.rules.merging import Tally
 from splitter.imports.exporting import columns_of
 from splitter.imports.fields import Field
-from splitter.imports.file_rows import FileRows, analyze
+from splitter.imports.file_rows import FileRows
 from splitter.imports.kind_registry import Kind, Only, register
 
 
@@ -90,7 +90,6 @@ class Assignments(Kind):
         changes.lock_all_ids()
         merge = loading.Merge(rows, self.zone)
         merge.save(self.chosen["record_overdue"])
-        analyze("sla_assignment", merge.tally.created)
         if merge.overdue.events:
             self.notes.append(self._overdue(merge.overdue))
         self.notes += _remarks(merge.tally)

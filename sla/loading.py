@@ -1,9 +1,12 @@
 """Merges a file's rows into the assignments, a batch at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import tzinfo
+from typing import Any
+
+from django.db import connection
 
 from console.kit import sql
 from sla import store
@@ -34,15 +37,19 @@ TYPED = f"""
         OFFSET 0) AS parsed
 """
 ROW = ", ".join(f"r.{name}" for name in Row._fields)
+NEW = f"""
+    SELECT {ROW} FROM ({TYPED}) r WHERE NOT EXISTS (SELECT FROM sla_assignment WHERE key = r.key)
+    ORDER BY r.line
+"""
 # Spares the rows that say nothing new, which are most of a file that comes again.
 DIFFERENT = f"""
-    SELECT a.id, {ROW} FROM ({TYPED}) r LEFT JOIN sla_assignment a ON a.key = r.key
-    WHERE a.id IS NULL OR (a.service_level_id, a.start) <> (r.level, r.start)
+    SELECT a.id, {ROW} FROM ({TYPED}) r JOIN sla_assignment a ON a.key = r.key
+    WHERE (a.service_level_id, a.start) <> (r.level, r.start)
        OR %(assignee)s AND r.assignee <> a.given_assignee
        OR %(resolved)s AND r.resolved IS DISTINCT FROM a.given_resolved
        OR %(deadline)s AND a.own_deadline IS DISTINCT FROM
           CASE WHEN NOT r.is_rules_deadline THEN r.deadline END
-    ORDER BY a.id, r.line
+    ORDER BY a.id
 """
 
 
@@ -60,35 +67,43 @@ class Merge:
         self._parameters = {**has, "zone": str(zone)}
 
     def count(self) -> None:
-        for known, new in self._batches():
+        for known in self._known():
             self._merged(store.read(known), known)
-            for _ in self._created(new):
+        for rows in self._batches(NEW):
+            for _ in self._created(range(len(rows)), rows):
                 pass
 
     def save(self, record_overdue: bool) -> None:
-        for known, new in self._batches():
-            if known:
-                self._update(known, record_overdue)
+        for known in self._known():
+            self._update(known, record_overdue)
+        for rows in self._batches(NEW):
+            cases: Iterable[Case] = self._created(store.new_ids(len(rows)), rows)
             if record_overdue:
-                cases = list(self._created(new))
-                store.insert(cases)
-                behind = [case for case in cases if case.is_due(self.overdue.now)]
-                self.overdue.record(behind)
-                store.update(behind, store.CHANGED_BY_EVENTS)
-            else:
-                store.insert(list(self._created(new)))
+                cases = list(cases)
+                self.overdue.record(cases)
+            store.insert(cases)
 
-    def _batches(self) -> Iterator[tuple[dict[int, Row], list[Row]]]:
-        """Gives the rows of stored assignments, by their ids, and the rows of new ones."""
-        for found in sql.batches(DIFFERENT, self._parameters, BATCH):
-            known = {each[0]: Row._make(each[1:]) for each in found if each[0]}
-            yield known, [Row._make(each[1:]) for each in found if not each[0]]
+    def _batches(self, query: str) -> Iterator[list[Any]]:
+        """Fetches in binary form, as Django's way of reading a time takes ten times as long."""
+        with (
+            connection.wrap_database_errors,
+            connection.connection.cursor("sla_import", binary=True) as cursor,
+        ):
+            cursor.execute(query, self._parameters)
+            while rows := cursor.fetchmany(BATCH):
+                yield rows
 
-    def _created(self, rows: list[Row]) -> Iterator[Case]:
+    def _known(self) -> Iterator[dict[int, Row]]:
+        """Gives the rows that differ from stored assignments, by the ids of those."""
+        for rows in self._batches(DIFFERENT):
+            yield {id: Row._make(cells) for id, *cells in rows}
+
+    def _created(self, ids: Iterable[int], rows: list[Any]) -> Iterator[Case]:
         self.tally.created += len(rows)
-        for row in rows:
-            case = new_case(row, self.overdue.rules[row.level])
-            self.overdue.count(case)
+        for id, row in zip(ids, map(Row._make, rows), strict=True):
+            case = new_case(id, row, self.overdue.rules[row.level])
+            if not case.resolved:
+                self.overdue.count(case)
             yield case
 
     def _merged(self, stored: list[Case], rows: dict[int, Row]) -> list[tuple[Case, Case]]:

@@ -8,6 +8,8 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
+from django.db import connection
+
 from console.kit import sql
 from sla.models import Calendar, ServiceLevel
 from sla.rules.case import Case, Fired, Rule
@@ -69,18 +71,27 @@ def lock(ids: Iterable[int]) -> list[Case]:
     return select("WHERE id = ANY(%s::bigint[]) ORDER BY id FOR NO KEY UPDATE", [list(ids)])
 
 
-def insert(cases: Sequence[Case]) -> None:
-    """Gives each its id."""
-    columns = ", ".join([*NAMES[1:], *DERIVED])
-    inserted = sql.fetch(
-        f"""INSERT INTO sla_assignment ({columns})
-            SELECT {columns} FROM json_populate_recordset(NULL::sla_assignment, %s)
-            RETURNING key, id""",
-        [_as_json(cases, NAMES[1:])],
-    )
-    ids = dict(inserted)
-    for case in cases:
-        case.id = ids[case.key]
+def new_ids(count: int) -> list[int]:
+    return sql.fetch(
+        """SELECT ARRAY(SELECT nextval(sequence) FROM generate_series(1, %s))
+           FROM CAST(pg_get_serial_sequence('sla_assignment', 'id') AS regclass) AS sequence""",
+        [count],
+    )[0][0]
+
+
+def insert(cases: Iterable[Case]) -> None:
+    """Saves new assignments, whose ids are from `new_ids`.
+
+    PostgreSQL stores the first while the later ones are still being worked out.
+    """
+    columns, values = ", ".join([*NAMES, *DERIVED]), attrgetter(*NAMES)
+    with connection.wrap_database_errors, connection.cursor() as cursor:
+        cursor.execute(f"SELECT {columns} FROM sla_assignment LIMIT 0")
+        types = [column.type_code for column in cursor.description]
+        with cursor.copy(f"COPY sla_assignment ({columns}) FROM STDIN (FORMAT binary)") as copy:
+            copy.set_types(types)
+            for case in cases:
+                copy.write_row(values(case) + case.call)
 
 
 def update(cases: Sequence[Case], names: Sequence[str] = NAMES[2:]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from django.conf import settings
+from django.db import IntegrityError, transaction
 
 from console.kit import sql
 from console.kit.refusal import quote
@@ -25,13 +26,12 @@ PROGRAM = """
     LEFT JOIN loyalty_program program ON program.id = coalesce(
         m.program_id, named.id, (SELECT min(id) FROM loyalty_program HAVING count(*) = 1))
 """
-# Each row with what it refers to. `old` is the stored transaction that has its id.
+# Each row with what it refers to. OFFSET makes PostgreSQL work each new value out once, and not
+# wherever it is used.
 RESOLVED = f"""
     {{source}} r
     LEFT JOIN loyalty_partner partner ON partner.name = r.partner
     LEFT JOIN loyalty_member m ON m.key = r.member {PROGRAM}
-    LEFT JOIN loyalty_transaction old
-           ON old.key = r.id AND coalesce(old.partner_id, 0) = coalesce(partner.id, 0)
     CROSS JOIN LATERAL (SELECT CASE
         WHEN r.type IS NOT NULL THEN lower(r.type)
         WHEN least(r.points, r.amount, 0) = 0 THEN 'accrual'
@@ -44,8 +44,12 @@ RESOLVED = f"""
         {sql.moment("r.date", "%(zone)s")} AS date,
         CASE WHEN meant.type = 'return' THEN NULL
              WHEN length(r.expires) = 10 THEN r.expires::date
-             ELSE (r.expires::timestamptz AT TIME ZONE %(zone)s)::date END AS expires) AS new
+             ELSE (r.expires::timestamptz AT TIME ZONE %(zone)s)::date END AS expires
+        OFFSET 0) AS new
 """
+# `old` is the stored transaction that has the row's id.
+SAME_ID = "old.key = r.id AND coalesce(old.partner_id, 0) = coalesce(partner.id, 0)"
+COMPARED = f"{RESOLVED} LEFT JOIN loyalty_transaction old ON {SAME_ID}"
 
 
 class Rule(NamedTuple):
@@ -126,10 +130,11 @@ RULES = [
 ENROL = f"""
     INSERT INTO loyalty_member (key, program_id)
     SELECT DISTINCT ON (r.member) r.member, program.id
-    FROM {{source}} r LEFT JOIN loyalty_member m ON m.key = r.member {PROGRAM}
+    FROM (SELECT member, program, min(line) AS line FROM {{source}} r GROUP BY 1, 2) r
+    LEFT JOIN loyalty_member m ON m.key = r.member {PROGRAM}
     WHERE m.id IS NULL ORDER BY r.member, r.line
-    ON CONFLICT DO NOTHING
 """
+DATED = "coalesce(new.date, date_trunc('second', statement_timestamp()))"
 # By line, because ids settle the order of a member's transactions with the same date. The points
 # of a refund by amount are known only once it is applied.
 STORE = f"""
@@ -137,14 +142,13 @@ STORE = f"""
         (key, partner_id, member_id, type, points, amount, rate, date, expires, reverses)
     SELECT r.id, partner.id, m.id, new.type,
            coalesce(new.points, CASE WHEN new.type = 'accrual' THEN new.earned END),
-           new.amount, program.points_per_unit, dated,
+           new.amount, program.points_per_unit, {DATED},
            CASE WHEN new.type = 'accrual' THEN coalesce(new.expires, (
-               (dated AT TIME ZONE %(zone)s) + program.expiry_months * interval '1 month')::date)
+               ({DATED} AT TIME ZONE %(zone)s) + program.expiry_months * interval '1 month')::date)
            END,
            coalesce(r.reverses, '')
-    FROM {RESOLVED}, coalesce(new.date, date_trunc('second', statement_timestamp())) AS dated
-    WHERE old.id IS NULL ORDER BY r.line
-    ON CONFLICT DO NOTHING
+    FROM {RESOLVED}
+    WHERE NOT EXISTS (SELECT FROM loyalty_transaction old WHERE {SAME_ID}) ORDER BY r.line
 """
 
 
@@ -165,14 +169,15 @@ def lock_for_one() -> None:
 def lock_out_senders() -> None:
     """Keeps any transaction from being stored for a member who is about to be deleted.
 
-    It waits for an import first, so that real-time work does not queue behind that.
+    It waits for an import first, so that real-time work does not queue behind that. Triggers
+    take the same two locks before a program or a partner is deleted.
     """
     lock_for_file()
     sql.lock("loyalty senders")
 
 
 def problems(
-    source: str, values: Mapping[str, Any], rules: list[Rule] = RULES, rows: str = RESOLVED
+    source: str, values: Mapping[str, Any], rules: list[Rule] = RULES, rows: str = COMPARED
 ) -> list[Problem]:
     """Finds the first rule that each row breaks."""
     first = " ".join(f"WHEN {rule.broken_if} THEN {n}" for n, rule in enumerate(rules))
@@ -189,12 +194,24 @@ def problems(
 
 
 def enrol(source: str, values: Mapping[str, Any]) -> int:
-    return sql.execute(ENROL.format(source=source), values)
+    return insert_new(ENROL.format(source=source), values)
 
 
 def store(source: str, values: Mapping[str, Any]) -> int:
     """Returns how many were new."""
-    return sql.execute(STORE.format(source=source), _zoned(values))
+    return insert_new(STORE.format(source=source), _zoned(values))
+
+
+def insert_new(statement: str, values: Mapping[str, Any]) -> int:
+    """Inserts rows that were missing a moment ago, but for those that another sender has added.
+
+    That is rare, and looking out for it doubles a row's cost, so the first try does not.
+    """
+    try:
+        with transaction.atomic():
+            return sql.execute(statement, values)
+    except IntegrityError:
+        return sql.execute(f"{statement} ON CONFLICT DO NOTHING", values)
 
 
 def _zoned(values: Mapping[str, Any]) -> dict[str, Any]:

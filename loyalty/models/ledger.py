@@ -15,6 +15,8 @@ MOST_POINTS = 10**12
 # Checking a reference costs as much as writing the row. What these refer to is never deleted, but
 # for a member who has no transactions: see `rejections.discard`.
 UNCHECKED: dict[str, Any] = {"on_delete": models.DO_NOTHING, "db_constraint": False}
+# For the same reason, a trigger on what these refer to refuses to delete one that is in use.
+GUARDED: dict[str, Any] = {"on_delete": models.PROTECT, "db_constraint": False}
 
 
 class MemberQuerySet(models.QuerySet["Member"]):
@@ -37,9 +39,9 @@ class MemberQuerySet(models.QuerySet["Member"]):
 
 
 class Member(models.Model):
-    key = models.CharField("id", max_length=255, unique=True)
+    key = models.CharField("id", max_length=255)
     name = models.CharField(max_length=255, blank=True, db_default="")
-    program = models.ForeignKey(Program, models.PROTECT, related_name="members", db_index=False)
+    program = models.ForeignKey(Program, related_name="members", db_index=False, **GUARDED)
     balance = models.PositiveBigIntegerField(db_default=0)
     next_expiry = models.DateField(null=True, help_text="No points of theirs expire before it.")
     registered = models.BooleanField(db_default=False, help_text="A file of members named them.")
@@ -49,6 +51,8 @@ class Member(models.Model):
 
     class Meta:
         default_permissions = ["view", "change"]
+        # A unique field would bring a second index, for searches by prefix.
+        constraints = [models.UniqueConstraint(fields=["key"], name="one_member_an_id")]
 
     def __str__(self) -> str:
         return self.key
@@ -71,7 +75,7 @@ class Transaction(models.Model):
 
     key = models.CharField("id", max_length=255)
     partner = models.ForeignKey(
-        Partner, models.PROTECT, null=True, related_name="transactions", db_index=False
+        Partner, null=True, related_name="transactions", db_index=False, **GUARDED
     )
     member = models.ForeignKey(Member, related_name="transactions", **UNCHECKED)
     type = models.CharField(max_length=10, choices=Type)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from console.kit.hours.arithmetic import Hours
@@ -35,6 +37,10 @@ class Rule:
     steps: Mapping[str, Step]
     hours: Hours | None = None
     late_times: int | None = None
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock(self.hours)
 
 
 class Fired(NamedTuple):
@@ -82,13 +88,15 @@ class Case:
     @property
     def pending(self) -> list[tuple[datetime, str]]:
         """The next event of each type, in the order in which they fire."""
+        if self.resolved:
+            return []
         times = [
             None if self.goal_fired else self.goal,
             None if self.deadline_fired else self.deadline,
             self.next_late,
         ]
         events = [(due, type) for due, type in zip(times, TYPES, strict=True) if due]
-        return [] if self.resolved else sorted(events, key=lambda event: event[0])
+        return sorted(events, key=itemgetter(0))
 
     @property
     def call(self) -> tuple[datetime | None, str]:
@@ -99,6 +107,8 @@ class Case:
         return max(due, self.retry_at or due), type
 
     def clock(self, rule: Rule) -> Clock:
+        if not self.pauses:
+            return rule.clock
         return Clock(rule.hours, list(zip(self.pauses[::2], self.pauses[1::2], strict=True)))
 
     def plan(self, rule: Rule) -> None:
@@ -120,7 +130,7 @@ class Case:
         clock, steps = self.clock(rule), dict(rule.steps)
         times = {GOAL: self.goal} | ({} if self.own_deadline else {DEADLINE: self.deadline})
         for type, due in times.items():
-            length = due and (clock.between(self.start, due) or steps[type].length)
+            length = (clock.between(self.start, due) or steps[type].length) if due else None
             steps[type] = replace(steps[type], length=length)
         return replace(rule, steps=steps)
 
@@ -197,7 +207,7 @@ class Case:
         """Shifts its own times and does not plan anew, for the rule may have changed since."""
         assert self.paused
         since, until = max(self.paused, self.start), max(at, self.start)
-        plain = Clock(rule.hours)
+        plain = rule.clock
 
         def shifted(due: datetime | None, anchor: datetime | None = None) -> datetime | None:
             counted_from = max(since, anchor or since)

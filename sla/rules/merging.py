@@ -33,8 +33,8 @@ class Tally:
     """Resolved assignments that the file would have moved to another service level."""
 
 
-def new_case(row: Row, rule: Rule) -> Case:
-    case = Case(0, row.key, row.level, row.start, row.assignee, row.assignee)
+def new_case(id: int, row: Row, rule: Rule) -> Case:
+    case = Case(id, row.key, row.level, row.start, row.assignee, row.assignee)
     case.resolved = case.given_resolved = row.resolved
     # One that is resolved keeps the deadline, and so the outcome, that it was exported with.
     case.own_deadline = row.deadline if row.resolved else row.own_deadline

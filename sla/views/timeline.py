@@ -1,5 +1,7 @@
 """What has happened to an assignment, and what is to come."""
 
+from bisect import bisect_right
+from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -7,7 +9,7 @@ from django.utils import timezone
 
 from console.kit.ui.status import badge
 from sla import store
-from sla.models import Assignment, Event, EventType, ServiceLevel
+from sla.models import Assignment, Event, EventType, Note, ServiceLevel
 from sla.rules.case import DEADLINE
 from sla.rules.notation import describe_length
 
@@ -28,10 +30,7 @@ def timeline(assignment: Assignment) -> list[Entry]:
         *(Entry(each.at, each.text, f"By {each.author}.") for each in notes),
         *(Entry(each.due, _badge(each), _effects(each)) for each in events),
     ]
-    # A file's resolving leaves no note of its own.
-    last = [each.text for each in notes if each.text in ("Resolved", "Reopened")][-1:]
-    if assignment.resolved and last != ["Resolved"]:
-        past.append(Entry(assignment.resolved, "Resolved"))
+    past += [Entry(at, "Resolved") for at in _resolved_without_a_note(assignment, notes)]
     if assignment.events_purged:
         at = assignment.resolved or assignment.pauses[-1]
         past.append(Entry(at, "Events deleted", "See SLAEventRetentionDays."))
@@ -57,6 +56,19 @@ def working_time_left(assignment: Assignment) -> str:
     if assignment.resolved or not (hours and assignment.deadline and assignment.deadline > since):
         return ""
     return describe_length(hours.between(max(since, assignment.start), assignment.deadline), "h")
+
+
+def _resolved_without_a_note(assignment: Assignment, notes: list[Note]) -> Iterator[datetime]:
+    """Finds when it was resolved by a file, or came resolved. Reopening made a pause of that."""
+    pauses, is_noted = assignment.pauses, False
+    for note in notes:
+        if note.text == "Reopened" and not is_noted:
+            ended = bisect_right(pauses[1::2], note.at)
+            yield from pauses[::2][:ended][-1:]
+        if note.text in ("Resolved", "Reopened"):
+            is_noted = note.text == "Resolved"
+    if assignment.resolved and not is_noted:
+        yield assignment.resolved
 
 
 def _badge(event: Event) -> str:

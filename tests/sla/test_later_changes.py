@@ -62,7 +62,9 @@ def test_the_same_file_again_does_not_resolve_what_a_person_has_reopened(adminis
     url = get().get_absolute_url()
     assert 'value="reopen"' in administrator.get(url).text
     page = administrator.post(f"{url}change/", {"action": "reopen"}, follow=True)
-    assert page.context["actions"] == ["pause", "resolve"] and "Reopened" in page.text
+    assert page.context["actions"] == ["pause", "resolve"]
+    story = [entry[:2] for entry in page.context["timeline"].data]
+    assert story[1] == (start + HOUR, "Resolved") and story[2][1] == "Reopened"
     assert (file(start, resolved=start + HOUR).unchanged, get().outcome) == (1, "open")
     assert (file(start, resolved=ago(0)).updated, get().outcome) == (1, "on_time")
 

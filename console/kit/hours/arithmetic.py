@@ -2,10 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -46,12 +46,17 @@ class Hours:
         days = Counter(shifts for shifts in self.week[:5] if shifts)
         return days.most_common(1)[0][0] if days else ()
 
+    @cached_property
+    def _year(self) -> Callable[[int], "_Year"]:
+        """Remembers its own years, since finding them by this whole calendar is slow."""
+        return cache(partial(_work_out_year, self))
+
     def next_open(self, moment: datetime) -> datetime:
         """Gives the moment itself if it is within the hours, and otherwise the next opening."""
         return self.add(moment, timedelta.resolution) - timedelta.resolution
 
     def between(self, start: datetime, end: datetime) -> timedelta:
-        years = (_year(self, number) for number in range(start.year, end.year + 1))
+        years = map(self._year, range(start.year, end.year + 1))
         return max(sum((year.until(end) - year.until(start) for year in years), NONE), NONE)
 
     def add(self, start: datetime, length: timedelta) -> datetime:
@@ -61,9 +66,9 @@ class Hours:
         """
         if length <= NONE:
             return start
-        left = length + _year(self, start.year).until(start)
+        left = length + self._year(start.year).until(start)
         for number in range(start.year, start.year + HORIZON):
-            year = _year(self, number)
+            year = self._year(number)
             if left <= year.worked[-1]:
                 place = bisect_left(year.worked, left) - 1
                 return year.opens[place] + (left - year.worked[place])
@@ -95,7 +100,7 @@ class _Year(NamedTuple):
 
 
 @lru_cache(maxsize=512)
-def _year(hours: Hours, number: int) -> _Year:
+def _work_out_year(hours: Hours, number: int) -> _Year:
     first, last = datetime(number, 1, 1, tzinfo=UTC), datetime(number + 1, 1, 1, tzinfo=UTC)
     zone, off = ZoneInfo(hours.zone), set(hours.days_off)
     worked: set[date] = set()

@@ -4,12 +4,13 @@ import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-from django.db import connection
+import pytest
+from django.db import IntegrityError, connection, transaction
 from django.db.models import Count
 
 from console.kit import sql
 from loyalty import agents
-from loyalty.models import Member, SystemRecord, Transaction
+from loyalty.models import Member, Partner, Program, SystemRecord, Transaction
 from loyalty.preferences import PASSES
 from splitter.engine.models import Attempt, Run
 from splitter.engine.runs import control
@@ -121,3 +122,23 @@ def test_a_further_pass_takes_what_came_during_the_one_before(db):
         receive(f"{n},m{n},,10")
         work_once(server)
     assert (work(run).steps.count(), statuses()) == (2, {"processed": 2, "pending": 1})
+
+
+@pytest.mark.parametrize("deleted", [Program, Partner])
+def test_what_an_unfinished_import_refers_to_is_not_deleted_meanwhile(transactional_db, deleted):
+    def delete():
+        try:
+            deleted.objects.all().delete()
+        finally:
+            connection.close()
+
+    set_up()
+    waiting = "SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    with ThreadPoolExecutor(1) as thread:
+        with transaction.atomic():
+            receive("1,ana,,10,,,,Hotel")
+            deletion = thread.submit(delete)
+            eventually(lambda: sql.fetch(waiting))
+        with pytest.raises(IntegrityError, match="is in use"):
+            deletion.result()
+    assert_invariants()

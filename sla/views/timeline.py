@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from django.utils import timezone
+from django.utils.html import format_html
 
 from console.kit.ui.status import badge
 from sla import store
@@ -39,7 +40,8 @@ def timeline(assignment: Assignment) -> list[Entry]:
 
 def local(moment: datetime | None, level: ServiceLevel) -> str:
     """Writes a time in the zone of the service level's calendar."""
-    return f"{moment.astimezone(level.zone):%Y-%m-%d %H:%M:%S %Z}" if moment else "-"
+    text = f"{moment.astimezone(level.zone):%Y-%m-%d %H:%M:%S %Z}" if moment else "-"
+    return format_html('<span class="whitespace-nowrap">{}</span>', text)
 
 
 def time_left(assignment: Assignment) -> str:

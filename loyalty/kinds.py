@@ -1,6 +1,7 @@
 from collections.abc import Iterable
 
 from django.db.models import Func, QuerySet
+from django.db.models.expressions import RawSQL
 
 from console.kit import sql
 from console.kit.files.cells import Type
@@ -14,7 +15,7 @@ from splitter.engine.models import Run
 from splitter.imports.exporting import columns_of
 from splitter.imports.fields import Field
 from splitter.imports.file_rows import FileRows, analyze
-from splitter.imports.kind_registry import Kind, Only, register
+from splitter.imports.kind_registry import Comparable, Kind, Only, register
 
 PROGRAM = Field("program", "The program of a new member. Default: the only one.", names=Program)
 
@@ -87,7 +88,7 @@ class Transactions(Kind):
         if enrolled and rows.has("program"):
             again.append(intake.OTHER_PROGRAM)
         if again and (problems := intake.problems(intake.FILE, {}, again)):
-            raise Refusal(f"{BadRow(*problems[0])} Nothing was imported.", "file")
+            raise Refusal(f"{rows.as_in_file(BadRow(*problems[0]))} Nothing was imported.", "file")
         return created, 0
 
     def export_stored(self, only: Only) -> Export:
@@ -135,6 +136,10 @@ class Members(Kind):
         created = intake.insert_new(ENROL, {})
         analyze("loyalty_member", created)
         return created + appeared, renamed
+
+    def compared(self, ids: RawSQL) -> Comparable:
+        members = Member.objects.filter(key__in=ids).with_valid_points().order_by("key")
+        return Comparable(export_members(members), self.identity)
 
     def export_stored(self, only: Only) -> Export:
         members = Member.objects.enrolled().with_valid_points().order_by("key")

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from django import forms
 from django.db.models import Case, QuerySet, Value, When
+from django.db.models.expressions import RawSQL
 
 from console.kit import sql
 from console.kit.files.advice import advise
@@ -19,7 +20,7 @@ from sla.rules.merging import Tally
 from splitter.imports.exporting import columns_of
 from splitter.imports.fields import Field
 from splitter.imports.file_rows import FileRows
-from splitter.imports.kind_registry import Kind, Only, register
+from splitter.imports.kind_registry import Comparable, Kind, Only, register
 
 
 class OverdueForm(forms.Form):
@@ -81,11 +82,6 @@ class Assignments(Kind):
             if lines:
                 yield from rows.where(f"line = ANY('{sql.array(lines)}')", field, problem)
 
-    def preview(self, rows: FileRows) -> list[str]:
-        merge = loading.Merge(rows, self.zone)
-        merge.count()
-        return [self._overdue(merge.overdue), *_remarks(merge.tally)]
-
     def load(self, rows: FileRows) -> tuple[int, int]:
         changes.lock_all_ids()
         merge = loading.Merge(rows, self.zone)
@@ -95,12 +91,14 @@ class Assignments(Kind):
         self.notes += _remarks(merge.tally)
         return merge.tally.created, merge.tally.updated
 
+    def compared(self, ids: RawSQL) -> Comparable:
+        assignments = Assignment.objects.filter(key__in=ids).order_by("pk")
+        return Comparable(export_assignments(assignments), self.identity)
+
     def export_stored(self, only: Only) -> Export:
         return export_assignments(self.narrow(Assignment.objects.order_by("pk"), only))
 
     def _overdue(self, overdue: Overdue) -> str:
-        if not overdue.events:
-            return "The file brings no overdue event."
         fate = (
             "The import records overdue events without acting."
             if self.chosen["record_overdue"]

@@ -66,13 +66,6 @@ class Merge:
         self._merger = Merger(rules, now, {name for name in has if has[name]}, self.tally)
         self._parameters = {**has, "zone": str(zone)}
 
-    def count(self) -> None:
-        for known in self._known():
-            self._merged(store.read(known), known)
-        for rows in self._batches(NEW):
-            for _ in self._created(range(len(rows)), rows):
-                pass
-
     def save(self, record_overdue: bool) -> None:
         for known in self._known():
             self._update(known, record_overdue)

@@ -151,11 +151,10 @@ def test_the_preview_counts_overdue_events_and_offers_to_record_them(client_in):
 
 
 def test_the_preview_of_a_long_file_says_where_it_stops(monkeypatch):
-    monkeypatch.setattr("console.kit.files.table.BATCH_CELLS", 4)
     monkeypatch.setattr(preview, "FORESEEN", 3)
     text = OLD + "".join(f"U{n},Support,2020-01-01 09:00,desk\n" for n in range(5))
-    counted, remark = preview.preview(kind_registry.find(KIND), text.encode(), {}).notes
-    assert counted.startswith("10 events") and "before line 4" in remark
+    shown = preview.preview(kind_registry.find(KIND), text.encode(), {})
+    assert shown.notes[0].startswith("10 events") and shown.stops_at == 4
 
 
 def test_the_command_takes_the_option(tmp_path):

@@ -5,7 +5,7 @@ from console.kit.config.section import within
 from console.kit.refusal import Refusal
 from splitter.assignment.frozen import AssignmentSettings, AssignmentTarget
 from splitter.assignment.models import Change
-from splitter.assignment.runs import freezing, undo
+from splitter.assignment.runs import freezing, outcomes, undo
 from splitter.assignment.runs.assigner import Assigner
 from splitter.assignment.runs.room import make_room
 from splitter.engine.component import Context, Group, Result, Selection, register
@@ -65,8 +65,12 @@ class Assign(RecordComponent[AssignmentSettings]):
 
     def process(self, context: Context[AssignmentSettings], keys: Keys) -> Result:
         unmatched = self.unmatched(context, keys, lock=not context.settings.reporting)
-        counters = context.state(_assigner).assign(keys.without(unmatched))
-        del counters["moves"]
+        matched = keys.without(unmatched)
+        found = context.state(_assigner).assign(matched).outcomes
+        outcomes.keep(context.run, {**found, ("no_longer_matched",): [*map(int, unmatched)]})
+        counters = outcomes.count(found)
+        if deleted := len(matched) - sum(map(len, found.values())):
+            counters["deleted_meanwhile"] = deleted
         return Result(
             {"assigned": 0, "changed": 0, "unassigned": 0, **counters}, unmatched=unmatched
         )
@@ -77,7 +81,7 @@ class Assign(RecordComponent[AssignmentSettings]):
         return undo.request_for(run)
 
     def purge(self, run: Run) -> None:
-        Change.objects.filter(run=run).delete()
+        outcomes.purge(run)
 
     def _prepare(self, context: Context[AssignmentSettings]) -> None:
         """Notes what the user should know, and makes room with those who have a maximum load."""

@@ -82,6 +82,12 @@ def _configuration(servers: list[str]) -> dict[str, Any]:
             *teams,
             {"id": "key-accounts", "name": "Key accounts team", "max_load": 8000},
             {"id": "inside-sales", "name": "Inside sales desk"},
+            {
+                "id": "nordics-3",
+                "name": "Nordics team 3 (closed)",
+                "active": False,
+                "skills": {"Country": REGIONS["Nordics"]},
+            },
         ],
         "object_types": [
             {

@@ -1,5 +1,6 @@
 """Why a record has its assignees, and what today's rules would do with it."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.utils import timezone
@@ -33,7 +34,7 @@ def explain(record: Record) -> dict[str, Any]:
     ids = sql.array([record.pk])
     values = store.read_records(ids, rulebook.fields, lock=False)[0][3:]
     current = store.read_seats(ids).get(record.pk, ())
-    loads = Loads(rulebook.names, rulebook.caps, store.read_loads())
+    loads = replace(Loads.without_limits(rulebook), caps=rulebook.caps, held=store.read_loads())
     decision, offers = Decision(record.key, current, loads), rulebook.offers(values)
     seats, reason = decision.make(offers, rulebook.default_owner)
     counted = {rule for seat in seats for rule in seat.rule_ids}
@@ -88,7 +89,11 @@ def _candidates(offer: Offer, decision: Decision) -> list[tuple[str, int, str]]:
             return "chosen"
         if offer.scores[person] < offer.rule.minimum_score:
             return f"below the minimum of {offer.rule.minimum_score}"
-        if not decision.has_room(person):
+        if person in decision.loads.inactive:
+            return "inactive"
+        if person in decision.loads.away and person not in decision.current:
+            return "away"
+        if not decision.may_have(person):
             return "at maximum load"
         return (
             "not drawn"

@@ -3,17 +3,24 @@
 from typing import Any
 
 from django import forms
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString
 from unfold.widgets import UnfoldAdminSelectWidget
 
+from console.kit.files.survey import Type
+from console.kit.files.text import fold
 from console.kit.forms import ListField, PairsField
+from splitter.assignment import held_values
 from splitter.assignment.models import Criterion, DefaultOwner, Person
 from splitter.records.models import ObjectType
+
+LISTS = {"any_of", "none_of"}
 
 
 class PersonForm(forms.ModelForm[Person]):
     class Meta:
         model = Person
-        fields = ["key", "name", "max_load", "skills"]
+        fields = ["key", "name", "max_load", "active", "away_from", "away_to", "skills"]
         field_classes = {"skills": PairsField}
 
 
@@ -32,6 +39,41 @@ class CriterionForm(forms.ModelForm[Criterion]):
             "score",
         ]
         field_classes = {"any_of": ListField, "none_of": ListField}
+
+
+class ValuesWidget(forms.Textarea):
+    """Values, one to a line, and below them those of the records to choose from."""
+
+    class Media:
+        js = ["assignment.js"]
+
+    def render(self, *args: Any, **kwargs: Any) -> SafeString:
+        return super().render(*args, **kwargs) + render_to_string("assignment/value_picker.html")
+
+
+class TypedCriterionForm(CriterionForm):
+    """A criterion on the screen. A configuration file's lists are taken as they are written."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in LISTS & self.fields.keys():
+            self.fields[name].widget = ValuesWidget(self.fields[name].widget.attrs)
+
+    def clean(self) -> dict[str, Any]:
+        """Splits a line that holds several of the records' values."""
+        values = self.cleaned_data
+        # The admin gives the rule as a hidden field, and the count of its matches on the instance.
+        rule = values.get("rule") or getattr(self.instance, "rule", None)
+        object_type = getattr(rule, "object_type", None)
+        field = object_type and object_type.fields().get(fold(values.get("field", "")))
+        if object_type and field and field.type == Type.TEXT:
+            for name in LISTS & values.keys():
+                values[name] = [
+                    part
+                    for line in values[name]
+                    for part in held_values.parts(object_type.pk, field.key, line) or [line]
+                ]
+        return values
 
 
 class ObjectTypeForm(forms.ModelForm[ObjectType]):

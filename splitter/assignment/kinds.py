@@ -3,18 +3,17 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from console.kit import sql
 from console.kit.files.cells import Type
 from console.kit.files.export import Export
 from console.kit.files.table import BadRow
-from console.kit.files.text import fold
 from splitter.assignment import store
+from splitter.assignment.files import assignments_file, people_file
 from splitter.assignment.models import Assignment, Change, Person
 from splitter.assignment.rules.decision import Seat
 from splitter.engine.models import Run
 from splitter.imports.exporting import FETCHED, columns_of, with_details
 from splitter.imports.fields import Field
-from splitter.imports.file_rows import FileRows, upsert
+from splitter.imports.file_rows import FileRows
 from splitter.imports.kind_registry import Kind, Only, register
 from splitter.records.kinds import OBJECT_TYPE, RECORD_ID
 
@@ -29,6 +28,9 @@ class People(Kind):
         Field("id", "What rules and files call the person.", required=True),
         Field("name", "The person's name."),
         Field("max_load", "The most records that runs give them.", Type.NUMBER),
+        Field("active", "No: the next run moves their records. Default: yes.", Type.BOOLEAN),
+        Field("away_from", "The first day on which they get no new records.", Type.DATE),
+        Field("away_to", "The last such day.", Type.DATE),
     ]
     identity = ["id"]
     others = "skills"
@@ -36,51 +38,13 @@ class People(Kind):
     export_permission = "assignment.view_person"
 
     def prepare(self, rows: FileRows) -> Iterable[BadRow]:
-        condition = "max_load <> trunc(max_load) OR max_load NOT BETWEEN 0 AND 2147483647"
-        return rows.where(condition, "max_load", "is not a whole number of records")
+        return people_file.prepare(rows, self.zone)
 
     def load(self, rows: FileRows) -> tuple[int, int]:
-        """Saves people one by one, because they are configuration: each change goes into the audit
-        log.
-        """
-        people = {
-            each.key: each for each in Person.objects.select_for_update(no_key=True).order_by("pk")
-        }
-        headings = [column.heading for column in rows.others.values()]
-        columns = ", ".join(["id", "name", "max_load::int", *rows.others])
-        created = updated = 0
-        for key, name, max_load, *cells in sql.fetch(
-            f"SELECT {columns} FROM import_rows ORDER BY line"
-        ):
-            person = people.get(key) or Person(key=key)
-            before = (person.name, person.max_load, person.skills)
-            person.name = (name or "") if rows.has("name") else person.name
-            person.max_load = max_load if rows.has("max_load") else person.max_load
-            names = {fold(each): each for each in person.skills}
-            given = {
-                names.get(fold(each), each): cell
-                for each, cell in zip(headings, cells, strict=True)
-            }
-            person.skills = {each: text for each, text in (person.skills | given).items() if text}
-            if not person.pk or before != (person.name, person.max_load, person.skills):
-                if person.pk:
-                    updated += 1
-                else:
-                    created += 1
-                person.save()
-        return created, updated
+        return people_file.load(rows, self.zone)
 
     def export_stored(self, only: Only) -> Export:
-        return export_people(self.narrow(Person.objects.all(), only))
-
-
-def export_people(people: QuerySet[Person]) -> Export:
-    headings = dict(sorted({fold(name): name for each in people for name in each.skills}.items()))
-    rows = []
-    for each in people:
-        skills = {fold(name): text for name, text in each.skills.items()}
-        rows.append([each.key, each.name, each.max_load, *map(skills.get, headings)])
-    return Export(["id", "name", "max_load", *headings.values()], rows)
+        return people_file.export_people(self.narrow(Person.objects.all(), only))
 
 
 @register
@@ -100,59 +64,10 @@ class Assignments(Kind):
     filters = {"object_type": "record__object_type__name__iexact"}
 
     def prepare(self, rows: FileRows) -> Iterable[BadRow]:
-        sql.execute(
-            """ALTER TABLE import_rows ADD record_id bigint, ADD person_id bigint;
-               UPDATE import_rows r SET
-                   record_id = (SELECT record.id FROM records_record record
-                                JOIN records_objecttype type ON type.id = object_type_id
-                                WHERE lower(type.name) = lower(r.object_type) AND key = r.id),
-                   person_id = (SELECT id FROM assignment_person WHERE key = r.person);
-               ANALYZE import_rows;
-               SELECT count(*) FROM (
-                   SELECT FROM records_record WHERE id IN (SELECT record_id FROM import_rows)
-                   ORDER BY id FOR NO KEY UPDATE) AS locked"""
-        )
-        earlier = """EXISTS (SELECT FROM import_rows e
-                             WHERE e.record_id = r.record_id AND e.line < r.line AND {})"""
-        return [
-            *rows.where("record_id IS NULL", "id", "is not a record of that object type"),
-            *rows.where("person_id IS NULL", "person", "is not a known person"),
-            *rows.where(earlier.format("e.person_id = r.person_id"), "person", "is repeated"),
-            *rows.where(
-                f'r."primary" AND {earlier.format("e.primary")}', "id", "has two primaries"
-            ),
-        ]
+        return assignments_file.prepare(rows)
 
     def load(self, rows: FileRows) -> tuple[int, int]:
-        demoted = sql.fetch(
-            """WITH demoted AS (
-                   UPDATE assignment_assignment a SET "primary" = false FROM import_rows r
-                   WHERE r.primary AND a.primary AND a.record_id = r.record_id
-                     AND a.person_id <> r.person_id
-                   RETURNING a.record_id, a.person_id, a.manual)
-               SELECT count(*) FROM demoted JOIN import_rows r USING (record_id, person_id)
-               WHERE coalesce(r.manual, demoted.manual) = demoted.manual"""
-        )[0][0]
-        merged = rows.merged("a", "primary", "manual")
-        created, updated = upsert(
-            f"""INSERT INTO assignment_assignment AS a
-                    (record_id, person_id, "primary", manual, rule, rule_ids)
-                SELECT record_id, person_id, coalesce("primary", false),
-                       coalesce(manual, false), '', '{{}}'
-                FROM import_rows
-                ON CONFLICT (record_id, person_id) DO UPDATE
-                SET ("primary", manual, score, rule, rule_ids) = ({merged}, NULL, '', '{{}}')
-                WHERE (a.primary, a.manual) <> ({merged})"""
-        )
-        if not rows.has("primary"):
-            # With a score it is no choice by hand, so a run may choose another primary.
-            sql.execute(
-                """UPDATE assignment_assignment SET "primary" = true, score = coalesce(score, 0)
-                   WHERE id IN (SELECT min(id) FROM assignment_assignment
-                                WHERE record_id IN (SELECT record_id FROM import_rows)
-                                GROUP BY record_id HAVING NOT bool_or("primary"))"""
-            )
-        return created, updated + demoted
+        return assignments_file.load(rows)
 
     def export_stored(self, only: Only) -> Export:
         assignments = Assignment.objects.order_by("record", "person")

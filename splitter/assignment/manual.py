@@ -4,12 +4,15 @@ from django.db import transaction
 from django.db.models import F
 
 from console.kit.audit import log_action
+from console.kit.refusal import Refusal
 from splitter.assignment.models import Person
 from splitter.records.models import Record
 
 
 @transaction.atomic
 def assign(record: Record, person: Person, primary: bool) -> None:
+    if not person.active:
+        raise Refusal(f"{person} is inactive, so the next run would take the record away again.")
     before = _lock(record)
     if primary:
         record.assignments.update(primary=False)

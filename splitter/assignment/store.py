@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from psycopg.sql import Literal
+
 from console.kit import sql
 from splitter.assignment.rules.decision import Seat, Seats
 
@@ -28,13 +30,18 @@ def gained(before: Seats, after: Seats) -> tuple[int, ...]:
     return tuple(seat.person for seat in after if seat.person not in former)
 
 
+def column(field: str) -> str:
+    """Writes SQL for a record's field as text, for a query that has parameters."""
+    return COLUMNS.get(field, f"(attributes ->> {Literal(field).as_string()})".replace("%", "%%"))
+
+
 def read_records(ids: str, fields: Sequence[str], lock: bool) -> list[tuple[Any, ...]]:
     """Reads the number, id, lock and fields of each record in the array `ids`, as text."""
-    columns = [COLUMNS.get(field, "attributes ->> %s") for field in fields]
+    columns = map(column, fields)
     return sql.fetch(
         f"""SELECT {", ".join(["id", "key", "locked", *columns])} FROM records_record
             WHERE id = ANY(%s::bigint[]) ORDER BY id {"FOR NO KEY UPDATE" if lock else ""}""",
-        [*(field for field in fields if field not in COLUMNS), ids],
+        [ids],
     )
 
 

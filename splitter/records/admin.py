@@ -13,13 +13,31 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 
 from console.kit.audit import log_action
 from console.kit.files.export import Export, plain
+from console.kit.files.text import tidy
 from console.kit.ui.screens import Inline, LargeScreen
 from splitter.engine.admin.routines import JobScreen
 from splitter.records.kinds import export_records
 from splitter.records.models import Attribute, Record, StagedRow
+from splitter.records.owners import Owners, with_owner
+
+NOBODY = "(nobody)"
 
 panels: list[Callable[[HttpRequest, Record], SafeString]] = []
 """What the areas above this one show on a record's page."""
+filters: list[type[admin.SimpleListFilter]] = []
+"""What they add to the filters of the list."""
+
+
+class OwnerFilter(admin.SimpleListFilter):
+    title = parameter_name = "owner"
+
+    def lookups(self, request: HttpRequest, screen: Any) -> Any:
+        return [(NOBODY, "Nobody"), *((each, each) for each in Owners.ids())]
+
+    def queryset(self, request: HttpRequest, records: QuerySet[Any]) -> QuerySet[Any]:
+        if not (owner := self.value()):
+            return records
+        return records.filter(owner=None if owner == NOBODY else tidy(owner))
 
 
 class AttributeInline(Inline, TabularInline):
@@ -31,8 +49,7 @@ class AttributeInline(Inline, TabularInline):
 
 @admin.register(Record)
 class RecordScreen(LargeScreen):
-    list_display = ["key", "object_type", "name", "locked", "summary"]
-    list_filter = ["object_type", "locked"]
+    list_display = ["key", "object_type", "name", "owner", "locked", "summary"]
     list_select_related: list[str] = []
     search_fields = ["name"]
     search_help_text = "A whole id, or part of a name"
@@ -46,7 +63,10 @@ class RecordScreen(LargeScreen):
     when_empty = "There are no records. Import a file of them."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Record]:
-        return Record.objects.prefetch_related("object_type__attributes").order_by("pk")
+        return with_owner(Record.objects.prefetch_related("object_type__attributes").order_by("pk"))
+
+    def get_list_filter(self, request: HttpRequest) -> Any:
+        return [*filters, "object_type", "locked", OwnerFilter]
 
     def get_search_results(self, request: HttpRequest, rows: QuerySet[Any], term: str) -> Any:
         if not (words := term.split()):
@@ -72,6 +92,9 @@ class RecordScreen(LargeScreen):
             name: (form.initial[name], getattr(obj, name)) for name in form.changed_data
         }:
             log_action(obj, "Change", **changes)
+
+    def owner(self, record: Any) -> str | None:
+        return record.owner
 
     @admin.display(description="Attributes")
     def summary(self, record: Record) -> str:

@@ -158,13 +158,13 @@ def _matching(run: Run, target: FrozenTarget) -> QuerySet[Record]:
         return Record.objects.none()
     records = where.select(object_type, target.where)
     if run.request.mode == "read":
-        records = records.filter(key__in=_staged(run, target).values("key"))
+        rows = staged_rows(run.request.request_id, target.name)
+        records = records.filter(key__in=rows.values("key"))
     return records
 
 
-def _staged(run: Run, target: FrozenTarget) -> QuerySet[StagedRow]:
-    rows = StagedRow.objects.filter(request_id=run.request.request_id)
-    return rows.filter(object_type__iexact=target.name)
+def staged_rows(request_id: str, object_type: str) -> QuerySet[StagedRow]:
+    return StagedRow.objects.filter(request_id=request_id, object_type__iexact=object_type)
 
 
 def _stage(
@@ -173,7 +173,8 @@ def _stage(
     """Keeps the selection under the request id, where a later request can read it."""
     request_id = run.request.request_id
     sql.lock(f"staging {request_id}")
-    (StagedRow.objects.filter(request_id=request_id) if first else _staged(run, target)).delete()
+    own = staged_rows(request_id, target.name)
+    (StagedRow.objects.filter(request_id=request_id) if first else own).delete()
     if records.query.is_empty():
         return records
     query, parameters = records.values("key").query.sql_with_params()
@@ -182,7 +183,7 @@ def _stage(
             SELECT %s, %s, * FROM ({query}) AS ids""",
         [request_id, target.name, *parameters],
     )
-    return Record.objects.filter(object_type=target.id, key__in=_staged(run, target).values("key"))
+    return Record.objects.filter(object_type=target.id, key__in=own.values("key"))
 
 
 def _report_unknown(run: Run, targets: Sequence[FrozenTarget]) -> None:

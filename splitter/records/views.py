@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 
+from console.kit.files.text import tidy
 from console.kit.forms import style
 from console.kit.refusal import Refusal, Unconfirmed
 from console.kit.ui.pages import page, render, user_of
@@ -15,7 +16,7 @@ from splitter.engine.request import Request
 from splitter.engine.views.forms import JobForm
 from splitter.engine.views.start import start_from_page
 from splitter.records import where
-from splitter.records.component import RecordComponent
+from splitter.records.component import RecordComponent, staged_rows
 from splitter.records.forms import RequestEditor
 from splitter.records.models import ObjectType
 from splitter.records.tables import record_table
@@ -100,6 +101,12 @@ def matches(request: HttpRequest, pk: int) -> HttpResponse:
     context: dict[str, object] = {"object_type": object_type}
     try:
         records = where.select(object_type, request.POST.get(f"t{pk}-where", ""))
+        if request.POST.get("mode") == "read":
+            if not (request_id := tidy(request.POST.get("request_id", "")).strip()):
+                raise Refusal("Read mode needs the request id of the staged rows.")
+            staged = staged_rows(request_id, object_type.name)
+            records = records.filter(key__in=staged.values("key"))
+            context["request_id"] = request_id
         context["count"] = records.count()
         context["table"] = record_table(object_type, records.order_by("key")[:FIRST_MATCHES])
     except Refusal as refusal:

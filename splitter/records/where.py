@@ -5,7 +5,8 @@ the fields of its object type.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from django.conf import settings
@@ -21,11 +22,16 @@ from console.kit.files.typed import typed
 from console.kit.refusal import Refusal, nearest, quote, suggest
 from splitter.records.clause import MAX_DEPTH, parse, refuse
 from splitter.records.models import Attribute, ObjectType, Record
+from splitter.records.numbers import as_number
 
 EQUALITIES: dict[type, str] = {exp.EQ: "=", exp.NEQ: "<>"}
 ORDERINGS: dict[type, str] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 COLUMNS = {"id": '(key COLLATE "default")', "name": "nullif(name, '')", "locked": "locked"}
 INTERVAL = re.compile(r"[0-9]{1,4} (second|minute|hour|day|week|month|year)s?", re.IGNORECASE)
+PART_OF_A_DAY = re.compile("second|minute|hour", re.IGNORECASE)
+# A text is a number if it has one of these forms. Where both fit, as in 1,000, the first counts.
+WITH_DECIMAL_POINT = r"^-?[$€£¥]?([0-9]{1,30}|[1-9][0-9]{0,2}([, ][0-9]{3}){1,9})(\.[0-9]{1,30})?$"
+WITH_DECIMAL_COMMA = r"^-?[$€£¥]?([0-9]{1,30}|[1-9][0-9]{0,2}([. ][0-9]{3}){1,9})(,[0-9]{1,30})?$"
 
 
 @dataclass
@@ -36,6 +42,8 @@ class Term:
     parameters: tuple[Any, ...] = ()
     type: Type | None = None
     text: str = ""
+    is_day: bool = False
+    """A date without a time. Its SQL is of the type `date`, and it stands for the whole day."""
 
 
 def select(object_type: ObjectType, clause: str) -> QuerySet[Record]:
@@ -83,11 +91,11 @@ class Translator:
                     "{} IS NOT DISTINCT FROM {}", *self._alike([node.this, node.expression])
                 )
             case exp.In() if given == {"this", "expressions"}:
-                terms = self._alike([node.this, *node.expressions])
-                return join(f"{{}} IN ({', '.join(['{}'] * len(node.expressions))})", *terms)
+                return _among(*self._alike([node.this, *node.expressions]))
             case exp.Between() if given == {"this", "low", "high"}:
                 sides = [node.this, node.args["low"], node.args["high"]]
-                return join("{} BETWEEN {} AND {}", *self._alike(sides, ordered=True))
+                value, low, high = self._alike(sides, ordered=True)
+                return join("{} AND {}", _compare(value, ">=", low), _compare(value, "<=", high))
             case exp.Like() | exp.ILike():
                 return self._like(node, "\\")
             case exp.Escape(this=exp.Like() | exp.ILike()) if len(node.expression.name) == 1:
@@ -98,8 +106,8 @@ class Translator:
         if operator := EQUALITIES.get(type(node)) or ORDERINGS.get(type(node)):
             if isinstance(node.expression, exp.Null):
                 raise refuse("compares with NULL, which is never true. Write IS NULL")
-            terms = self._alike([node.this, node.expression], type(node) in ORDERINGS)
-            return join(f"{{}} {operator} {{}}", *terms)
+            left, right = self._alike([node.this, node.expression], type(node) in ORDERINGS)
+            return _compare(left, operator, right)
         raise self._not_allowed(node)
 
     def _like(self, node: exp.Expr, escape: str) -> Term:
@@ -124,9 +132,9 @@ class Translator:
         if len(kinds) > 1:
             raise refuse(f"compares a {' with a '.join(sorted(map(str, kinds)))}")
         kind = (Type.TEXT if as_text else (fields or terms)[0].type) or Type.TEXT
-        if kind == Type.TEXT and ordered and any(each.type == Type.NUMBER for each in literals):
-            kind = Type.NUMBER  # As in `id > 500`: as text, 1000 would come before 500.
-            terms = [_numeric(term) if term.sql and term.type else term for term in terms]
+        if kind == Type.TEXT and ordered and _are_numbers(literals):
+            # As in `id > 500`: as text, 1000 would come before 500.
+            return [_numeric(term) for term in terms]
         return [term if term.sql else _literal(term.text, kind) for term in terms]
 
     def _value(self, node: exp.Expr, as_text: bool = False) -> Term:
@@ -147,7 +155,8 @@ class Translator:
                 (inner,) = self._alike([node.this], as_text=True)
                 return join(f"{node.key}({{}})", inner, type=Type.TEXT)
             case exp.Cast(this=exp.Literal()) if node.to.is_type(*exp.DataType.TEMPORAL_TYPES):
-                return _literal(node.this.name, Type.DATE)
+                date = _literal(node.this.name, Type.DATE)
+                return date if node.to.is_type("date") else _moment(date)
             case exp.CurrentDate():
                 return _literal(timezone.localdate().isoformat(), Type.DATE)
             case exp.CurrentTimestamp():
@@ -156,10 +165,7 @@ class Translator:
                 span = node.expression
                 text = f"{span.name} {span.text('unit') or 'days'}"
                 if isinstance(span, exp.Interval | exp.Literal) and INTERVAL.fullmatch(text):
-                    sign = "+" if isinstance(node, exp.Add) else "-"
-                    return join(
-                        f"{{}} {sign} {{}}", start, Term("%s::interval", (text,)), type=Type.DATE
-                    )
+                    return _shifted(start, "+" if isinstance(node, exp.Add) else "-", text)
         raise self._not_allowed(node)
 
     def _field(self, node: exp.Column) -> Attribute:
@@ -185,19 +191,81 @@ def _column(field: Attribute, as_text: bool) -> Term:
         return Term(f"{column}::text" if as_text else column, type=kind)
     text = Term("attributes ->> %s", (field.key,))
     if kind == Type.DATE:
-        zone = Term("%s", (settings.TIME_ZONE,))
-        return join(sql.moment("{}", "{}"), text, text, zone, text, type=kind)
+        return join(sql.moment("{}", "{}"), text, text, _zone(), text, type=kind)
     cast = {Type.NUMBER: "::numeric", Type.BOOLEAN: "::boolean"}.get(kind, "")
     return join(f"({{}}){cast}", text, type=kind)
 
 
-def _numeric(text: Term) -> Term:
-    form = Term("%s", (r"^-?[0-9]{1,30}(\.[0-9]{1,30})?$",))
-    return join("CASE WHEN {} ~ {} THEN {}::numeric END", text, form, text, type=Type.NUMBER)
+def _compare(left: Term, operator: str, right: Term) -> Term:
+    """Compares two values. Against a day, a time counts as the day on which it falls."""
+    if left.is_day or right.is_day:
+        left, right = _day(left), _day(right)
+    return join(f"{{}} {operator} {{}}", left, right)
+
+
+def _among(value: Term, *listed: Term) -> Term:
+    days = [_day(each) for each in listed if each.is_day or value.is_day]
+    others = [each for each in listed if not (each.is_day or value.is_day)]
+    tests = [
+        join(f"{{}} IN ({', '.join(['{}'] * len(values))})", subject, *values)
+        for subject, values in [(_day(value), days), (value, others)]
+        if values
+    ]
+    return join(" OR ".join(["{}"] * len(tests)), *tests)
+
+
+def _day(date: Term) -> Term:
+    if date.is_day or date.type != Type.DATE:
+        return date
+    day = join("({} AT TIME ZONE {})::date", date, _zone(), type=Type.DATE)
+    return replace(day, is_day=True)
+
+
+def _moment(date: Term) -> Term:
+    if not date.is_day:
+        return date
+    return join("{}::timestamp AT TIME ZONE {}", date, _zone(), type=Type.DATE)
+
+
+def _zone() -> Term:
+    return Term("%s", (settings.TIME_ZONE,))
+
+
+def _shifted(start: Term, sign: str, interval: str) -> Term:
+    span = Term("%s::interval", (interval,))
+    if start.is_day and not PART_OF_A_DAY.search(interval):
+        return replace(join(f"({{}} {sign} {{}})::date", start, span, type=Type.DATE), is_day=True)
+    return join(f"{{}} {sign} {{}}", _moment(start), span, type=Type.DATE)
+
+
+def _are_numbers(literals: list[Term]) -> bool:
+    """Says whether the limits of a text field are meant as numbers, in quotes or not."""
+    if any(each.type == Type.NUMBER for each in literals):
+        return True
+    return bool(literals) and all(as_number(each.text) is not None for each in literals)
+
+
+def _numeric(term: Term) -> Term:
+    """Gives a text as a number. A field's value that is none becomes NULL."""
+    if not term.sql:
+        number = as_number(term.text)
+        return _literal(term.text if number is None else f"{number:f}", Type.NUMBER)
+    if not term.type:
+        return term
+    return join(
+        """CASE WHEN {} ~ {} THEN translate({}, ', $€£¥', '')::numeric
+                WHEN {} ~ {} THEN translate({}, ',. $€£¥', '.')::numeric END""",
+        *(term, Term("%s", (WITH_DECIMAL_POINT,)), term),
+        *(term, Term("%s", (WITH_DECIMAL_COMMA,)), term),
+        type=Type.NUMBER,
+    )
 
 
 def _literal(text: str, kind: Type) -> Term:
     try:
-        return Term("%s", (typed(text, kind, timezone.get_default_timezone()),), kind)
+        value = typed(text, kind, timezone.get_default_timezone())
     except ValueError as error:
         raise refuse(f"compares a {kind} with {quote(text)}, which {error}") from error
+    if isinstance(value, datetime) and ":" not in text:
+        return Term("%s", (value.date(),), kind, is_day=True)
+    return Term("%s", (value,), kind)

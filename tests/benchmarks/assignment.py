@@ -1,4 +1,7 @@
-"""Assigning 1M records, beside a per-record ORM loop."""
+"""Assigning 1M records, beside a per-record ORM loop.
+
+`./run bench assignment [RECORDS]`
+"""
 
 import random
 import subprocess
@@ -20,11 +23,12 @@ from tests.support.cluster import MANAGE, wait_for
 SAMPLE = 3000
 
 
-def main(cluster, services):
+def main(cluster, services, records=1_000_000):
+    large, small = int(records), int(records) // 10
     config_file.apply(configuration())
     worker = cluster.start(local=2)
     per_record = {}
-    for count in (100_000, 1_000_000):
+    for count in (small, large):
         import_records(write_records(count))
         settle()
         loop, expected = orm_loop()
@@ -35,10 +39,10 @@ def main(cluster, services):
         assert assigned(expected) == expected, "The loop and the product disagree."
         per_record[count] = run.seconds / count
         report(f"assignment, {count:,} records and 100 rules", f"{run.seconds:.1f} s")
-    speed, growth = loop / per_record[count], per_record[count] / per_record[100_000]
+    speed, growth = loop / per_record[count], per_record[count] / per_record[small]
     report(f"per-record ORM loop, on {SAMPLE:,} records", f"{1 / loop:,.0f} a second")
     report("assignment against the loop", f"{speed:.1f}× as fast", "10×", speed >= 10)
-    report("time per record, 1M against 100,000", f"{growth:.2f}×", "flat", growth < 1.25)
+    report(f"time per record, {large:,} against {small:,}", f"{growth:.2f}×", "flat", growth < 1.25)
     report("largest worker process", f"{peak.mb:.0f} MB", "300 MB", peak.mb < 300)
 
 
@@ -86,7 +90,8 @@ def write_records(count):
 
 
 def empty():
-    sql.execute("TRUNCATE records_record, assignment_load, assignment_change CASCADE")
+    tables = "records_record, assignment_assignment, assignment_load, assignment_change"
+    sql.execute(f"TRUNCATE {tables} CASCADE")
     settle()
 
 

@@ -1,6 +1,8 @@
+import re
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.template.loader import render_to_string
@@ -16,7 +18,8 @@ from splitter.assignment.forms import ManualForm
 from splitter.assignment.kinds import export_assignments, export_changes
 from splitter.assignment.models import Assignment, Change, Person
 from splitter.assignment.rules.decision import Seat
-from splitter.records.admin import panels
+from splitter.assignment.runs import outcomes
+from splitter.records.admin import filters, panels
 from splitter.records.models import ObjectType, Record
 
 
@@ -27,7 +30,29 @@ def _why(request: HttpRequest, record: Record) -> SafeString:
     return render_to_string("assignment/explanation.html", context, request)
 
 
+class OutcomeFilter(admin.SimpleListFilter):
+    """Narrows the records to those behind a counter of a run, whose page links here."""
+
+    title = "outcome in a run"
+    parameter_name = "outcome"
+
+    def lookups(self, request: HttpRequest, screen: Any) -> Any:
+        if not self.value():
+            return []
+        run, counter = self._chosen()
+        return [(self.value(), f"Run {run}: {counter.replace('_', ' ')}")]
+
+    def queryset(self, request: HttpRequest, records: QuerySet[Any]) -> QuerySet[Any]:
+        return records.filter(pk__in=outcomes.records_of(*self._chosen()))
+
+    def _chosen(self) -> tuple[int, str]:
+        if not (match := re.fullmatch(r"([0-9]{1,18})-([a-z_]+)", self.value() or "")):
+            raise IncorrectLookupParameters
+        return int(match[1]), match[2]
+
+
 panels.append(_why)
+filters.append(OutcomeFilter)
 
 
 # An index serves this order, with or without a filter on the object type.
@@ -40,6 +65,9 @@ class RecordRowScreen(ReadOnlyScreen):
     def page_of(self, row: Assignment | Change) -> str:
         return reverse("admin:records_record_change", args=[row.record_id])
 
+    def name(self, row: Assignment | Change) -> str:
+        return row.record.name
+
     def object_type(self, row: Assignment | Change) -> str:
         return row.record.object_type.name
 
@@ -48,7 +76,7 @@ class RecordRowScreen(ReadOnlyScreen):
 class AssignmentScreen(RecordRowScreen):
     """Assignments are changed on the record's page, which takes the record's lock."""
 
-    list_display = ["record", "object_type", "person", "primary", "manual", "score", "rule"]
+    list_display = ["record", "name", "object_type", "person", "primary", "manual", "score", "rule"]
     list_filter = ["record__object_type", "person", "primary", "manual"]
     search_fields = ["record__key"]
     search_help_text = "The whole id of a record or a person"
@@ -89,7 +117,7 @@ class PersonFilter(admin.SimpleListFilter):
 
 @admin.register(Change)
 class ChangeScreen(RecordRowScreen):
-    list_display = ["record", "object_type", "run_id", "was", "becomes"]
+    list_display = ["record", "name", "object_type", "run_id", "was", "becomes"]
     search_fields = ["record__key__exact"]
     search_help_text = "The whole id of a record"
     when_empty = "No record has changed."

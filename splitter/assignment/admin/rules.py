@@ -6,7 +6,7 @@ from unfold.admin import StackedInline, TabularInline
 
 from console.kit.refusal import some
 from console.kit.ui.screens import Inline, Screen
-from splitter.assignment.forms import CriterionForm
+from splitter.assignment.forms import TypedCriterionForm
 from splitter.assignment.models import Candidate, Criterion, Rule
 from splitter.records.models import BUILT_IN, Attribute
 
@@ -17,7 +17,7 @@ def _field_names() -> list[str]:
 
 class CriterionInline(Inline, StackedInline):
     model = Criterion
-    form = CriterionForm
+    form = TypedCriterionForm
     fields = [
         ("field", "skill"),
         ("any_of", "none_of"),
@@ -65,6 +65,7 @@ class RuleScreen(Screen):
         ),
     ]
     inlines = [CriterionInline, CandidateInline]
+    change_form_after_template = "assignment/live_matches.html"
     when_empty = "There are no rules. Add one to say which people get which records."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Rule]:

@@ -1,4 +1,4 @@
-from splitter.assignment.models.assignments import Assignment, Change, Load, Tally
+from splitter.assignment.models.assignments import Assignment, Change, Load, Outcome, Tally
 from splitter.assignment.models.people import DefaultOwner, Person
 from splitter.assignment.models.rules import Candidate, Criterion, Rule
 
@@ -9,6 +9,7 @@ __all__ = [
     "Criterion",
     "DefaultOwner",
     "Load",
+    "Outcome",
     "Person",
     "Rule",
     "Tally",

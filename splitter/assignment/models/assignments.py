@@ -8,11 +8,21 @@ from splitter.records.models import Record
 
 
 class Assignment(models.Model):
-    """Whoever writes these locks the record first."""
+    """Whoever writes these locks the record first.
 
-    record = models.ForeignKey(Record, models.CASCADE, related_name="assignments", db_index=False)
+    Triggers keep the two foreign keys, once for each statement. Constraints would be checked once
+    for each row, which takes twice as long as writing it.
+    """
+
+    record = models.ForeignKey(
+        Record, models.CASCADE, related_name="assignments", db_index=False, db_constraint=False
+    )
     person = models.ForeignKey(
-        Person, models.CASCADE, related_name="assignments", help_text="Who gets the record."
+        Person,
+        models.CASCADE,
+        related_name="assignments",
+        db_constraint=False,
+        help_text="Who gets the record.",
     )
     primary = models.BooleanField(
         default=False, help_text="A manual primary stays the primary. Default: off."
@@ -75,6 +85,20 @@ class Change(models.Model):
 
     def __str__(self) -> str:
         return f"{self.run} on {self.record_id}"
+
+
+class Outcome(models.Model):
+    """Those records of one chunk that a run has counted under the same counters."""
+
+    run = models.ForeignKey(Run, models.DO_NOTHING, db_constraint=False, related_name="+")
+    counters = ArrayField(models.TextField())
+    records = ArrayField(models.BigIntegerField())
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"{self.run}: {', '.join(self.counters)}"
 
 
 class Tally(models.Model):

@@ -1,5 +1,8 @@
+from datetime import date
+
 from auditlog.registry import auditlog
 from django.db import models
+from django.db.models import F, Q
 
 from splitter.records.models import ObjectType
 
@@ -13,6 +16,19 @@ class Person(models.Model):
         blank=True,
         help_text="The most records, of all types, that runs give this person. Default: no limit.",
     )
+    active = models.BooleanField(
+        default=True,
+        help_text="Off: they have left, and the next run moves their records. Default: on.",
+    )
+    away_from = models.DateField(
+        null=True,
+        blank=True,
+        help_text="The first day of an absence, during which they keep their records and get no "
+        "new ones. Default: none.",
+    )
+    away_to = models.DateField(
+        null=True, blank=True, help_text="Its last day. Default: until further notice."
+    )
     skills = models.JSONField(
         default=dict,
         blank=True,
@@ -22,9 +38,23 @@ class Person(models.Model):
     class Meta:
         verbose_name_plural = "people"
         ordering = ["key"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(away_to__gte=F("away_from")) | Q(away_to=None) | Q(away_from=None),
+                name="absence_ends_after_it_starts",
+                violation_error_message="The absence's last day is before its first.",
+            )
+        ]
 
     def __str__(self) -> str:
         return self.key
+
+
+def away_on(day: date) -> Q:
+    """Finds the people who are away on that day. An absence may be open at either end."""
+    has_begun = Q(away_from=None) | Q(away_from__lte=day)
+    goes_on = Q(away_to=None) | Q(away_to__gte=day)
+    return ~Q(away_from=None, away_to=None) & has_begun & goes_on
 
 
 class DefaultOwner(models.Model):

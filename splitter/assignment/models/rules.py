@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from console.kit.files.text import fold
 from console.kit.forms import as_validation_error
-from console.kit.refusal import Refusal
+from console.kit.refusal import Refusal, quote
 from splitter.assignment.models.people import Person
 from splitter.assignment.rules.criteria import Comparison
 from splitter.assignment.rules.decision import Filter
@@ -107,8 +107,8 @@ class Criterion(models.Model):
         if self.field and self.skill:
             return f"{self.field} is among the person's {self.skill}"
         tests = {
-            "is any of": ", ".join(self.any_of),
-            "is none of": ", ".join(self.none_of),
+            "is any of": ", ".join(map(quote, self.any_of)),
+            "is none of": ", ".join(map(quote, self.none_of)),
             "is at least": self.min,
             "is at most": self.max,
             "is like": self.pattern,

@@ -10,8 +10,9 @@ from typing import Any
 
 from console.kit.files.cells import Type
 from console.kit.files.text import tidy
-from console.kit.files.typed import BARE_NUMBER, typed
+from console.kit.files.typed import typed
 from splitter.assignment.rules.specs import CriterionSpec
+from splitter.records.numbers import as_number
 
 REMEMBERED = 20_000
 WHOLE_DAY = timedelta(days=1, microseconds=-1)
@@ -23,26 +24,29 @@ class Comparison:
     def __init__(self, spec: CriterionSpec, zone: tzinfo) -> None:
         """Raises ValueError for a value that does not suit the field's type."""
         self.type, self.zone = Type(spec.type or Type.TEXT), zone
-        self.any_of = [self._span(text, self.type) for text in spec.any_of]
-        self.none_of = [self._span(text, self.type) for text in spec.none_of]
-        limits = [text for text in (spec.min, spec.max) if text]
-        numeric = self.type == Type.TEXT and limits and all(map(BARE_NUMBER.fullmatch, limits))
-        self.range_type = Type.NUMBER if numeric else self.type
-        self.low = self._span(spec.min, self.range_type)[0] if spec.min else None
-        self.high = self._span(spec.max, self.range_type)[1] if spec.max else None
+        self.listed = spec.any_of + spec.none_of
+        self.any_of = [self._span(text) for text in spec.any_of]
+        self.none_of = [self._span(text) for text in spec.none_of]
+        self.low = self._span(spec.min)[0] if spec.min else None
+        self.high = self._span(spec.max)[1] if spec.max else None
+        numbers = [as_number(tidy(text)) for text in (spec.min, spec.max) if text]
+        # Alphabetically, 9580 would come after 100,000.
+        self.reads_text_as_number = self.type == Type.TEXT and bool(numbers) and None not in numbers
+        if self.reads_text_as_number:
+            self.low, self.high = as_number(tidy(spec.min)), as_number(tidy(spec.max))
         wildcards = tidy(spec.pattern).casefold().replace("[", "[[]").replace("%", "*")
         self.pattern = re.compile(fnmatch.translate(wildcards)) if wildcards else None
 
     @property
     def landmarks(self) -> list[Any] | None:
         """The only values at which the verdict can change, or None if it can change anywhere."""
-        if self.pattern or self.range_type != self.type:
+        if self.pattern or self.reads_text_as_number:
             return None
         ends = [end for span in self.any_of + self.none_of for end in span]
         return [each for each in (*ends, self.low, self.high) if each is not None]
 
-    def comparable(self, text: str | None, kind: Type | None = None) -> Any:
-        kind = kind or self.type
+    def comparable(self, text: str | None) -> Any:
+        kind = self.type
         try:
             return text and (text.casefold() if kind == Type.TEXT else typed(text, kind, self.zone))
         except ValueError:
@@ -59,6 +63,17 @@ class Comparison:
         asks = self.any_of or self.pattern or self.low is not None or self.high is not None
         return not asks or any(self._fits(text, value) for text, value in values)
 
+    def unheld(self, texts: Iterable[str]) -> list[str]:
+        """Lists the values of “any of” and “none of” that none of these texts equals."""
+        if not self.listed:
+            return []
+        held = sorted({self.comparable(text) for text in texts} - {None})
+        return [
+            text
+            for text, (low, high) in zip(self.listed, self.any_of + self.none_of, strict=True)
+            if bisect_left(held, low) == bisect_right(held, high)
+        ]
+
     def _fits(self, text: str, value: Any) -> bool:
         if self.any_of and not _among(value, self.any_of):
             return False
@@ -66,14 +81,16 @@ class Comparison:
             return False
         if self.low is None and self.high is None:
             return True
-        value = self.comparable(text, self.range_type)
+        if self.reads_text_as_number:
+            value = as_number(text)
         return (
             value is not None
             and (self.low is None or self.low <= value)
             and (self.high is None or value <= self.high)
         )
 
-    def _span(self, text: str, kind: Type) -> tuple[Any, Any]:
+    def _span(self, text: str) -> tuple[Any, Any]:
+        kind = self.type
         try:
             value: Any = typed(tidy(text), kind, self.zone)
         except ValueError as error:

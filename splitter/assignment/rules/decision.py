@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from hashlib import blake2b
 from itertools import takewhile
 from typing import NamedTuple
 
-from splitter.assignment.rules.scoring import Offer, Rule
+from splitter.assignment.rules.scoring import Offer, Rule, Rulebook
 
 DEFAULT_OWNER = "(default owner)"
 
@@ -26,6 +26,7 @@ class Reason(StrEnum):
     NO_RULE = "no_rule_passes"
     NO_CANDIDATE = "no_candidate_qualifies"
     AT_CAPACITY = "candidates_at_maximum_load"
+    UNAVAILABLE = "candidates_inactive_or_away"
 
 
 class Seat(NamedTuple):
@@ -49,6 +50,15 @@ class Loads:
     names: Mapping[int, str]
     caps: Mapping[int, int] = field(default_factory=dict)
     held: Counter[int] = field(default_factory=Counter)
+    inactive: frozenset[int] = frozenset()
+    """They may hold no record."""
+    away: frozenset[int] = frozenset()
+    """They may keep their records, but get no others."""
+
+    @classmethod
+    def without_limits(cls, rulebook: Rulebook) -> "Loads":
+        """Gives the rulebook's people as if none held a record, or could ever be full."""
+        return cls(rulebook.names, inactive=rulebook.inactive, away=rulebook.away)
 
     def move(self, before: Seats, after: Seats) -> None:
         for seat in before:
@@ -74,23 +84,27 @@ class Decision:
                 chosen[person] = _add(chosen.get(person), person, offer.scores[person], offer.rule)
             if people and offer.rule.exclusive:
                 break
-        manual = [seat for seat in self.current.values() if seat.manual]
+        manual = [
+            seat
+            for seat in self.current.values()
+            if seat.manual and seat.person not in self.loads.inactive
+        ]
         reason = None if chosen or manual else self._why_nobody(offers)
-        if reason and default_owner is not None and self.has_room(default_owner):
+        if reason and default_owner is not None and self.may_have(default_owner):
             chosen[default_owner] = Seat(default_owner, score=0, rule=DEFAULT_OWNER)
         return self._with_primary(chosen, manual), reason
 
     def pick(self, offer: Offer) -> list[int]:
         rule, scores = offer
         qualified = takewhile(lambda person: scores[person] >= rule.minimum_score, scores)
-        available = filter(self.has_room, qualified)
+        available = filter(self.may_have, qualified)
         if rule.assignee_filter == Filter.ONE_BEST:
             return self._best(offer, available)
         people = list(available)
         if rule.assignee_filter == Filter.ONE_RANDOM and people:
             return [min(people, key=lambda person: self._draw(rule, person))]
         if rule.assignee_filter == Filter.AT_LEAST_BEST and not people:
-            return self._best(offer, filter(self.has_room, scores))
+            return self._best(offer, filter(self.may_have, scores))
         return people
 
     def _best(self, offer: Offer, available: Iterable[int]) -> list[int]:
@@ -122,7 +136,11 @@ class Decision:
             return seat is not None
         return rule.id in seat.rule_ids or not seat.rule  # An imported one names no rule.
 
-    def has_room(self, person: int) -> bool:
+    def may_have(self, person: int) -> bool:
+        if person in self.loads.inactive:
+            return False
+        if person in self.loads.away and person not in self.current:
+            return False
         if (cap := self.loads.caps.get(person)) is None:
             return True
         if seat := self.current.get(person):
@@ -133,8 +151,13 @@ class Decision:
     def _why_nobody(self, offers: list[Offer]) -> Reason:
         if not offers:
             return Reason.NO_RULE
-        unbounded = Decision(self.record, (), Loads(self.loads.names))
-        return Reason.AT_CAPACITY if any(map(unbounded.pick, offers)) else Reason.NO_CANDIDATE
+        never_full = Decision(
+            self.record, tuple(self.current.values()), replace(self.loads, caps={})
+        )
+        if any(map(never_full.pick, offers)):
+            return Reason.AT_CAPACITY
+        all_present = Decision(self.record, (), Loads(self.loads.names))
+        return Reason.UNAVAILABLE if any(map(all_present.pick, offers)) else Reason.NO_CANDIDATE
 
     def _with_primary(self, chosen: dict[int, Seat], manual: list[Seat]) -> Seats:
         by_hand = [seat.person for seat in manual if seat.primary and seat.score is None]

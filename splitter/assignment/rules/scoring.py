@@ -61,6 +61,8 @@ class Rulebook:
         self.caps: dict[int, int] = {
             each.id: each.max_load for each in people if each.max_load is not None
         }
+        self.inactive = frozenset(each.id for each in people if not each.active)
+        self.away = frozenset(each.id for each in people if each.away)
         self.skills = {
             person.id: {fold(name): skill_values(text) for name, text in person.skills.items()}
             for person in people

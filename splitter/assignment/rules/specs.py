@@ -41,3 +41,6 @@ class PersonSpec:
     key: str
     max_load: int | None
     skills: dict[str, str]
+    active: bool = True
+    away: bool = False
+    """On the day when the run was requested."""

@@ -4,10 +4,13 @@ from django.db.models import Q
 from django.utils import timezone
 
 from console.kit.config.section import within
+from console.kit.files.survey import Type
 from console.kit.files.text import fold
 from console.kit.refusal import quote, unknown
+from splitter.assignment import held_values
 from splitter.assignment.frozen import AssignmentTarget
 from splitter.assignment.models import DefaultOwner, Person
+from splitter.assignment.models.people import away_on
 from splitter.assignment.rules.specs import PersonSpec, RuleSpec
 from splitter.records.models import ObjectType
 
@@ -48,11 +51,17 @@ def default_owner_of(object_type: ObjectType) -> int | None:
 def freeze_people(rules: list[RuleSpec]) -> list[PersonSpec]:
     """Copies everyone, with only the skills that these rules ask about."""
     asked = {fold(spec.skill) for rule in rules for spec in rule.criteria}
+    away = set(Person.objects.filter(away_on(timezone.localdate())).values_list("pk", flat=True))
     return [
         PersonSpec(
-            pk, key, most, {name: text for name, text in skills.items() if fold(name) in asked}
+            id=person.pk,
+            key=person.key,
+            max_load=person.max_load,
+            skills={name: text for name, text in person.skills.items() if fold(name) in asked},
+            active=person.active,
+            away=person.pk in away,
         )
-        for pk, key, most, skills in Person.objects.values_list("id", "key", "max_load", "skills")
+        for person in Person.objects.all()
     ]
 
 
@@ -60,6 +69,10 @@ def doubts(target: AssignmentTarget, people: list[PersonSpec]) -> list[str]:
     """Lists the settings that are allowed, but are probably not what was meant."""
     found = [] if target.rules else [f"No assignment rule is active for {target.name}."]
     held = {fold(name) for person in people for name in person.skills}
+    for person in people:
+        if person.id == target.default_owner and (person.away or not person.active):
+            state = "away" if person.active else "inactive"
+            found.append(f"The default owner of {target.name}, {person.key}, is {state}.")
     for rule in target.rules:
         if not (rule.everyone or rule.candidates):
             found.append(f"The rule {quote(rule.name)} has no candidates.")
@@ -67,5 +80,12 @@ def doubts(target: AssignmentTarget, people: list[PersonSpec]) -> list[str]:
             f"Nobody has the skill {quote(spec.skill)} of the rule {quote(rule.name)}."
             for spec in rule.criteria
             if spec.skill and fold(spec.skill) not in held
+        ]
+        found += [
+            f"The rule {quote(rule.name)} has {quote(value)} as one value, which no record has. "
+            "If it is several, list them separately."
+            for spec in rule.criteria
+            for value in spec.any_of + spec.none_of
+            if spec.key and spec.type == Type.TEXT and held_values.parts(target.id, spec.key, value)
         ]
     return found

@@ -53,12 +53,12 @@ def _ideals(assigner: Assigner, ids: list[int], report: Report) -> Iterator[tupl
     for keys in Keys.cut(ids, BATCH):
         report("Making room with people who have a maximum load", 0)
         for case in assigner.read(keys)[0]:
-            yield case, assigner.decide(case, Loads(assigner.names))[0]
+            yield case, assigner.decide(case, Loads.without_limits(assigner.rulebook))[0]
 
 
 def _improve(movers: Movers, ignore_load: bool = False) -> int:
     return sum(
-        assigner.assign(keys, ignore_load)["moves"]
+        assigner.assign(keys, ignore_load).moves
         for assigner, ids in movers.items()
         for keys in Keys.cut(sorted(ids), BATCH)
     )

@@ -1,6 +1,6 @@
 """Undo: gives records the assignees that they had before a run."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 from django import forms
@@ -10,6 +10,7 @@ from splitter.assignment import store
 from splitter.assignment.frozen import AssignmentSettings, RevertSettings
 from splitter.assignment.models import Change, Person, Tally
 from splitter.assignment.rules.decision import Seats
+from splitter.assignment.runs import outcomes
 from splitter.engine.component import Component, Context, Result, Selection
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
@@ -50,21 +51,22 @@ class Revert(Component[RevertSettings]):
         made = store.read_changes(context.settings.run, keys.literal)
         people = set(Person.objects.values_list("pk", flat=True))
         changes, skipped = {}, {}
-        counters = Counter(restored=0, changed_since=0)
+        found: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for record, key, locked in records:
             now = current.get(record, ())
             before, after = made.get(record, (now, now))
             if now == before:
-                counters["already_as_before"] += 1
+                found[("already_as_before",)].append(record)
             elif why := _why_not_restored(now != after, locked, before, people):
                 skipped[key] = why
-                counters["changed_since"] += 1
+                found[("changed_since",)].append(record)
             else:
                 changes[record] = (now, before)
-                counters["restored"] += 1
+                found[("restored",)].append(record)
         store.write_seats({record: before for record, (_, before) in changes.items()}, changes)
         store.write_changes(context.run.pk, changes, {})
-        return Result(counters, skipped=skipped)
+        outcomes.keep(context.run, found)
+        return Result({"restored": 0, "changed_since": 0, **outcomes.count(found)}, skipped=skipped)
 
     def describe(self, step: Step, keys: list[Any]) -> dict[Any, str]:
         return dict(Record.objects.filter(pk__in=keys).values_list("pk", "key"))
@@ -84,7 +86,7 @@ class Revert(Component[RevertSettings]):
         return request_for(run)
 
     def purge(self, run: Run) -> None:
-        Change.objects.filter(run=run).delete()
+        outcomes.purge(run)
 
 
 def is_reporting(run: Run) -> bool:

@@ -3,6 +3,8 @@ from tests.support.access import OPERATOR, VIEWER, configuration, screen
 ACCESS = {
     "assignment_report": VIEWER,
     "revert_assignment": OPERATOR,
+    "rule_matches": VIEWER,
+    "rule_values": VIEWER,
     "assign_by_hand": OPERATOR,
     **configuration("assignment.person"),
     **configuration("assignment.rule"),

@@ -108,3 +108,16 @@ def test_the_form_previews_then_starts_one_run_for_two_clicks(client_in):
     run = work(Run.objects.get())
     assert (run.user.username, run.priority, assigned()) == ("operator", 2, ["A2", "A3"])
     assert "n &gt; 1</textarea>" in operator.get(f"/distribute/?like={run.pk}").text
+
+
+def test_in_read_mode_the_form_counts_the_staged_records(administrator):
+    load("staged-rows", "request_id,object_type,id\nR,account,1\nR,Account,2\nR,Contact,3")
+    account = ObjectType.objects.get(name="Account").pk
+
+    def counted(**posted):
+        data = {f"t{account}-where": "n > 1", **posted}
+        return administrator.post(f"/distribute/matches/{account}/", data).text
+
+    assert "2 records match" in counted(mode="write", request_id="R")
+    assert "1 record staged under “R” matches" in counted(mode="read", request_id="R")
+    assert "needs the request id" in counted(mode="read")

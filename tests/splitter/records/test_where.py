@@ -47,6 +47,17 @@ def select(db):
         ("Since >= '2011-01-01' AND Since < DATE '2011-02-01'", "9"),
         ("At < '1 Feb 2011' AND At > Since", "9 x"),
         ("Since < CURRENT_DATE - 7 AND At < now() - INTERVAL '1 year'", "9 10 x"),
+        ("At BETWEEN '2011-01-01' AND '2011-01-31'", "9"),
+        ("At BETWEEN '2010-12-01 09:00' AND '2011-01-31'", "9"),
+        ("At = '2011-01-31' OR '2010-12-01' >= At", "9 x"),
+        ("At > DATE '2011-01-31'", "10"),
+        ("At > TIMESTAMP '2011-01-31'", "9 10"),
+        ("At <= DATE '2011-02-01' - 1", "9 x"),
+        ("At <= DATE '2011-02-01' - INTERVAL '2 hours'", "x"),
+        ("At IN ('2011-01-31', '2010-12-01 08:00', '2011-02-01 00:01')", "9 x"),
+        ("At NOT IN ('2011-01-31', '2010-12-01 08:00')", "10"),
+        ("id >= '10'", "10 11"),
+        ("id BETWEEN '10' AND 'y'", "9 10 11 x"),
         ("locked = true", "10"),
         ("locked IS NOT TRUE", "9 11 x"),
         ("zip = '01730'", "9"),
@@ -101,3 +112,9 @@ def test_anything_else_is_refused_with_its_cause(select, clause, message):
 
 def test_the_deepest_allowed_clause_works(select):
     assert select("NOT (" * 20 + "locked" + ")" * 20) == "10"
+
+
+def test_a_day_is_that_of_the_installations_time_zone(select, settings):
+    settings.TIME_ZONE = "Asia/Tokyo"
+    assert select("At = '2011-02-01'") == "9 10"
+    assert select("Since = '2011-02-01'") == "10"

@@ -2,7 +2,8 @@ import pytest
 
 from console.kit.refusal import Refusal
 from splitter.assignment.models import Person, Rule
-from splitter.records.models import Record
+from splitter.records import where
+from splitter.records.models import ObjectType, Record
 from tests.splitter.assignment.support import assign, owners, rule, set_up, start, totals
 from tests.support.work import exported, load, work
 
@@ -201,3 +202,13 @@ def test_a_decimal_comma_does_not_split_a_skill():
     set_up("id\n1", rule("R", *people, criteria=[{"skill": "Rating", "min": 4}]), people=people)
     assign()
     assert owners() == {"1": "high"}
+
+
+@pytest.mark.parametrize("limit", ["100,000", "100000", "100.000,00", "$100,000", "100 000"])
+def test_on_a_text_field_a_limit_that_reads_as_a_number_is_one(limit):
+    records = 'id,Sales\n1,9580.45\n2,250000\n3,unknown\n4,"1,200,000"\n5,"100000,5"'
+    load("records", records, set={"object_type": "Thing"}, type={"Sales": "text"})
+    set_up("id\n1", rule("R", "a", criteria=[{"field": "Sales", "min": limit}]))
+    by_clause = where.select(ObjectType.objects.get(), f"Sales >= '{limit}'")
+    assign()
+    assert sorted(owners()) == sorted(each.key for each in by_clause) == ["2", "4", "5"]

@@ -1,23 +1,18 @@
 import django_tables2 as tables
-from django.contrib import messages
 from django.db.models import F
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
-from django.views.decorators.http import require_POST
 
 from console.kit.files.export import Export
 from console.kit.refusal import Refusal
 from console.kit.ui.pages import download, page, posted_key, render, user_of
 from console.kit.ui.tables import NumberColumn, Table
-from splitter.assignment import manual
-from splitter.assignment.forms import ManualForm
 from splitter.assignment.models import Change, Tally
 from splitter.assignment.runs import undo
 from splitter.engine.models import Run
 from splitter.engine.start import undo_run
 from splitter.engine.states import RunState
-from splitter.records.models import Record
 
 
 class TallyTable(Table):
@@ -61,17 +56,3 @@ def revert(request: HttpRequest, pk: int) -> HttpResponse:
         return redirect(undo_run(run, user_of(request), posted_key(request)))
     context = {"run": run, "count": Change.objects.filter(run=run).count()}
     return render(request, "assignment/revert.html", f"Undo run {pk}?", **context)
-
-
-@page("assignment.change_assignment")
-@require_POST
-def assign_by_hand(request: HttpRequest, pk: int) -> HttpResponse:
-    record = get_object_or_404(Record, pk=pk)
-    form = ManualForm(request.POST)
-    if not form.is_valid():
-        messages.error(request, "Choose a person.")
-    elif "remove" in request.POST:
-        manual.unassign(record, form.cleaned_data["person"])
-    else:
-        manual.assign(record, **form.cleaned_data)
-    return redirect("admin:records_record_change", pk)

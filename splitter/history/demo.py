@@ -16,7 +16,7 @@ STORY = Story(
     "order_coverage",
 )
 COUNT = 3600
-CUSTOMERS = ["Alder Books", "Birch Garden", "Cedar Hotel", "Elm Bakery", "Maple School"]
+CUSTOMERS = ["Alder Books", "Birch Garden", "Cedar Hotel", "Café Müller", "Maple School"]
 PRODUCTS = ["lantern", "teapot", "notebook", "doormat", "candle", "umbrella", "clock"]
 COLONIES = ["east", "north", "west"]
 

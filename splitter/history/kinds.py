@@ -10,7 +10,8 @@ from console.kit.files.export import Export
 from console.kit.files.table import BadRow
 from console.kit.files.text import fold
 from console.kit.refusal import Refusal, unknown
-from splitter.history import store
+from console.kit.wording import counted
+from splitter.history import order_lines, outdated, store
 from splitter.history.models import Heading, Order
 from splitter.history.models.orders import MAX_CODE
 from splitter.imports.exporting import FETCHED
@@ -35,21 +36,30 @@ RESTORE = """
     SELECT id, key, enterprise, order_date, colony, draft, document, version FROM restored
 """
 # A new version is what makes an order pending again. Its exception was about the old one.
-UPSERT = """
+UPDATE = """
     WITH saved AS (
-        INSERT INTO history_liveorder AS stored
-            (key, enterprise, order_date, colony, draft, document)
-        SELECT key, enterprise, order_date, colony, draft, document FROM ({incoming}) AS incoming
-        WHERE NOT EXISTS (SELECT FROM history_archivedorder
-                          WHERE key = incoming.key AND enterprise = incoming.enterprise)
-        ON CONFLICT (key, enterprise) DO UPDATE
+        UPDATE history_liveorder stored
         SET (order_date, colony, draft, document, version) = ({merged}, stored.version + 1)
-        WHERE {differs}
-        RETURNING id, version),
-    cleared AS (
-        DELETE FROM history_indexexception
-        WHERE order_id IN (SELECT id FROM saved WHERE version > 1))
-    SELECT count(*) FILTER (WHERE version = 1), count(*) FILTER (WHERE version > 1) FROM saved
+        FROM ({incoming}) AS excluded
+        WHERE stored.key = excluded.key AND stored.enterprise = excluded.enterprise AND {differs}
+        RETURNING stored.id),
+    cleared AS (DELETE FROM history_indexexception WHERE order_id IN (SELECT id FROM saved))
+    SELECT count(*) FROM saved
+"""
+# A statement of its own. Within the INSERT, a plan made for an empty table would read the growing
+# table again for each row. Imports take turns, so no other can add orders meanwhile.
+FIND_THE_STORED = """
+    CREATE TEMPORARY TABLE import_stored AS
+    SELECT line FROM import_rows r
+    JOIN history_liveorder live ON live.key = r.id AND live.enterprise = r.enterprise
+    UNION ALL
+    SELECT line FROM import_rows r
+    JOIN history_archivedorder old ON old.key = r.id AND old.enterprise = r.enterprise
+"""
+INSERT = """
+    INSERT INTO history_liveorder (key, enterprise, order_date, colony, draft, document)
+    SELECT key, enterprise, order_date, colony, draft, document FROM ({incoming}) AS incoming
+    WHERE NOT EXISTS (SELECT FROM import_stored WHERE line = incoming.line)
 """
 
 
@@ -58,13 +68,17 @@ class HistoryOrders(Kind):
     name = "history-orders"
     label = "History orders"
     fields = [
-        Field("id", "The order's id within its enterprise.", required=True),
+        Field(
+            "id",
+            "The order's id within its enterprise. Rows that repeat it are its lines.",
+            required=True,
+        ),
         Field("enterprise", "The enterprise's code.", required=True, max_length=MAX_CODE),
         Field("order_date", "It decides which criteria take it.", Type.DATE, required=True),
         Field("colony", "The part of the system it is from. Default: none.", max_length=MAX_CODE),
         Field("draft", "Drafts are neither indexed nor archived. Default: no.", Type.BOOLEAN),
     ]
-    identity = ["enterprise", "id"]
+    identity = ()  # Rows that repeat an order's id are its lines.
     others = "the document"
     export_permission = "history.view_order"
     filters = {name: name for name in ("enterprise", "colony", "state")} | {"id": "key"}
@@ -80,7 +94,8 @@ class HistoryOrders(Kind):
                 )
         sql.lock(store.ORDERS_LOCK)
         far = "left(order_date, 4) NOT BETWEEN '1900' AND '2998'"
-        return rows.where(far, "order_date", "is not between the years 1900 and 2998")
+        bad = rows.where(far, "order_date", "is not between the years 1900 and 2998")
+        return bad + order_lines.find(rows)
 
     def load(self, rows: FileRows) -> tuple[int, int]:
         """Saves the orders.
@@ -88,6 +103,10 @@ class HistoryOrders(Kind):
         What the file has no column for stays as it is. An empty cell clears its value.
         """
         _set_state_aside(rows)
+        lines = rows.count
+        order_lines.gather(rows)
+        if rows.count < lines:
+            self.notes.append(f"{lines:,} lines were gathered into {counted(rows.count, 'order')}.")
         headings = [
             Heading(key=fold(each.heading), name=each.heading) for each in rows.others.values()
         ]
@@ -97,7 +116,7 @@ class HistoryOrders(Kind):
                ON CONFLICT DO NOTHING"""
         )
         incoming = f"""
-            SELECT id AS key, enterprise, coalesce(colony, '') AS colony,
+            SELECT line, id AS key, enterprise, coalesce(colony, '') AS colony,
                    coalesce(draft, false) AS draft,
                    CASE WHEN length(order_date) = 10
                         THEN order_date::timestamp AT TIME ZONE %(zone)s
@@ -110,8 +129,13 @@ class HistoryOrders(Kind):
         parts = {"incoming": incoming, "merged": merged, "differs": differs}
         values = {"zone": settings.TIME_ZONE, "keys": rows.other_keys}
         sql.execute(RESTORE.format(**parts), values)
-        created, updated = sql.fetch(UPSERT.format(**parts), values)[0]
+        updated = sql.fetch(UPDATE.format(**parts), values)[0][0]
+        sql.execute(f"{FIND_THE_STORED}; ANALYZE import_stored")
+        created = sql.execute(INSERT.format(**parts), values)
+        sql.execute("DROP TABLE import_stored")
         analyze("history_liveorder", created)
+        if updated:
+            self.notes += outdated.advice()
         return created, updated
 
     def export_stored(self, only: Only) -> Export:

@@ -35,7 +35,10 @@ def _day(label: str, help_text: str) -> forms.DateField:
 
 
 class SearchForm(forms.Form):
-    text = AnyText(required=False, help_text="Words that must all occur, or an id. Default: any.")
+    text = AnyText(
+        required=False,
+        help_text="Words that must all occur, or an id. The last may be cut short. Default: any.",
+    )
     id = AnyText(required=False, help_text="The whole id of an order. Default: any.")
     enterprise = AnyText(required=False, help_text="Its code. Default: all enterprises.")
     since = _day("From", "The first order date. Default: the earliest.")

@@ -13,7 +13,7 @@ from console.kit import sql
 from console.kit.config import config_file
 from splitter.engine.runs.summary import find_run
 from splitter.engine.start import distribute_data
-from splitter.history.index.builtin import WORDS
+from splitter.history.index.words import WORDS
 from splitter.history.models import Entry, Staged
 from splitter.history.runs import sync
 from tests.benchmarks.measure import peak_memory, report, settle, timed
@@ -36,7 +36,7 @@ GENERATE = """
 BARE = f"""
     WITH indexed AS (
         INSERT INTO history_entry (order_id, order_date, version, index_name, enterprise, words)
-        SELECT id, order_date, version, 'orders', enterprise, {WORDS}
+        SELECT id, order_date, version, 'orders', enterprise, {WORDS}::tsvector
         FROM history_liveorder WHERE id > %s AND id <= %s AND NOT draft
         RETURNING order_id, version)
     INSERT INTO history_staged (order_id, version, index_name, run_id)

@@ -11,8 +11,6 @@ from django.db.models.query import RawQuerySet
 from splitter.engine.component import Retry
 from splitter.history.models import Order
 
-# Left in, each back end would join words around these in its own way.
-SEPARATORS = "-/_:@'<>&"
 MAX_RESULTS = 10_000
 
 
@@ -66,5 +64,6 @@ class Index(Protocol):
     def search(self, query: Query, start: int, size: int) -> Hits:
         """Searches the orders.
 
+        All words of the text must occur, and its last may be the beginning of a word.
         An order whose id is the text comes first, then the others by date.
         """

@@ -4,26 +4,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.conf import settings
-from django.contrib.postgres.search import SearchQuery
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import BooleanField, Exists, OuterRef, Q, QuerySet
+from django.db.models.expressions import RawSQL
 from django.db.models.query import RawQuerySet
-from psycopg.sql import Literal
 
 from console.kit import sql
-from splitter.history.index.base import SEPARATORS, Hits, Query, Receipt
+from splitter.history.index.base import Hits, Query, Receipt
+from splitter.history.index.words import WORDS, words_of
 from splitter.history.models import Entry, Order
-
-SPACES = " " * len(SEPARATORS)
-WORDS = f"""strip(to_tsvector('simple', translate(
-    concat_ws(' ', key, enterprise, colony,
-              (SELECT string_agg(value, ' ') FROM jsonb_each_text(document))),
-    {Literal(SEPARATORS).as_string()}, '{SPACES}')))"""
 
 # Indexes a query's orders, and returns the receipt.
 PUT = f"""
     WITH saved AS (
         INSERT INTO history_entry (order_id, order_date, version, index_name, enterprise, words)
-        SELECT id, order_date, version, %s, enterprise, {WORDS} FROM ({{orders}}) AS orders
+        SELECT id, order_date, version, %s, enterprise, {WORDS}::tsvector
+        FROM ({{orders}}) AS orders
         ON CONFLICT (order_id) DO UPDATE
         SET (order_date, version, index_name, words)
           = (excluded.order_date, excluded.version, excluded.index_name, excluded.words)
@@ -72,8 +67,7 @@ class BuiltInIndex:
         if query.id:
             entries = entries.filter(pk__in=_called(query.id))
         if query.text:
-            words = query.text.translate(str.maketrans(SEPARATORS, SPACES))
-            matches = Q(words=SearchQuery(words, config="simple"))
+            matches = _has_words(words_of(query.text))
             if exact := _called(query.text):
                 matches |= Q(pk__in=exact)
                 entries = entries.alias(exact=Q(pk__in=exact))
@@ -82,6 +76,13 @@ class BuiltInIndex:
         keys = list(entries.order_by(*ordering).values_list("pk", flat=True)[start : start + size])
         orders = Order.objects.in_bulk(keys)
         return Hits(entries.count(), [orders[key] for key in keys])
+
+
+def _has_words(words: list[str]) -> Q:
+    if not words:
+        return Q(pk__in=[])
+    # A cast, because PostgreSQL's parser would cut the words again, in its own way.
+    return Q(RawSQL("words @@ %s::tsquery", [" & ".join(words) + ":*"], BooleanField()))
 
 
 def _called(key: str) -> list[int]:

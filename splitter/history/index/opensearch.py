@@ -1,6 +1,7 @@
 """An OpenSearch server, through its official client."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,13 +10,14 @@ from urllib.parse import quote as escape
 from django.conf import settings
 from django.db.models import QuerySet
 from django.db.models.query import RawQuerySet
-from opensearchpy import OpenSearch, OpenSearchException, TransportError
+from opensearchpy import NotFoundError, OpenSearch, OpenSearchException, TransportError
 
 from console.kit.batches import batched
 from console.kit.refusal import Refusal
 from splitter.engine.keys import Keys
-from splitter.history.index.base import SEPARATORS, Hits, Query, Receipt, Unreachable
-from splitter.history.models import Heading, Order, SavedIndex
+from splitter.history.index.base import Hits, Query, Receipt, Unreachable
+from splitter.history.index.words import WORDS, words_of
+from splitter.history.models import Heading, LiveOrder, Order, SavedIndex
 
 Item = dict[str, Any]
 
@@ -26,7 +28,7 @@ TIMEOUT_SECONDS = 30
 MAX_ID_BYTES = 512
 AT_ONCE = 1000
 TOO_LARGE = 413
-SPACED = str.maketrans(SEPARATORS, " " * len(SEPARATORS))
+CLOSED = "index_closed_exception"
 MAPPINGS = {
     "dynamic": False,
     "properties": {
@@ -35,7 +37,8 @@ MAPPINGS = {
         "colony": {"type": "keyword"},
         "order_date": {"type": "date"},
         "version": {"type": "integer"},
-        "words": {"type": "text"},
+        # Keywords, because an analyzer would cut the words again, in its own way.
+        "terms": {"type": "keyword", "doc_values": False},
         # Kept but not mapped, so that no column's name or value can clash with another's.
         "document": {"type": "object", "enabled": False},
     },
@@ -46,10 +49,12 @@ class SearchServer:
     def __init__(self, url: str) -> None:
         # The engine tries again, with a back-off that does not hold a slot.
         self.client = OpenSearch(url, timeout=TIMEOUT_SECONDS, max_retries=0)
+        self._mapped: set[str] = set()
 
     def put(self, name: str, orders: RawQuerySet[Any]) -> Receipt:
         headings, actions, refused = Heading.names(), {}, {}
-        for order in orders:
+        with_words = f"SELECT *, {WORDS} AS words FROM ({orders.raw_query}) AS orders"
+        for order in LiveOrder.objects.raw(with_words, orders.params):
             identity = document_id(order.enterprise, order.key)
             if len(identity.encode()) > MAX_ID_BYTES:
                 refused[order.pk] = f"Its document id is longer than {MAX_ID_BYTES} bytes."
@@ -62,10 +67,10 @@ class SearchServer:
         for order, item in zip(actions, self._bulk(list(actions.values())), strict=True):
             if item["status"] in (200, 201):
                 acknowledged.append(order)
+            elif isinstance(error := _error(item["status"], item), Unreachable):
+                postponed = str(error)
             elif item["status"] in (400, TOO_LARGE):
                 refused[order.pk] = _reason(item)
-            elif isinstance(error := _error(item["status"], _reason(item)), Unreachable):
-                postponed = str(error)
             else:
                 raise error
         keys = Keys.of([order.pk for order in acknowledged])
@@ -82,7 +87,7 @@ class SearchServer:
             actions = [[{"delete": _address(*row)}] for row in part]
             for item in self._bulk(actions):
                 if item["status"] not in (200, 404):
-                    raise _error(item["status"], _reason(item))
+                    raise _error(item["status"], item)
             for name in {row[0] for row in part}:
                 self.publish(name)
 
@@ -143,6 +148,10 @@ class SearchServer:
             try:
                 if not self.client.indices.exists(index=name):
                     self.client.indices.create(index=name, body={"mappings": MAPPINGS})
+                elif name not in self._mapped:
+                    # An index that an earlier release has made lacks some fields.
+                    self.client.indices.put_mapping(index=name, body=MAPPINGS)
+                self._mapped.add(name)
             except TransportError as error:
                 if error.error != "resource_already_exists_exception":
                     raise
@@ -165,13 +174,20 @@ class SearchServer:
         return self._bulk(actions[:half]) + self._bulk(actions[half:])
 
     def _search(self, **body: Any) -> Item:
-        # With no index named, the server would search other people's too.
-        if not (names := list(SavedIndex.objects.values_list("name", flat=True))):
-            return {}
+        names = list(SavedIndex.objects.values_list("name", flat=True))
         with _translated():
-            return self.client.search(
-                index=names, body=body, ignore_unavailable=True, allow_partial_search_results=False
-            )
+            try:
+                return self._search_in(names, body)
+            except NotFoundError:
+                # A missing index holds nothing. Told to ignore it, the server would also pass
+                # over a closed one, and so find too little.
+                present = [name for name in names if self.client.indices.exists(index=name)]
+                return self._search_in(present, body)
+
+    def _search_in(self, names: list[str], body: Item) -> Item:
+        if not names:  # With no index named, the server would search other people's too.
+            return {}
+        return self.client.search(index=names, body=body, allow_partial_search_results=False)
 
 
 def document_id(enterprise: str, key: str) -> str:
@@ -187,14 +203,13 @@ def _address(index_name: str, enterprise: str, key: str) -> Item:
 
 
 def _source(order: Any, headings: dict[str, str]) -> Item:
-    words = " ".join([order.key, order.enterprise, order.colony, *order.document.values()])
     return {
         "id": order.key,
         "enterprise": order.enterprise,
         "colony": order.colony,
         "order_date": order.order_date.isoformat(),
         "version": order.version,
-        "words": words.translate(SPACED),
+        "terms": list(dict.fromkeys(order.words.split())),
         "document": {headings.get(key, key): value for key, value in order.document.items()},
     }
 
@@ -208,11 +223,15 @@ def _conditions(query: Query) -> Item:
             filters.append({"range": {"order_date": since_epoch}})
     if not query.text:
         return {"bool": {"filter": filters}}
-    words = {"match": {"words": {"query": query.text.translate(SPACED), "operator": "and"}}}
-    either = [
-        {"constant_score": {"filter": {"term": {"id": query.text}}, "boost": 2}},
-        {"constant_score": {"filter": words}},
-    ]
+    either = [{"constant_score": {"filter": {"term": {"id": query.text}}, "boost": 2}}]
+    if words := words_of(query.text):
+        whole: list[Item] = [{"term": {"terms": word}} for word in dict.fromkeys(words[:-1])]
+        found = {"bool": {"filter": [*whole, {"prefix": {"terms": words[-1]}}]}}
+        # Until it is rewritten, a document of an earlier release has only the field `words`.
+        old = {
+            "match": {"words": {"query": re.sub(r"[^\w.]|_", " ", query.text), "operator": "and"}}
+        }
+        either += [{"constant_score": {"filter": each}} for each in (found, old)]
     return {"bool": {"filter": filters, "should": either, "minimum_should_match": 1}}
 
 
@@ -223,7 +242,11 @@ def _reason(answer: Any) -> str:
     return ": ".join(filter(None, [error.get("type"), error.get("reason")]))
 
 
-def _error(status: int, reason: str) -> Exception:
+def _error(status: int, answer: Any) -> Exception:
+    reason = _reason(answer)
+    if reason.startswith(CLOSED):  # Its status is 400, as if the request were at fault.
+        name = answer["error"].get("index", "")
+        return Unreachable(f"The search server has closed the index {name}. Open it there.")
     if status in (408, 429) or status >= 500:
         return Unreachable(f"The search server is busy or down ({status}). {reason}".strip())
     advice = "Check the user and password in LOADSPLITTER_SEARCH_URL." if status == 401 else ""
@@ -240,7 +263,7 @@ def _translated() -> Iterator[None]:
         yield
     except OpenSearchException as error:
         if isinstance(error, TransportError) and isinstance(error.status_code, int):
-            raise _error(error.status_code, _reason(error.info)) from None
+            raise _error(error.status_code, error.info) from None
         raise Unreachable(
             f"The search server cannot be reached ({type(error).__name__})."
         ) from None

@@ -12,6 +12,10 @@ class Enterprise(models.Model):
     """A code that an import has used. Finding these among the orders would read them all."""
 
     code = models.CharField(max_length=MAX_CODE, primary_key=True)
+    has_old_documents = models.BooleanField(
+        db_default=False,
+        help_text="Whether a search server may hold its orders without today's words.",
+    )
 
     class Meta:
         ordering = ["code"]

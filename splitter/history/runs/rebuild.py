@@ -4,7 +4,9 @@ from django import forms
 
 from splitter.engine.component import Context, Group, Result, Selection
 from splitter.engine.keys import Keys
+from splitter.engine.models import Run
 from splitter.engine.request import Request
+from splitter.engine.states import RunState
 from splitter.history import store
 from splitter.history.frozen import OrderSettings
 from splitter.history.index.base import Unreachable
@@ -51,6 +53,11 @@ class Rebuild(OrderComponent[OrderSettings]):
                 raise Unreachable(receipt.postponed)
             result += Result({"indexed": receipt.count}, receipt.refused)
         return result
+
+    def finish(self, run: Run) -> None:
+        settings = OrderSettings.of(run)
+        if run.state == RunState.SUCCEEDED and settings.search_server:
+            Enterprise.objects.filter(code=settings.enterprise).update(has_old_documents=False)
 
 
 def request_for(enterprise: str, configuration: str = "") -> Request:

@@ -6,7 +6,7 @@ from django.db.models import Exists, F, OuterRef, Q
 
 from console.kit import sql
 from splitter.engine.keys import Keys
-from splitter.history import store
+from splitter.history import outdated, store
 from splitter.history.index.base import Index
 from splitter.history.models import LiveOrder, Staged
 from splitter.history.rules import batching
@@ -57,12 +57,12 @@ def _pack(keys: list[int]) -> Keys:
 
 def withdraw_outdated(index: Index, scope: Scope, index_name: str) -> None:
     """Removes what this sync will not overwrite: new drafts, and orders that change index."""
-    changed = LiveOrder.objects.annotate(index_name=F("staged__index_name")).filter(
-        enterprise=scope.enterprise, version__gt=1, staged__version__lt=F("version")
+    changed = outdated.among(LiveOrder.objects.filter(enterprise=scope.enterprise)).annotate(
+        index_name=F("staged__index_name")
     )
     moving = Q(Exists(store.within(scope).filter(pk=OuterRef("pk")))) & ~Q(index_name=index_name)
-    outdated = changed.filter(Q(draft=True) | moving)
-    if outdated.exists():
+    leaving = changed.filter(Q(draft=True) | moving)
+    if leaving.exists():
         store.hold_imports()
-        index.remove(outdated)
-        Staged.objects.filter(pk__in=outdated.values("pk")).delete()
+        index.remove(leaving)
+        Staged.objects.filter(pk__in=leaving.values("pk")).delete()

@@ -30,6 +30,8 @@ def search(request: HttpRequest) -> HttpResponseBase:
     form = style(SearchForm(request.GET or None))
     form.fields["enterprise"].widget.attrs["list"] = "known-enterprises"
     context: dict[str, Any] = {"form": form, "enterprises": Enterprise.codes()}
+    if (old := Enterprise.objects.filter(has_old_documents=True)) and choice.uses_server():
+        context["old_documents"] = some([each.code for each in old])
     if form.is_valid():
         if "format" in request.GET:
             return download(request, "orders", export_orders(form.search(0, MAX_RESULTS).orders))

@@ -34,6 +34,9 @@ class Double(ThreadingHTTPServer):
         self.status = None
         """An answer to every request. 0 hangs up."""
         self.max_bytes = 10**8
+        self.closed = set()
+        self.fields = {}
+        """The mapped fields of each index. No others can be searched."""
 
     def answer(self, method, path, body):
         if len(body) > self.max_bytes:
@@ -45,18 +48,33 @@ class Double(ThreadingHTTPServer):
                 return 400, {"error": {"type": "resource_already_exists_exception"}}
             case "PUT", [name]:
                 self.indexes[name] = {}
+                self.fields[name] = set(json.loads(body)["mappings"]["properties"])
+                return 200, {"acknowledged": True}
+            case "PUT", [name, "_mapping"]:
+                self.fields[name] |= set(json.loads(body)["properties"])
+                return 200, {"acknowledged": True}
+            case "POST", [name, "_close" | "_open" as action]:
+                self.closed = self.closed | {name} if action == "_close" else self.closed - {name}
                 return 200, {"acknowledged": True}
             case "DELETE", [name]:
                 self.searchable.pop(name, None)
                 return 404 if self.indexes.pop(name, None) is None else 200, {}
             case _, [name, "_refresh"]:
-                self.searchable[name] = dict(self.indexes.get(name, {}))
+                self.searchable[name] = {
+                    key: {field: source[field] for field in source.keys() & self.fields[name]}
+                    for key, source in self.indexes.get(name, {}).items()
+                }
                 return 200, {}
             case _, ["_bulk"]:
                 return 200, self.bulk(map(json.loads, body.splitlines()))
             case _, ["_mget"]:
                 return 200, {"docs": [self.get(each) for each in json.loads(body)["docs"]]}
             case _, [names, "_search"]:
+                for name in names.split(","):
+                    if name not in self.indexes:
+                        return 404, {"error": ERRORS[404]}
+                    if name in self.closed:
+                        return 400, {"error": closed(name)}
                 return 200, self.search(names.split(","), json.loads(body))
         return 405, None
 
@@ -65,6 +83,9 @@ class Double(ThreadingHTTPServer):
         for line in lines:
             ((action, address),) = line.items()
             source, key = next(lines) if action == "index" else None, address["_id"]
+            if (name := address["_index"]) in self.closed:
+                items.append((action, {**address, "status": 400, "error": closed(name)}))
+                continue
             if not (status := self.answers.get(key)):
                 if source:
                     index = self.indexes.setdefault(address["_index"], {})
@@ -105,6 +126,10 @@ class Double(ThreadingHTTPServer):
         return reply
 
 
+def closed(name):
+    return {"type": "index_closed_exception", "reason": "closed", "index": name}
+
+
 def moment(source):
     return datetime.fromisoformat(source["order_date"])
 
@@ -124,7 +149,11 @@ def score(query, source):
         return None if score(terms["filter"], source) is None else terms.get("boost", 1)
     ((field, wanted),) = terms.items()
     if kind == "match":
-        fits = set() < words(wanted["query"]) <= words(source[field])
+        fits = set() < words(wanted["query"]) <= words(source.get(field, ""))
+    elif kind == "prefix":
+        fits = any(term.startswith(wanted) for term in source.get(field, []))
+    elif field == "terms":
+        fits = wanted in source.get(field, [])
     elif kind == "range":
         at = moment(source).timestamp() * 1000
         fits = wanted.get("gte", at) <= at < wanted.get("lt", at + 1)

@@ -1,10 +1,17 @@
 import pytest
+from django.core.files.base import ContentFile
 
 from console.kit.files.export import write_csv
 from console.kit.refusal import Refusal
+from splitter.engine.models import Run
+from splitter.engine.request import Request
+from splitter.engine.runs.summary import notes
+from splitter.engine.start import distribute_data
+from splitter.history.models import SyncCriteria
 from splitter.imports import kind_registry
-from tests.splitter.history.support import archived, criteria, orders, synced
-from tests.support.work import exported, load
+from splitter.imports.models import Upload
+from tests.splitter.history.support import archived, criteria, found, orders, synced
+from tests.support.work import exported, load, work
 
 pytestmark = pytest.mark.django_db
 
@@ -48,6 +55,8 @@ def test_an_export_imports_as_unchanged():
     [
         (["1,soon,,,"], "is not a date"),
         (["1,0001-01-01,,,"], "not between the years 1900 and 2998"),
+        (["1,2011-01-01,,,", "1,2011-01-01,a,,", "1,2011-01-01,b,,"], "Line 4.*an earlier line"),
+        (["1,2011-01-01,,no,", "1,2011-01-01,,yes,"], "Line 3.*an earlier line"),
         (["1,2011-01-01,,perhaps,"], "neither true nor false"),
         ([f"{n},2011-01-01,{n},," for n in range(1001)], "limit of 1,000 colonies"),
     ],
@@ -55,3 +64,50 @@ def test_an_export_imports_as_unchanged():
 def test_bad_files_are_refused(lines, message):
     with pytest.raises(Refusal, match=message):
         orders(*lines)
+
+
+def test_rows_that_repeat_an_id_are_the_lines_of_one_order():
+    lines = [
+        "SO-1,2011-01-05 10:01,,José Müller,Camera DS-7604NI,1,",
+        "SO-2,2011-01-06 09:00,,ann.lee@shop.example.org,Lantern,6,",
+        "SO-1,2011-01-05 10:00,east,José Müller,Tripod,,",
+        "SO-1,2011-01-05 10:02,,José Müller,Tripod,2,",
+    ]
+    header = "id,order_date,colony,customer,item,quantity,note"
+    assert orders(*lines, header=header) == {"created": 2, "updated": 0, "unchanged": 0}
+    assert orders(*lines, header=header) == {"created": 0, "updated": 0, "unchanged": 2}
+    (order,) = exported("history-orders", id="SO-1")
+    assert [order[name] for name in header.split(",")[1:]] == [
+        "2011-01-05T10:01:00Z",
+        "east",
+        "José Müller",
+        "Camera DS-7604NI | Tripod | Tripod",
+        "1 |  | 2",
+        None,
+    ]
+    criteria()
+    synced()
+    assert found("tripod") == found("jose muller") == found("DS-7604") == ["SO-1"]
+    assert found("lee") == ["SO-2"]
+
+
+def test_a_corrected_import_offers_the_sync_that_it_needs(administrator):
+    orders()
+    criteria()
+    synced()
+    archived()
+    file = b"id,enterprise,order_date,Customer Name\nA-2,SHOP,2011-01-01,Bo Miller"
+    upload = Upload(kind="history-orders", name="corrected.csv")
+    upload.store(ContentFile(file + b"\nA-3,SHOP,2015-01-01,Cy"))
+    run = work(distribute_data(Request("import", parameters={"upload": upload.pk})))
+    assert notes(run) == [
+        "A sync is needed: search still has the old words of 2 orders. Trigger “All”. "
+        "No criteria take 1 of them, so add some."
+    ]
+    trigger = f"/sync-criteria/{SyncCriteria.objects.get().pk}/trigger/"
+    page = administrator.get(run.get_absolute_url()).text
+    assert "Sync 1 changed order: All" in page and trigger in page
+    administrator.post(trigger)
+    work(Run.objects.first())
+    assert found("miller") == ["A-2"]
+    assert trigger not in administrator.get(run.get_absolute_url()).text

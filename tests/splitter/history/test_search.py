@@ -59,3 +59,27 @@ def test_an_archived_order_is_found_whole():
 def test_any_text_is_a_valid_search(text):
     hits = bind(SearchForm, {"text": text}).search(0, 10)
     assert hits.count == len(hits.orders)
+
+
+def test_as_people_type():
+    orders(
+        "B-1,2011-05-01,,,anna.meier@example.com",
+        "B-2,2011-05-02,,,Łukasz Großmann ØRSTED™ İpek",
+        "B-3,2011-05-03,,,Camera DS-7604NI 山田太郎 ΟΔΌΣ",
+        f"B-4,2011-05-04,,,{'x' * 3000} tail",
+    )
+    synced()
+    expected = {
+        "muller": ["A-3", "A-2"],
+        "cy MUL": ["A-3"],
+        "mul cy": [],
+        "uller": [],
+        "meier": ["B-1"],
+        "anna.meier@exam": ["B-1"],
+        "lukasz grossmann orsted ipek": ["B-2"],
+        "DS-7604": ["B-3"],
+        "οδος 山田": ["B-3"],
+        "太郎": [],
+        f"{'x' * 300} ta": ["B-4"],
+    }
+    assert {text: found(text) for text in expected} == expected

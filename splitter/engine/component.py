@@ -167,7 +167,9 @@ class Component(Generic[S]):
 
     def undo(self, run: Run) -> Request:
         """Gives the request that undoes the run, or refuses and says why there is none."""
-        raise Refusal(f"{run} cannot be undone. Only table jobs and assignment keep old values.")
+        raise Refusal(
+            f"{run} cannot be undone. Only table jobs, assignment and planning keep old values."
+        )
 
     def finish(self, run: Run) -> None:
         """Lets go of what `begin` took, in the transaction that ends the run in any way."""

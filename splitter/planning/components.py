@@ -21,6 +21,7 @@ from splitter.engine.component import (
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
+from splitter.planning import changes
 from splitter.planning.fields import NameField, TermsField
 from splitter.planning.frozen import Packages, SequenceSettings
 from splitter.planning.functions.execution import execute
@@ -28,7 +29,7 @@ from splitter.planning.models import Release, Sequence, Variant
 from splitter.planning.preferences import CONFIGURATION
 from splitter.planning.rules.filters import exactly
 from splitter.planning.rules.packaging import AUTOMATIC
-from splitter.planning.runs import cutting, freezing, master_lock, succession
+from splitter.planning.runs import cutting, freezing, master_lock, sources, succession, undo
 
 
 class SequenceParameters(forms.Form):
@@ -85,12 +86,20 @@ class ExecuteSequence(Component[SequenceSettings]):
         freezing.packaged_steps(Sequence.find(parameters["sequence"]), parameters["packaging"])
 
     def freeze(self, request: Request) -> SequenceSettings:
-        return freezing.freeze(cleaned(self.form, request.parameters))
+        settings = freezing.freeze(cleaned(self.form, request.parameters))
+        sources.check(settings, is_take_over=bool(request.take_over))
+        return settings
 
     def begin(self, run: Run, user: User | None, *, again: bool, confirmed: bool) -> None:
         settings = SequenceSettings.of(run)
         if not settings.may_be_run_by(user):
             raise Refusal(_not_yours(settings.variant, settings.owner), "variant")
+        for earlier in run.lineage():
+            if undone_by := earlier.undone_by():
+                raise Refusal(
+                    f"Run {undone_by.pk} has undone run {earlier.pk}, so doing the rest would "
+                    "leave half a plan. Run the sequence again instead."
+                )
         if again:
             master_lock.take_again(run, confirmed)
             return
@@ -133,7 +142,7 @@ class ExecuteSequence(Component[SequenceSettings]):
             if settings.whole:
                 context.report(settings.steps[place].label)
             if settings.whole or place == context.step.number - 1:
-                counters.update(execute(operation, package))
+                counters.update(execute(operation, package, context.run.pk))
         master_lock.prove(context.run)
         return Result(counters)
 
@@ -146,11 +155,18 @@ class ExecuteSequence(Component[SequenceSettings]):
             for key in keys
         }
 
+    def undo(self, run: Run) -> Request:
+        return undo.request_for(run)
+
     def finish(self, run: Run) -> None:
         master_lock.release(run)
 
     def purge(self, run: Run) -> None:
         Release.objects.filter(run=run).delete()
+        changes.purge(run.pk)
+
+
+register(undo.Undo)
 
 
 def _cut(context: Context[SequenceSettings], place: int) -> Packages:

@@ -7,12 +7,12 @@ from hashlib import sha256
 from django.contrib.auth.models import User
 from pydantic import BaseModel
 
-from splitter.engine.component import Settings
+from splitter.engine.component import HarmlessSettings, Settings
 from splitter.planning.rules.definition import Definition
 from splitter.planning.rules.notation import Written
 from splitter.planning.rules.operation import Claim, Operation
 from splitter.planning.rules.packaging import Packaging
-from splitter.planning.rules.shapes import Level
+from splitter.planning.rules.shapes import Level, Shape
 
 
 class FrozenStep(BaseModel):
@@ -33,6 +33,8 @@ class SequenceSettings(Settings):
     whole: bool
     """Whether all steps are saved at once, without packaging."""
     steps: list[FrozenStep]
+    records_changes: bool = False
+    """Runs that release 0.1.0 has started do not, and so cannot be undone."""
 
     def title(self, label: str) -> str:
         return ", ".join(filter(None, [f"Sequence {self.sequence}", self.variant]))
@@ -58,8 +60,33 @@ class SequenceSettings(Settings):
         found = [claim for each in self.operations for claim in each.claims()]
         return [claim for place, claim in enumerate(found) if claim not in found[:place]]
 
+    @property
+    def cubes(self) -> list[Shape]:
+        """Those that it may write to."""
+        return list({claim.cube.id: claim.cube for claim in self.claims if claim.writes}.values())
+
     def may_be_run_by(self, user: User | None) -> bool:
         return self.owner in ("", user and user.username)
+
+
+class UndoSettings(HarmlessSettings):
+    run: int
+    cubes: list[Shape]
+    """Those that the run has changed, as they are now."""
+    claimed_by: int
+    """The run of a sequence whose filters hold all the facts. Undoing an undo, it is not `run`."""
+    records_changes: bool = True
+
+    def title(self, label: str) -> str:
+        return f"Undo of run {self.run}"
+
+    @property
+    def identity(self) -> object:
+        return self.run
+
+    @property
+    def undone_run(self) -> int:
+        return self.run
 
 
 class Packages(BaseModel):

@@ -1,7 +1,7 @@
 from django.forms import modelform_factory
 
-from console.kit.config.section import Section, Sublist
-from splitter.planning import forms
+from console.kit.config.section import Section, Sublist, guards
+from splitter.planning import dependants, forms
 from splitter.planning.models import Sequence
 
 Section("characteristics", forms.CharacteristicForm, order=70)
@@ -16,3 +16,6 @@ Section(
     lists={"steps": Sublist(forms.StepForm, "sequence")},
 )
 Section("variants", forms.VariantForm, order=76)
+
+# Around the whole file, so that it can change two things together that depend on each other.
+guards.append(dependants.kept_whole)

@@ -76,8 +76,8 @@ def count(cube: Shape, condition: str = "true") -> int:
     return sql.fetch(f"SELECT count(*) FROM {table(cube)} WHERE {condition}")[0][0]
 
 
-def has_facts(cube: Shape) -> bool:
-    return bool(sql.fetch(f"SELECT 1 FROM {table(cube)} LIMIT 1"))
+def has_facts(cube: Shape, condition: str = "true") -> bool:
+    return bool(sql.fetch(f"SELECT 1 FROM {table(cube)} WHERE {condition} LIMIT 1"))
 
 
 def present(cubes: Iterable[Shape], name: str) -> set[str]:

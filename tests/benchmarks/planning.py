@@ -6,8 +6,10 @@ from django.db import transaction
 
 from console.kit import sql
 from console.kit.config import config_file
+from splitter.engine.models import Run
 from splitter.engine.request import Request
-from splitter.engine.start import distribute_data
+from splitter.engine.start import distribute_data, undo_run
+from splitter.planning.facts.reports import pivot
 from splitter.planning.models import Characteristic, Cube
 from splitter.planning.storage import column, columns, table
 from tests.benchmarks.measure import peak_memory, report, settle, timed
@@ -42,6 +44,13 @@ def main(cluster, services, count=1_000_000):
     report("packaged against unpackaged", f"{packaged / whole:.2f}×", "1×", packaged <= whole)
     report("packaged against bare SQL", f"{packaged / plain:.2f}×", "1.5×", packaged <= 1.5 * plain)
     report("largest worker process", f"{peak.mb:.0f} MB")
+    last = Run.objects.first()
+    with timed() as clock:
+        pivot(Cube.objects.get().level, {}, ["month"], "", ["amount"], last.pk)
+    report("the pivot table of what the last run changed", f"{clock.seconds:.2f} s")
+    undo = wait_for(undo_run(last), 600, every=0.5)
+    assert undo.counters() == {"restored": int(count), "changed_since": 0}
+    report("undoing it, against the packaged run", f"{undo.seconds / packaged:.2f}×")
 
 
 def configuration():

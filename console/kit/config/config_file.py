@@ -2,6 +2,7 @@
 
 import tomllib
 from collections import Counter
+from contextlib import ExitStack
 from decimal import Decimal
 from typing import Any
 
@@ -34,9 +35,12 @@ def apply(document: dict[str, Any], dry_run: bool = False) -> dict[str, int]:
     outcomes = Counter(created=0, updated=0, unchanged=0)
     with within("preferences"):
         outcomes.update(_apply_preferences(document.get("preferences", {})))
-    for each in sections:
-        with within(each.name):
-            outcomes.update(_apply_section(each, require_entries(document.get(each.name, []))))
+    with ExitStack() as guarded:
+        for guard in section.guards:
+            guarded.enter_context(guard())
+        for each in sections:
+            with within(each.name):
+                outcomes.update(_apply_section(each, require_entries(document.get(each.name, []))))
     transaction.set_rollback(dry_run)
     return dict(outcomes)
 

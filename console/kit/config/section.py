@@ -1,7 +1,7 @@
 """The sections of a configuration file. An app declares its own in `sections.py`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -15,6 +15,8 @@ from console.kit.refusal import Refusal, quote, require_known, unknown
 Entry = dict[str, Any]
 
 registry: dict[str, "Section"] = {}
+guards: list[Callable[[], AbstractContextManager[None]]] = []
+"""Each surrounds the applying of a whole file, and may refuse what that has come to."""
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from django.utils.http import urlencode
 from console.kit.ui.columns import link, number
 from console.kit.ui.screens import Screen
 from splitter.planning import forms, storage
+from splitter.planning.admin.model_screen import ModelScreen
 from splitter.planning.models import AggregationLevel, Characteristic, Cube, Lock, Multiprovider
 
 
-class ProviderScreen(Screen):
+class ProviderScreen(ModelScreen):
     search_fields = ["name"]
 
     @admin.display(description="Facts")
@@ -54,7 +55,7 @@ class MultiproviderScreen(ProviderScreen):
 
 
 @admin.register(AggregationLevel)
-class LevelScreen(Screen):
+class LevelScreen(ModelScreen):
     form = forms.LevelForm
     list_display = ["name", "provider", "characteristics"]
     list_filter = ["cube", "multiprovider"]

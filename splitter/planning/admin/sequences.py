@@ -10,15 +10,16 @@ from unfold.admin import StackedInline
 
 from console.kit.refusal import some
 from console.kit.ui.columns import link, row_button
-from console.kit.ui.screens import Inline, ReadOnlyScreen, RunnableScreen, Screen
+from console.kit.ui.screens import Inline, ReadOnlyScreen, RunnableScreen
 from splitter.planning import forms
+from splitter.planning.admin.model_screen import ModelScreen
 from splitter.planning.models import Function, Lock, Sequence, SequenceStep, Variant
 from splitter.planning.rules import notation
 from splitter.planning.rules.definition import PARAMETERS
 
 
 @admin.register(Function)
-class FunctionScreen(Screen):
+class FunctionScreen(ModelScreen):
     form = forms.FunctionForm
     list_display = ["name", "type", "aggregation_level"]
     list_filter = ["type", "aggregation_level"]
@@ -47,7 +48,7 @@ class StepInline(Inline, StackedInline):
 
 
 @admin.register(Sequence)
-class SequenceScreen(RunnableScreen):
+class SequenceScreen(ModelScreen, RunnableScreen):
     list_display = ["title", "step_list", "variables"]
     search_fields = ["name", "steps__function__name"]
     inlines = [StepInline]
@@ -72,7 +73,7 @@ def manages_variants(request: HttpRequest) -> bool:
 
 
 @admin.register(Variant)
-class VariantScreen(Screen):
+class VariantScreen(ModelScreen):
     form = forms.VariantForm
     list_display = ["name", "owner", "value_list"]
     list_filter = [("user", admin.EmptyFieldListFilter)]

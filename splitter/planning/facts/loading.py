@@ -10,7 +10,7 @@ from console.kit import sql
 from console.kit.audit import log_action
 from console.kit.refusal import Refusal, quote
 from splitter.planning import storage
-from splitter.planning.functions.fact_sql import condition, sums
+from splitter.planning.functions.fact_sql import condition, same_cell, sums
 from splitter.planning.models import Characteristic, Cube, Lock
 from splitter.planning.rules.filters import Region, exactly
 from splitter.planning.rules.shapes import Shape
@@ -44,15 +44,12 @@ def load(cube: Shape, query: str, figures: Sequence[str], slice: Region | None =
     names = cube.characteristics
     cells = sql.execute(f"CREATE TEMPORARY TABLE planning_cells AS {sums(query, names, figures)}")
     rounded = _count_rounded(cube, figures)
-    distinct = ", ".join(f"array_agg(DISTINCT {column(name)})" for name in names)
-    (values,) = sql.fetch(f"SELECT {distinct} FROM planning_cells")
-    for name, found in sorted(zip(names, values, strict=True)):
-        Characteristic.find(name).add(found or [])
+    add_master_data(cube, "planning_cells")
     _require_cells_free(cube)
     removed = 0
     if slice is not None:
         master_lock.require_free(cube, slice)
-        same = " AND ".join(f"cell.{each} = fact.{each}" for each in map(column, names))
+        same = same_cell(cube, "cell", "fact")
         removed = sql.execute(
             f"""DELETE FROM {table(cube)} AS fact WHERE {condition(cube, slice)}
                 AND NOT EXISTS (SELECT FROM planning_cells AS cell WHERE {same})"""
@@ -60,6 +57,13 @@ def load(cube: Shape, query: str, figures: Sequence[str], slice: Region | None =
     created, updated = _upsert(cube, figures, slice)
     sql.execute("DROP TABLE planning_cells")
     return Loaded(cells, created, updated, removed, rounded)
+
+
+def add_master_data(cube: Shape, cells: str) -> None:
+    """Adds the values that a table of the cube's cells has."""
+    for name in sorted(cube.characteristics):
+        found = sql.fetch(f"SELECT DISTINCT {column(name)} FROM {cells}")
+        Characteristic.find(name).add(value for (value,) in found)
 
 
 def stored_fact(cube: Shape, cell: Mapping[str, str]) -> dict[str, Decimal]:
@@ -118,6 +122,12 @@ def _require_cells_free(cube: Shape) -> None:
 
 
 def _upsert(cube: Shape, figures: Sequence[str], slice: Region | None) -> tuple[int, int]:
+    given = columns([*cube.characteristics, *figures])
+    stored = f"planning_cells JOIN {table(cube)} USING ({columns(cube.characteristics)})"
+    if not sql.fetch(f"SELECT count(*) FROM {stored}")[0][0]:
+        # Being ready for a conflict takes as long as the insert itself.
+        insert = f"INSERT INTO {table(cube)} ({given}) SELECT {given} FROM planning_cells"
+        return sql.execute(insert), 0
     cleared = "false" if slice is None else condition(cube, slice, prefix="fact.")
     new = ", ".join(
         f"excluded.{column(name)}"
@@ -126,7 +136,6 @@ def _upsert(cube: Shape, figures: Sequence[str], slice: Region | None) -> tuple[
         for name in cube.decimals
     )
     old = ", ".join(f"fact.{column(name)}" for name in cube.decimals)
-    given = columns([*cube.characteristics, *figures])
     ((created, updated),) = sql.fetch(
         f"""WITH saved AS (
                 INSERT INTO {table(cube)} AS fact ({given}) SELECT {given} FROM planning_cells

@@ -12,11 +12,11 @@ from splitter.planning.rules.shapes import CUBE, Shape
 from splitter.planning.storage import column, literal, reading
 
 
-def execute(operation: Operation, package: Region) -> Counter[str]:
+def execute(operation: Operation, package: Region, run_id: int) -> Counter[str]:
     counters = Counter(facts_written=0, facts_removed=0)
     for cube in operation.written_cubes:
         if cube.reaches(package):
-            sheet = Sheet(cube, operation.level, counters)
+            sheet = Sheet(cube, operation.level, run_id, counters)
             FUNCTIONS[operation.function.type](operation, sheet, package)
     return counters
 
@@ -36,7 +36,7 @@ def _copy(operation: Operation, sheet: Sheet, package: Region) -> None:
 def _repost(operation: Operation, sheet: Sheet, package: Region) -> None:
     source = [operation.filter, operation.source, package]
     for cube in operation.read_for(sheet.cube, operation.source):
-        origin = Sheet(cube, operation.level, sheet.counters)
+        origin = Sheet(cube, operation.level, sheet.run_id, sheet.counters)
         if figures := origin.own(sheet.own(operation.figures)):
             sheet.add(_moved(operation, sheet, [cube], source, figures), figures)
             origin.clear(source, figures)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from console.kit import sql
+from splitter.planning import changes
 from splitter.planning.models import Value
 from splitter.planning.rules.filters import Region, exactly
 from splitter.planning.rules.notation import UNASSIGNED
@@ -35,6 +36,12 @@ def facts(
     )
 
 
+def same_cell(cube: Shape, one: str, other: str) -> str:
+    return " AND ".join(
+        f"{one}.{each} = {other}.{each}" for each in map(column, cube.characteristics)
+    )
+
+
 def sums(query: str, names: Sequence[str], figures: Iterable[str]) -> str:
     totals = [f"sum({column(name)}) AS {column(name)}" for name in figures]
     return f"""SELECT {", ".join([*map(column, names), *totals])} FROM ({query}) AS facts
@@ -42,7 +49,10 @@ def sums(query: str, names: Sequence[str], figures: Iterable[str]) -> str:
 
 
 class Sheet:
-    def __init__(self, cube: Shape, level: Level, counters: Counter[str]) -> None:
+    """Each statement that writes facts also records what it changes, for the run's undo."""
+
+    def __init__(self, cube: Shape, level: Level, run_id: int, counters: Counter[str]) -> None:
+        self.run_id = run_id
         self.cube = cube
         self.table = table(cube)
         self.counters = counters
@@ -67,10 +77,15 @@ class Sheet:
             f"{each} = fact.{each} + excluded.{each}" for each in map(column, figures)
         )
         merge = f"ON CONFLICT ({columns(self.cube.characteristics)}) DO UPDATE SET {added}"
+        # A subquery sees the table as it was before the statement.
+        former = f"""(SELECT {self._figures} FROM {self.table}
+                      WHERE {same_cell(self.cube, self.table, "saved")})"""
         self.counters["facts_written"] += sql.execute(
-            f"""INSERT INTO {self.table} AS fact ({listed})
-                SELECT {listed} FROM ({query}) AS added WHERE {wanted}
-                {"" if to_nothing else merge}"""
+            f"""WITH saved AS (
+                    INSERT INTO {self.table} AS fact ({listed})
+                    SELECT {listed} FROM ({query}) AS added WHERE {wanted}
+                    {"" if to_nothing else merge} RETURNING *, xmax <> 0 AS existed)
+                {self._recording("saved", f"CASE WHEN existed THEN {former} END", self._figures)}"""
         )
 
     def assign(self, regions: Sequence[Region], expressions: Mapping[str, str]) -> None:
@@ -90,9 +105,14 @@ class Sheet:
             return
         # CASE fixes the order: a formula must not fail on a fact outside the filter.
         within, values = condition(self.cube, *regions), f"ROW({', '.join(new)})"
+        changing = f"{within} AND CASE WHEN {within} THEN ROW({columns(figures)}) <> {values} END"
+        results = dict(zip(figures, new, strict=True))
+        listed = ", ".join(results.get(name, column(name)) for name in self.cube.decimals)
+        after = f"ARRAY[{listed}]"
         self.counters["facts_written"] += sql.execute(
-            f"""UPDATE {self.table} SET ({columns(figures)}) = {values} WHERE {within}
-                AND CASE WHEN {within} THEN ROW({columns(figures)}) <> {values} END"""
+            f"""WITH recorded AS (
+                    {self._recording(f"{self.table} WHERE {changing}", self._figures, after)})
+                UPDATE {self.table} SET ({columns(figures)}) = {values} WHERE {changing}"""
         )
 
     def clear(self, regions: Sequence[Region], figures: Sequence[str]) -> None:
@@ -109,7 +129,17 @@ class Sheet:
         self._remove(f"{within} AND {_all_zero(self.cube.decimals)}")
 
     def _remove(self, where: str) -> None:
-        self.counters["facts_removed"] += sql.execute(f"DELETE FROM {self.table} WHERE {where}")
+        self.counters["facts_removed"] += sql.execute(
+            f"""WITH removed AS (DELETE FROM {self.table} WHERE {where} RETURNING *)
+                {self._recording("removed", self._figures, "NULL")}"""
+        )
+
+    @property
+    def _figures(self) -> str:
+        return changes.array(self.cube.decimals)
+
+    def _recording(self, source: str, before: str, after: str) -> str:
+        return changes.recording(self.run_id, self.cube, source, before, after)
 
 
 def _all_zero(figures: Iterable[str]) -> str:

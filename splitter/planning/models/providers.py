@@ -101,8 +101,7 @@ class Cube(Named):
         storage.guard([self.pk])
         if locks := Lock.objects.on(self.pk):
             raise Refusal(f"The cube cannot change while {locks[0]} holds a lock on it.")
-        lost = [name for name in before.characteristics if name not in after.characteristics]
-        lost += [name for name, n in before.decimals.items() if after.decimals.get(name, -1) < n]
+        lost = after.losses_since(before)
         if lost and storage.has_facts(before):
             raise Refusal(
                 f"The cube holds facts, so {quote(lost[0])} can neither go nor lose decimals."
@@ -137,7 +136,10 @@ def united(cubes: list[Cube]) -> Level:
     level = Level.whole([cube.shape for cube in cubes], several=True)
     for name, places in (pair for cube in level.cubes for pair in cube.decimals.items()):
         if places != level.decimals[name]:
-            raise Refusal(f"{quote(name)} must have the same decimals in each of the cubes.")
+            raise Refusal(
+                f"{quote(name)} must have the same decimals in each of the cubes. A configuration "
+                "file can change them together."
+            )
     return level
 
 

@@ -27,6 +27,13 @@ class Shape:
         """Gives what all its facts have for a characteristic that it does not store."""
         return self.name if characteristic == CUBE else UNASSIGNED
 
+    def losses_since(self, before: "Shape") -> list[str]:
+        """Names the characteristics and key figures that are gone, or have fewer decimals."""
+        gone = [name for name in before.characteristics if name not in self.characteristics]
+        return gone + [
+            name for name, n in before.decimals.items() if self.decimals.get(name, -1) < n
+        ]
+
     def reaches(self, *regions: Region) -> bool:
         return all(
             name in self.characteristics or self.constant(name) in restriction

@@ -31,6 +31,7 @@ def freeze(parameters: dict[str, Any]) -> SequenceSettings:
         owner=variant.user,
         variables=variables,
         whole=whole,
+        records_changes=True,
         steps=[_freeze(step, Packaging() if whole else how, variables) for step, how in steps],
     )
 

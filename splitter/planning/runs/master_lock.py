@@ -96,9 +96,13 @@ def delete(lock: Lock, user: User) -> None:
         raise PermissionDenied
     log_action(lock, "Delete", holder=(lock, None))
     # First, because it cuts off open packages: a frozen one could hold its proof for ever.
-    control.stop(lock.run_id, f"Its master lock was deleted by {user}.")
+    deleted = f"Its master lock was deleted by {user}."
+    control.stop(lock.run_id, deleted)
     with transaction.atomic():
-        release(Run.objects.lock(lock.run_id))
+        run = Run.objects.lock(lock.run_id)
+        if not run.ended_at and run.error != deleted:  # A paused run has nothing to stop.
+            run.note(f"{deleted} Others may change its data until a resume locks it again.")
+        release(run)
 
 
 def require_free(cube: Shape, region: Region) -> None:

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlencode
 
@@ -7,7 +7,6 @@ from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import reverse
 
 from console.kit import sql
 from console.kit.files.text import tidy
@@ -19,9 +18,8 @@ from splitter.planning.facts import loading, reports
 from splitter.planning.fields import TermsField
 from splitter.planning.functions.fact_sql import condition
 from splitter.planning.models import Cube
-from splitter.planning.models.providers import find_provider, provider_names
-from splitter.planning.rules import filters, notation
-from splitter.planning.rules.notation import MAX_VALUE, UNASSIGNED, Term
+from splitter.planning.rules import filters
+from splitter.planning.rules.notation import MAX_VALUE, UNASSIGNED
 from splitter.planning.rules.shapes import Level, Shape
 
 PAGE = 50
@@ -42,36 +40,6 @@ class FilterForm(forms.Form):
             self.region = filters.fixed_region(self.cleaned_data["filter"])
             self.level.require_region(self.region)
         return self.cleaned_data["filter"]
-
-
-class PivotForm(FilterForm):
-    field_order = ["rows", "then", "columns", "key_figure"]
-
-    def __init__(self, level: Level, data: Mapping[str, Any]) -> None:
-        super().__init__(level, {"rows": level.characteristics[0], **data})
-        names = [(name, name) for name in level.characteristics]
-        choices = {
-            "rows": (names, "Default: the first characteristic."),
-            "then": ([("", "Nothing"), *names], "Subdivides the rows. Default: nothing."),
-            "columns": ([("", "Key figures"), *names], "Default: the key figures."),
-            "key_figure": (
-                [("", "Default"), *((name, name) for name in level.decimals)],
-                "Default: all or, with a characteristic in the columns, the first.",
-            ),
-        }
-        for name, (offered, text) in choices.items():
-            self.fields[name] = forms.ChoiceField(
-                choices=offered, required=name == "rows", help_text=text
-            )
-        self.order_fields(self.field_order)
-
-    def pivot(self) -> reports.Pivot:
-        rows, then, across, figure = (self.cleaned_data[name] for name in self.field_order)
-        down = [rows, then] if then else [rows]
-        if len({*down, across}) <= len(down):
-            raise Refusal("Choose each characteristic only once.")
-        figures = [figure] if figure else list(self.level.decimals)
-        return reports.pivot(self.level, self.region, down, across, figures)
 
 
 class FactForm(forms.Form):
@@ -95,36 +63,6 @@ class FactForm(forms.Form):
                 decimal_places=places,
                 help_text=f"Up to {places} decimals. Default: 0.",
             )
-
-
-@page("planning.view_cube")
-def pivot_page(request: HttpRequest) -> HttpResponseBase:
-    if not (providers := provider_names()):
-        return render(request, "planning/pivot.html", "Facts")
-    provider = find_provider(request.GET.get("provider", providers[0]))
-    form = style(PivotForm(provider.level, request.GET.dict()))
-    context: dict[str, Any] = {"providers": providers, "provider": provider, "form": form}
-    context["cube"] = cube = provider if isinstance(provider, Cube) else None
-    try:
-        if form.is_valid():
-            table = form.pivot()
-            if "format" in request.GET:
-                return download(request, f"{provider}-pivot", table.export())
-            shown = Paginator(table.rows[:-1], PAGE).get_page(request.GET.get("page"))
-            context["rows"] = [
-                (values, cells, cube and _facts_url(cube, form, table.down, values))
-                for values, cells in shown
-            ]
-            context |= {"table": table, "page": shown, "total": table.rows and table.rows[-1][1]}
-    except Refusal as refusal:
-        form.add_error(None, str(refusal))
-    return render(request, "planning/pivot.html", f"Facts: {provider}", **context)
-
-
-def _facts_url(cube: Cube, form: FilterForm, names: Sequence[str], values: Sequence[str]) -> str:
-    narrowed = {name: str(Term(value)) for name, value in zip(names, values, strict=True)}
-    text = notation.spell(form.cleaned_data["filter"] | narrowed, ", ")
-    return f"{reverse('facts', args=[cube.pk])}?{urlencode({'filter': text})}"
 
 
 @page("planning.view_cube")

@@ -11,9 +11,10 @@ from django.views.decorators.http import require_POST
 
 from console.kit.forms import style
 from console.kit.refusal import Refusal, Unconfirmed
-from console.kit.ui.pages import page, render, user_of
+from console.kit.ui.pages import page, posted_key, render, user_of
 from splitter.engine.models import Run
 from splitter.engine.request import Request
+from splitter.engine.start import undo_run
 from splitter.engine.views.start import start_from_page
 from splitter.engine.views.tables import OutcomeTable
 from splitter.planning.advice import advise
@@ -21,7 +22,7 @@ from splitter.planning.components import ExecuteSequence, SequenceParameters
 from splitter.planning.forms import StepForm
 from splitter.planning.models import Lock, Sequence, SequenceStep, Variant
 from splitter.planning.rules import notation
-from splitter.planning.runs import master_lock
+from splitter.planning.runs import master_lock, undo
 
 RECENT = 10
 
@@ -94,6 +95,15 @@ def packaging_advice(request: HttpRequest) -> HttpResponse:
         if form.cleaned_data.get("function") and f"{prefix}-DELETE" not in request.POST:
             advice.append(advise(SequenceStep(**{"number": 0, **form.cleaned_data})))
     return TemplateResponse(request, "planning/advice.html", {"advice": advice})
+
+
+@page("engine.start_run")
+def undo_sequence(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_object_or_404(Run, pk=pk)
+    cubes = undo.restorable_cubes(run)
+    if request.method == "POST":
+        return redirect(undo_run(run, user_of(request), posted_key(request)))
+    return render(request, "planning/undo.html", f"Undo run {pk}?", run=run, cubes=cubes)
 
 
 @page("planning.view_lock", "engine.start_run")

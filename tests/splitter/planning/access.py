@@ -6,6 +6,8 @@ ACCESS = {
     "packaging_advice": VIEWER,
     "delete_lock": OPERATOR,
     "pivot": VIEWER,
+    "run_pivot": VIEWER,
+    "undo_sequence": OPERATOR,
     "facts": VIEWER,
     "edit_fact": OPERATOR,
     **configuration("planning.characteristic"),

@@ -14,7 +14,7 @@ from splitter.planning.models import (
     Sequence,
     Variant,
 )
-from tests.splitter.planning.support import BY_ACCOUNT, COPY, define, facts, set_up, start
+from tests.splitter.planning.support import BY_ACCOUNT, COPY, define, facts, put, set_up, start
 from tests.support.work import work
 
 pytestmark = pytest.mark.django_db
@@ -31,10 +31,11 @@ def test_every_page_keeps_text_as_text(client_in):
         }
     )
     define((COPY, {"filter": {"account": ["$v", MARKUP]}, **BY_ACCOUNT}), name=MARKUP)
-    work(start(MARKUP, variant=MARKUP))
+    done = work(start(MARKUP, variant=MARKUP))
     run = start(MARKUP, variant=MARKUP)
     addresses = [run.get_absolute_url(), Sequence.objects.get().get_absolute_url(), "/"]
     addresses += ["/facts/?columns=month", f"/facts/?provider={MARKUP}&rows=cube"]
+    addresses += [f"/runs/{done.pk}/facts/?columns=month"]
     addresses += [f"/facts/{Cube.objects.get().pk}/?o=-amount"]
     for model in (each for each in admin.site._registry if each._meta.app_label == "planning"):
         name = f"admin:planning_{model._meta.model_name}"
@@ -150,6 +151,7 @@ def test_building_a_model_in_the_browser(page):
     assert "Proposed" in advice and "the function changes it" in advice
     assert "not lock-relevant in the cube Plan" in advice
     save()
+    put("a,1,x,1")
     page.get_by_role("button", name="Run now").click()
     page.wait_for_url("**/runs/*/")
     assert Run.objects.get().master_lock

@@ -1,4 +1,4 @@
-"""Packaged, unpackaged and a plain calculation agree, for every function."""
+"""Packaged, unpackaged and a plain calculation agree, for every function. Undo reverts each."""
 
 from decimal import Decimal
 from fractions import Fraction
@@ -8,6 +8,7 @@ from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from splitter.engine.start import undo_run
 from splitter.planning.invariants import unlisted_values
 from splitter.planning.models import AggregationLevel
 from tests.splitter.planning import plain
@@ -75,11 +76,15 @@ def test_all_three_agree(cube, kind, data, chance):
             " ".join(f"{','.join(cell)},{Decimal(each).scaleb(-2)}" for cell, each in cents.items())
         )
         define((function, {"filter": written}))
-        results = []
+        results, original = [], facts()
         for how in ({"without_packaging": True}, {"packaging": {"10": chance.choice(PACKAGINGS)}}):
             with transaction.atomic():
-                assert work(start(**how)).state == "succeeded"
+                run = work(start(**how))
+                assert run.state == "succeeded"
                 results.append(facts())
+                assert list(unlisted_values()) == []
+                assert work(undo_run(run)).counters()["changed_since"] == 0
+                assert facts() == original
                 assert list(unlisted_values()) == []
                 transaction.set_rollback(True)
         transaction.set_rollback(True)

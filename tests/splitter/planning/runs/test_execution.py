@@ -214,9 +214,33 @@ def test_a_run_under_a_users_variant_goes_on_only_for_them(failing, client_in, a
 
 def test_a_value_that_master_data_lacks_is_pointed_out():
     set_up("a,Actual,x,1")
-    copy = {"type": "copy", "from": {"version": "actual"}, "to": {"version": "Plan"}}
+    copy = {"type": "copy", "from": {"version": "Actual"}, "to": {"version": "Plan"}}
     define((copy, {}), (DOUBLE, {"filter": {"version": "Plan", "account": ["#", "a", "!z"]}}))
     assert notes(work(start())) == [
-        "Step 10: Sequence 1: version has no value “actual”. Did you mean “Actual”?",
         "Step 20: Sequence 2: account has no value “z”. Known: a.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("base", "message"),
+    [
+        ("2031", "Step 10.*copies from version “2031”, which does not exist. Did you mean"),
+        ("2013; 31", "“31”, which does not exist"),
+        ("2030..2040", "“version: 2030..2040”, where there are no facts"),
+        ("2015", "where there are no facts"),
+    ],
+)
+def test_a_copy_from_nothing_is_refused_before_anything_is_locked(base, message):
+    set_up("a,2013,x,1 a,Plan,x,5")
+    apply('[[characteristics]]\nname = "version"\nvalues = [2015]')
+    define(({"type": "copy", "from": {"version": "$base"}, "to": {"version": "Plan"}}, {}))
+    with pytest.raises(Refusal, match=message):
+        start(values=f"base: {base}")
+    assert not (Run.objects.exists() or Lock.objects.exists())
+
+
+def test_a_copy_may_read_what_an_earlier_step_writes():
+    set_up("a,1,x,1 a,3,x,9")
+    define((COPY, {}), (COPY | {"from": {"version": 2}, "to": {"version": 3}}, {}))
+    work(start())
+    assert facts() == "a,1,x,1.00 a,2,x,1.00 a,3,x,1.00"

@@ -98,6 +98,11 @@ def test_deleting_a_lock_on_its_screen(holder, client_in, action):
     assert "Delete the lock" in operator.post(address).text and Lock.objects.exists()
     assert "is deleted" in operator.post(address, {"confirmed": ""}, follow=True).text
     assert "released already" in operator.post(address, {"confirmed": ""}, follow=True).text
+    assert (
+        operator.get(holder.get_absolute_url())
+        .context["notes"][-1]
+        .startswith("Its master lock was deleted by operator.")
+    )
 
     define((COPY, {"filter": {"version": 2, "account": "1..5", "month": "x"}}), name="Other")
     other = start("Other")

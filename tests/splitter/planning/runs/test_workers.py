@@ -42,7 +42,7 @@ def stall(cluster):
 
 
 def stalled():
-    waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND query LIKE 'UPDATE%'"
+    waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND query LIKE 'WITH%'"
     return sql.fetch(waiting)
 
 

@@ -1,0 +1,61 @@
+"""What runs have done to facts, which undo and the pivot table read.
+
+The table `planning_change` has a row for each time that a run wrote a fact: its cell, and its key
+figures before and after. NULL stands for no fact. The arrays are in the order of the cube as the
+run froze it.
+"""
+
+from collections.abc import Iterable
+
+from console.kit import sql
+from splitter.planning.rules.shapes import Shape
+from splitter.planning.storage import column
+
+# The net change of each cell. One step's "after" is the next one's "before", so these cancel out.
+# More than two states are left if someone else changed the fact between two steps.
+NET = """
+    SELECT cell, min(figures) FILTER (WHERE times < 0) AS before,
+           min(figures) FILTER (WHERE times > 0) AS after, sum(abs(times)) > 2 AS interrupted
+    FROM (SELECT cell, figures, sum(side) AS times
+          FROM planning_change, LATERAL (VALUES (before, -1), (after, 1)) AS state (figures, side)
+          WHERE run_id = {run} AND cube_id = {cube} GROUP BY cell, figures) AS states
+    WHERE times <> 0 GROUP BY cell
+"""
+
+
+def array(names: Iterable[str], prefix: str = "") -> str:
+    return f"ARRAY[{', '.join(prefix + column(name) for name in names)}]"
+
+
+def recording(run_id: int, cube: Shape, source: str, before: str, after: str) -> str:
+    """Writes a statement that records a change for each row of `source`, which has its cell."""
+    return f"""INSERT INTO planning_change (run_id, cube_id, cell, before, after)
+               SELECT {run_id}, {cube.id}, {array(cube.characteristics)}, {before}, {after}
+               FROM {source}"""
+
+
+def net(run_id: int, cube: Shape) -> str:
+    """Writes a query of the facts that a run has changed.
+
+    Its columns are the characteristics, `before`, `after` and `interrupted`.
+    """
+    cell = [f"cell[{n}] AS {column(name)}" for n, name in enumerate(cube.characteristics, start=1)]
+    return f"""SELECT {", ".join(cell)}, before, after, interrupted
+               FROM ({NET.format(run=run_id, cube=cube.id)}) AS net"""
+
+
+def figure(cube: Shape, name: str, state: str) -> str:
+    """Writes SQL for a key figure of `before` or `after`. Without the fact, it is zero."""
+    if name not in cube.decimals:
+        return "0::numeric"
+    place = list(cube.decimals).index(name) + 1
+    return f"coalesce({state}[{place}], round(0, {cube.decimals[name]}))"
+
+
+def exist(run_id: int, cube: Shape) -> bool:
+    found = "SELECT 1 FROM planning_change WHERE run_id = %s AND cube_id = %s LIMIT 1"
+    return bool(sql.fetch(found, [run_id, cube.id]))
+
+
+def purge(run_id: int) -> None:
+    sql.execute("DELETE FROM planning_change WHERE run_id = %s", [run_id])

@@ -1,8 +1,8 @@
 """What runs have done to facts, which undo and the pivot table read.
 
 The table `planning_change` has a row for each time that a run wrote a fact: its cell, and its key
-figures before and after. NULL stands for no fact. The arrays are in the order of the cube as the
-run froze it.
+figures before and after. NULL stands for no fact. The cell is in the order of the cube as the
+run froze it, and the key figures are in the order of their names.
 """
 
 from collections.abc import Iterable
@@ -27,6 +27,11 @@ def array(names: Iterable[str], prefix: str = "") -> str:
     return f"ARRAY[{', '.join(prefix + column(name) for name in names)}]"
 
 
+def figures_of(cube: Shape) -> list[str]:
+    """Gives the key figures in the order of the arrays. Stored settings lose the cube's own."""
+    return sorted(cube.decimals)
+
+
 def recording(run_id: int, cube: Shape, source: str, before: str, after: str) -> str:
     """Writes a statement that records a change for each row of `source`, which has its cell."""
     return f"""INSERT INTO planning_change (run_id, cube_id, cell, before, after)
@@ -48,7 +53,7 @@ def figure(cube: Shape, name: str, state: str) -> str:
     """Writes SQL for a key figure of `before` or `after`. Without the fact, it is zero."""
     if name not in cube.decimals:
         return "0::numeric"
-    place = list(cube.decimals).index(name) + 1
+    place = figures_of(cube).index(name) + 1
     return f"coalesce({state}[{place}], round(0, {cube.decimals[name]}))"
 
 

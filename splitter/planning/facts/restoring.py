@@ -31,7 +31,7 @@ def restore(cube: Shape, former: Shape, undone_id: int, run: Run) -> dict[str, i
             changed=_changed(cube, former, undone_id),
             facts=table(cube),
             same_cell=same,
-            present=changes.array(cube.decimals, "fact."),
+            present=changes.array(changes.figures_of(cube), "fact."),
         )
     )
     sql.execute("ANALYZE planning_undo")
@@ -61,7 +61,9 @@ def _changed(cube: Shape, former: Shape, run_id: int) -> str:
     cell = [f"{reading(former, name)} AS {column(name)}" for name in cube.characteristics]
     states = []
     for state in ("before", "after"):
-        figures = ", ".join(changes.figure(former, name, state) for name in cube.decimals)
+        figures = ", ".join(
+            changes.figure(former, name, state) for name in changes.figures_of(cube)
+        )
         states.append(f"CASE WHEN {state} IS NOT NULL THEN ARRAY[{figures}] END AS {state}")
     return f"""SELECT {", ".join(cell + states)}, interrupted
                FROM ({changes.net(run_id, former)}) AS net"""

@@ -107,7 +107,9 @@ class Sheet:
         within, values = condition(self.cube, *regions), f"ROW({', '.join(new)})"
         changing = f"{within} AND CASE WHEN {within} THEN ROW({columns(figures)}) <> {values} END"
         results = dict(zip(figures, new, strict=True))
-        listed = ", ".join(results.get(name, column(name)) for name in self.cube.decimals)
+        listed = ", ".join(
+            results.get(name, column(name)) for name in changes.figures_of(self.cube)
+        )
         after = f"ARRAY[{listed}]"
         self.counters["facts_written"] += sql.execute(
             f"""WITH recorded AS (
@@ -136,7 +138,7 @@ class Sheet:
 
     @property
     def _figures(self) -> str:
-        return changes.array(self.cube.decimals)
+        return changes.array(changes.figures_of(self.cube))
 
     def _recording(self, source: str, before: str, after: str) -> str:
         return changes.recording(self.run_id, self.cube, source, before, after)

@@ -178,3 +178,13 @@ def test_a_run_on_several_cubes(administrator):
     ]
     work(undo_run(run))
     assert (facts(), facts("Other")) == ("a,1,x,1.00", "a,1,4.00")
+
+
+def test_each_key_figure_gets_its_own_value_back(administrator):
+    set_up(key_figures=[{"name": name} for name in ("revenue", "units", "amount")])
+    put("a,1,x,1,2,3", heading="account,version,month,revenue,units,amount")
+    define((DOUBLE, {}))
+    run = work(start())
+    assert pivot(administrator, run, "key_figure=amount")[1] == "a 3.00 6.00 3.00"
+    work(undo_run(run))
+    assert facts() == "a,1,x,1.00,2.00,3.00"

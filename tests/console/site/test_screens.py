@@ -93,7 +93,7 @@ def test_an_export_is_of_the_list_as_it_is_searched(administrator):
     lines = (
         administrator.get("/assignment/person/export/?q=1)>2&format=csv").getvalue().splitlines()
     )
-    assert lines[1:] == [f"'{MARKUP}2,,".encode()]
+    assert lines[1:] == [f"'{MARKUP}2,,,true,,".encode()]
 
 
 def test_a_long_list_pages_in_order_and_is_counted_on_request(administrator, monkeypatch):

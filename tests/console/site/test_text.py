@@ -60,6 +60,7 @@ def unlinked():
         f"/orders/search/?{urlencode({'enterprise': TEXT, 'format': 'csv'})}",
         f"/orders/archive/?{typed}&older_than=1",
         f"/records/record/?{urlencode({'q': TEXT})}",
+        f"{reverse('rule_values')}?object_type={ObjectType.objects.get().pk}&field=name",
         reverse("delete_lock", args=[Lock.objects.get().pk]),
         reverse("sla_recompute", args=[ServiceLevel.objects.get().pk]),
         reverse("rehearsal", args=[(look := Look.objects.get()).pk]),
@@ -73,10 +74,12 @@ def posts():
     """Previews, refusals and messages that quote the text."""
     object_type, record = ObjectType.objects.get().pk, Record.objects.get().pk
     rejected = Transaction.objects.get(status="rejected").pk
+    criterion = {"c-field": "id", "c-none_of": TEXT, "c-score": 0}
     layout = {"rows": 1, "saved": TEXT}
     return [
         (reverse("matches", args=[object_type]), {}),
         (reverse("matches", args=[object_type]), {f"t{object_type}-where": '"<x-leak>" = 1'}),
+        (reverse("rule_matches"), {"object_type": object_type, **criterion}),
         (reverse("admin:split_preview"), layout),
         (reverse("packaging_advice"), {"s-function": Function.objects.get().pk}),
         (reverse("rehearse"), {"priority": TEXT}),

@@ -7,7 +7,7 @@ from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 from unfold.widgets import UnfoldAdminSelectWidget
 
-from console.kit.files.survey import Type
+from console.kit.files.cells import Type
 from console.kit.files.text import fold
 from console.kit.forms import ListField, PairsField
 from splitter.assignment import held_values

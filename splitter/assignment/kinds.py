@@ -2,6 +2,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
 
 from console.kit.files.cells import Type
 from console.kit.files.export import Export
@@ -14,7 +15,7 @@ from splitter.engine.models import Run
 from splitter.imports.exporting import FETCHED, columns_of, with_details
 from splitter.imports.fields import Field
 from splitter.imports.file_rows import FileRows
-from splitter.imports.kind_registry import Kind, Only, register
+from splitter.imports.kind_registry import Comparable, Kind, Only, register
 from splitter.records.kinds import OBJECT_TYPE, RECORD_ID
 
 HEADINGS = ["object_type", "id", "person", "primary", "manual", "score", "rule"]
@@ -43,6 +44,10 @@ class People(Kind):
     def load(self, rows: FileRows) -> tuple[int, int]:
         return people_file.load(rows, self.zone)
 
+    def compared(self, ids: RawSQL) -> Comparable:
+        people = Person.objects.filter(key__in=ids)
+        return Comparable(people_file.export_people(people), self.identity)
+
     def export_stored(self, only: Only) -> Export:
         return people_file.export_people(self.narrow(Person.objects.all(), only))
 
@@ -68,6 +73,10 @@ class Assignments(Kind):
 
     def load(self, rows: FileRows) -> tuple[int, int]:
         return assignments_file.load(rows)
+
+    def compared(self, ids: RawSQL) -> Comparable:
+        assignments = Assignment.objects.filter(record__key__in=ids).order_by("record", "person")
+        return Comparable(export_assignments(assignments), self.identity)
 
     def export_stored(self, only: Only) -> Export:
         assignments = Assignment.objects.order_by("record", "person")

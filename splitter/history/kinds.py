@@ -3,6 +3,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
 
 from console.kit import sql
 from console.kit.files.cells import Type
@@ -17,7 +18,7 @@ from splitter.history.models.orders import MAX_CODE
 from splitter.imports.exporting import FETCHED
 from splitter.imports.fields import Field
 from splitter.imports.file_rows import FileRows, analyze
-from splitter.imports.kind_registry import Kind, Only, register
+from splitter.imports.kind_registry import Comparable, Kind, Only, register
 
 MAX_CODES = 1000
 FIELDS = ["id", "enterprise", "order_date", "colony", "draft"]
@@ -137,6 +138,10 @@ class HistoryOrders(Kind):
         if updated:
             self.notes += outdated.advice()
         return created, updated
+
+    def compared(self, ids: RawSQL) -> Comparable:
+        orders = Order.objects.filter(key__in=ids).order_by("pk")
+        return Comparable(export_orders(orders), ["enterprise", "id"])
 
     def export_stored(self, only: Only) -> Export:
         if only.get("state", Order.State.HISTORY) not in Order.State.values:

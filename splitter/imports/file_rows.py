@@ -182,16 +182,6 @@ def _quoted(key: str) -> str:
     return Literal(key).as_string().replace("%", "%%")
 
 
-def upsert(statement: str, parameters: sql.Parameters = None) -> tuple[int, int]:
-    """Runs an INSERT … ON CONFLICT DO UPDATE. Returns how many rows it created and updated."""
-    return sql.fetch(
-        f"""WITH saved AS ({statement} RETURNING xmax = 0 AS created)
-            SELECT count(*) FILTER (WHERE created), count(*) FILTER (WHERE NOT created)
-            FROM saved""",
-        parameters,
-    )[0]
-
-
 def insert_missing(statement: str, parameters: sql.Parameters = None) -> int:
     """Runs an INSERT … WHERE NOT EXISTS, which is quicker than ON CONFLICT. Returns its count.
 

@@ -140,7 +140,11 @@ def importable() -> dict[str, Kind]:
 
 def own_options() -> dict[str, forms.Field]:
     """Gives the options of every kind, for where they are declared before the kind is known."""
-    return {name: field for kind in registry.values() for name, field in kind.form().fields.items()}
+    found = {
+        name: field for kind in registry.values() for name, field in kind.form().fields.items()
+    }
+    found["replace"].help_text = REPLACE_HELP.format("object_type: Account” or “year: 2026")
+    return found
 
 
 def find(name: str, importing: bool = False) -> Kind:

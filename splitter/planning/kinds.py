@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from django import forms
 from django.contrib.auth.models import User
+from django.db.models.expressions import RawSQL
 
 from console.kit import sql
 from console.kit.config.section import within
@@ -16,7 +17,7 @@ from console.kit.files.text import fold
 from console.kit.refusal import Refusal
 from splitter.imports.fields import Field
 from splitter.imports.file_rows import FileRows
-from splitter.imports.kind_registry import Kind, Only, register
+from splitter.imports.kind_registry import REPLACE_HELP, Comparable, Kind, Only, register
 from splitter.imports.options import Options
 from splitter.planning.facts import loading
 from splitter.planning.facts.file_layout import Layout
@@ -37,8 +38,7 @@ PERIOD = re.compile(
 class FactOptions(forms.Form):
     replace = forms.CharField(
         required=False,
-        help_text="A filter, such as “scenario: 3, year: 2026”: its facts are cleared first. "
-        "Default: none.",
+        help_text=REPLACE_HELP.format("scenario: 3, year: 2026"),
     )
     across = forms.CharField(
         required=False,
@@ -135,10 +135,17 @@ class Facts(Kind):
         rows.count = sum(each.cells for each in results)
         rounded = sum(each.rounded for each in results)
         self.notes.append(f"Values rounded to their key figure's decimals: {rounded:,}.")
-        if self.chosen["replace"]:
-            removed = sum(each.removed for each in results)
-            self.notes.append(f"Facts removed from the replaced slice: {removed:,}.")
+        if self.chosen["replace"] and rows.is_whole:
+            self.removed = sum(each.removed for each in results)
         return sum(each.created for each in results), sum(each.updated for each in results)
+
+    def compared(self, ids: RawSQL) -> Comparable:
+        """A fact has no id, so it takes those that have the values of the file's first lines."""
+        cubes = [cube.shape for cube in self.cubes]
+        names = Level.whole(cubes, several=False).characteristics
+        values = {name: _values_in_file(name) for name in names}
+        region = filters.exactly({name: found for name, found in values.items() if found})
+        return Comparable(export_facts(cubes, region), [CUBE, *names])
 
     def export_stored(self, only: Only) -> Export:
         region = filters.fixed_region(notation.parse("\n".join(map(":".join, only.items()))))
@@ -166,3 +173,10 @@ class Facts(Kind):
                 raise Refusal("Name a characteristic and its values, such as “scenario: 3”.")
             Level.whole([cube], several=True).require_characteristics(region)
         return region
+
+
+def _values_in_file(characteristic: str) -> list[str]:
+    name = sql.identifier(characteristic)
+    first_lines = f"SELECT {name} FROM import_rows ORDER BY line LIMIT 1000"
+    found = sql.fetch(f"SELECT DISTINCT {name} FROM ({first_lines}) AS r WHERE {name} IS NOT NULL")
+    return [value for (value,) in found]

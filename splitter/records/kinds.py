@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from django.contrib.auth.models import User
@@ -20,9 +20,11 @@ from splitter.imports.kind_registry import Comparable, Kind, Only, register
 from splitter.imports.options import Options
 from splitter.records.attribute_types import AttributeTypes
 from splitter.records.models import JSON_TYPES, RETYPING, Attribute, ObjectType, Record, StagedRow
+from splitter.records.owners import with_owner
 from splitter.records.replacing import ReplaceForm, Replacement, remove_records
 
 MAX_OBJECT_TYPES = 100
+OWN_HEADINGS = ["object_type", "id", "name", "locked"]
 OBJECT_TYPE = Field(
     "object_type", "Such as Account.", required=True, max_length=MAX_NAME, names=ObjectType
 )
@@ -83,6 +85,10 @@ class Records(Kind):
         if text := own.chosen["replace"]:
             own.replacement = Replacement(text, ["object_type"], "records.delete_record", user)
         return own
+
+    def exported_only(self, headings: Sequence[str]) -> list[str]:
+        is_an_export = [*headings[: len(OWN_HEADINGS)]] == OWN_HEADINGS
+        return [headings[-1]] if is_an_export and headings[-1] == _owner_heading() else []
 
     def known_types(self, owners: set[str], columns: Mapping[str, Type | None]) -> dict[str, Type]:
         if len(owners) > MAX_OBJECT_TYPES:
@@ -167,8 +173,14 @@ def export_records(records: QuerySet[Record]) -> Export:
         headings.setdefault(each.key, each.name)
         types.setdefault(each.key, set()).add(each.type)
     values = [_attribute(key, types[key]) for key in headings]
-    columns = records.values_list("object_type__name", "key", "name", "locked", *values)
-    return export_of(columns, ["object_type", "id", "name", "locked", *headings.values()])
+    own = ["object_type__name", "key", "name", "locked"]
+    columns = with_owner(records).values_list(*own, *values, "owner")
+    return export_of(columns, [*OWN_HEADINGS, *headings.values(), _owner_heading()])
+
+
+def _owner_heading() -> str:
+    """Leaves the heading `owner` to an attribute of that name, which an import must still reach."""
+    return "owner (assigned)" if Attribute.objects.filter(key="owner").exists() else "owner"
 
 
 def _attribute(key: str, types: set[str]) -> RawSQL:

@@ -3,8 +3,7 @@
 from datetime import UTC
 from decimal import Decimal
 
-from console.kit.files.cells import parse_number
-from console.kit.files.survey import Type
+from console.kit.files.cells import Type, parse_number
 from console.kit.files.typed import typed
 
 

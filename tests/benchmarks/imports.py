@@ -146,7 +146,7 @@ def compare(what, seconds, copy, target=None):
 
 
 def empty_records():
-    sql.execute("TRUNCATE records_record, assignment_load, assignment_change CASCADE")
+    sql.execute("TRUNCATE records_record, assignment_assignment, assignment_load")
 
 
 def manage(*arguments):

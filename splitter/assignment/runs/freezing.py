@@ -4,7 +4,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from console.kit.config.section import within
-from console.kit.files.survey import Type
+from console.kit.files.cells import Type
 from console.kit.files.text import fold
 from console.kit.refusal import quote, unknown
 from splitter.assignment import held_values

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import date, datetime, tzinfo
 from decimal import Decimal
+from itertools import islice
 from typing import Any, NamedTuple
 
 from django.db.models.expressions import RawSQL
@@ -14,7 +15,8 @@ from console.kit.files.cells import Type
 from console.kit.files.export import plain
 from splitter.imports.kind_registry import Kind
 
-COMPARED = RawSQL("SELECT id FROM import_rows ORDER BY line LIMIT 20000", [])
+MOST_COMPARED = 20_000
+COMPARED = RawSQL("SELECT id FROM import_rows ORDER BY line LIMIT %s", [MOST_COMPARED])
 CHANGES_SHOWN = 10
 STORED_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(T[0-9:.]+Z)?")
 
@@ -49,7 +51,8 @@ class Comparison:
         if not (compared := self._kind.compared(COMPARED)):
             return {}
         export, identity = compared
-        rows = (dict(zip(export.headings, row, strict=True)) for row in export.rows)
+        first = list(islice(export.rows, MOST_COMPARED))
+        rows = (dict(zip(export.headings, row, strict=True)) for row in first)
         return {" ".join(plain(row[name]) for name in identity if row[name]): row for row in rows}
 
 

@@ -8,7 +8,7 @@ from console.kit.files.export import Export, write_csv, write_json
 from splitter.imports import kind_registry
 from splitter.imports.exporting import columns_of
 from splitter.records.models import StagedRow
-from tests.support.work import load
+from tests.support.work import exported, load
 
 pytestmark = pytest.mark.django_db
 
@@ -40,3 +40,19 @@ def test_an_export_that_is_given_up_leaves_the_connection_usable(transactional_d
     blocks = write_csv(kind_registry.find("records").export(None, {}))
     next(blocks), blocks.close()
     assert not StagedRow.objects.exists()
+
+
+def test_the_owner_is_exported_and_is_not_imported_as_an_attribute():
+    def again():
+        return load("records", b"".join(write_csv(kind_registry.find("records").export(None, {}))))
+
+    load("records", "object_type,id\nA,1\nA,2"), load("people", "id\nann")
+    load("assignments", "object_type,id,person\nA,1,ann")
+    assert [row["owner"] for row in exported("records")] == ["ann", None]
+    assert again().unchanged == 2
+    load("records", "object_type,id,Owner\nA,1,As the CRM has it")
+    assert again().unchanged == 2
+    assert [*exported("records")[0].items()][4:] == [
+        ("Owner", "As the CRM has it"),
+        ("owner (assigned)", "ann"),
+    ]

@@ -4,6 +4,7 @@ import pytest
 from django.db import connection, transaction
 
 from console.kit import sql
+from console.kit.config import config_file
 from splitter.engine.models import Run
 from splitter.imports.reading import preview
 from splitter.records.models import Attribute, Record
@@ -113,3 +114,27 @@ def test_the_last_choices_include_the_sheet(administrator):
 def test_a_link_to_the_upload_page_can_fill_in_a_field(administrator):
     url = upload(administrator, "id\n1", query="?kind=records&set-object_type=Lead").url
     assert administrator.get(url).context["preview"].options.set == {"object_type": "Lead"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "change"),
+    [
+        ("people", "id,name\nann,{}", ("ann", "name", "1", "2")),
+        ("loyalty-members", "id,name\nm,{}", ("m", "name", "1", "2")),
+        ("history-orders", "id,enterprise,order_date,x\no,E,2020-01-01,{}", ("E o", "x", "1", "2")),
+        ("plan-facts", "cube,year,amount\nPlan,2026,{}", ("Plan 2026", "amount", "1", "2")),
+        (
+            "sla-assignments",
+            "id,service_level,start,assignee\nt,S,2020-01-01,{}",
+            ("t", "assignee", "1", "2"),
+        ),
+    ],
+)
+def test_each_kind_shows_its_changes(administrator, kind, text, change):
+    cube = {"name": "Plan", "characteristics": ["year"], "key_figures": [{"name": "amount"}]}
+    levels = [{"name": "S", "deadline": {"after": "8h"}}]
+    config_file.apply({"loyalty_programs": [{"name": "P"}], "service_levels": levels})
+    config_file.apply({"characteristics": [{"name": "year"}], "cubes": [cube]})
+    load(kind, text.format(1))
+    result = administrator.get(upload(administrator, text.format(2), kind).url).context["preview"]
+    assert (result.counts["updated"], result.changes) == (1, [change])

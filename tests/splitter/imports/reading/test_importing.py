@@ -89,7 +89,7 @@ def test_an_ambiguous_column_names_the_option_that_settles_it(cells, flag, optio
 
 def test_another_column_settles_an_ambiguous_one():
     records("id;a;b;c;d\n1;03/04/2026;25/12/2026;1.234;0,5")
-    assert [*exported("records")[0].values()][4:] == ["2026-04-03", "2026-12-25", "1234", "0.5"]
+    assert [*exported("records")[0].values()][4:-1] == ["2026-04-03", "2026-12-25", "1234", "0.5"]
 
 
 def test_times_are_local_to_the_named_zone():
@@ -139,7 +139,7 @@ def test_importing_again_changes_only_what_the_file_says():
     assert records("ID,Name,Locked,a,b\n1,One,yes,1.50,x\n2,Two,,2,y\n2,Two,,2,y").created == 2
     again = records("id, A \n1,1.5\n2,\n3,3")
     assert again.counts == {"created": 1, "updated": 1, "unchanged": 1}
-    assert [[*row.values()][1:] for row in exported("records")] == [
+    assert [[*row.values()][1:-1] for row in exported("records")] == [
         ["1", "One", True, "1.50", "x"],
         ["2", "Two", False, None, "y"],
         ["3", "", False, "3", None],
@@ -192,7 +192,7 @@ def test_headings_and_values_stay_text():
     heading = "100% 'of' \"it\"); DROP TABLE x; --\\"
     quoted = heading.replace('"', '""')
     records(f'id,"{quoted}"\n=1,\\.\n')
-    assert [*exported("records")[0].items()][-1] == (heading, "\\.")
+    assert [*exported("records")[0].items()][-2] == (heading, "\\.")
 
 
 @pytest.mark.parametrize("write", [write_csv, write_xlsx])

@@ -29,6 +29,8 @@ INSTALL_COMMANDS = {
     "zypper": "sudo zypper install postgresql-server valkey",
 }
 
+Choice = Callable[[list[int]], int]
+
 
 @dataclass(frozen=True)
 class Program:
@@ -42,23 +44,36 @@ class Program:
 def postgres(major: int | None) -> Program:
     """Finds the server of that major version or, for a new cluster, the newest."""
     package = f"postgresql-{major}" if major else "postgresql"
-    return obtain(package, partial(_find_postgres, "postgres", major))
+    return obtain(package, partial(_find_server, major))
 
 
-def postgres_client(name: str, major: int) -> Program:
-    """Finds a client program. A host that only talks to a database has no server to look beside."""
-    return obtain(f"postgresql-client-{major}", partial(_find_postgres, name, major))
+def postgres_client(name: str, server: int, choose: Choice = min) -> Program:
+    """Finds a client program of the server's major version or a later one, and chooses among them.
+
+    A host that only talks to a database has no server to look beside.
+    """
+    return obtain(f"postgresql-client-{server}", partial(_find_client, name, server, choose))
 
 
-def _find_postgres(name: str, major: int | None, root: Path) -> Program | None:
+def _find_server(major: int | None, root: Path) -> Program | None:
+    versions = _versions("postgres", root)
+    return versions.get(major or max([OLDEST_POSTGRES, *versions]))
+
+
+def _find_client(name: str, server: int, choose: Choice, root: Path) -> Program | None:
+    versions = _versions(name, root)
+    new_enough = [major for major in versions if major >= server]
+    return versions[choose(new_enough)] if new_enough else None
+
+
+def _versions(name: str, root: Path) -> dict[int, Program]:
     paths = [path for each in POSTGRES_FOLDERS for path in root.glob(f"{each}/{name}")]
     # The other programs lie beside the real file, and not always beside a link to it.
     linked = [path.resolve() for path in _on_path(root, name)]
     # Debian's links lead to a wrapper, which chooses a version by itself.
     paths += [path for path in linked if path.name == name]
     programs = [program_in(root, path) for path in paths]
-    versions = {_major(program): program for program in programs}
-    return versions.get(major or max([OLDEST_POSTGRES, *versions]))
+    return {_major(program): program for program in programs}
 
 
 def redis() -> Program:

@@ -1,7 +1,9 @@
 import pytest
 from django.core.management import CommandError, call_command
 
+from console.kit import sql
 from console.kit.config import config_file
+from console.site.archive import clients, ours
 from splitter.engine.models import Job, Run, Server
 from splitter.engine.runs.summary import find_run
 from splitter.imports import kind_registry
@@ -59,3 +61,65 @@ def test_a_damaged_backup_changes_nothing_and_an_unused_installation_needs_no_fl
     call_command("flush", interactive=False)
     command("restore", whole)
     assert values() == {0: 50_000}
+
+
+THEIRS = """
+    CREATE EXTENSION pg_stat_statements; CREATE ROLE reader;
+    CREATE SCHEMA theirs; CREATE TABLE theirs.history_of_sales AS SELECT 1 AS n;
+    CREATE TABLE notes (id serial PRIMARY KEY, text text); INSERT INTO notes (text) VALUES ('old');
+    CREATE FUNCTION twice(int) RETURNS int RETURN $1 * 2;
+    GRANT SELECT ON engine_run TO reader
+"""
+CLEAN_UP = """
+    DROP VIEW IF EXISTS report; DROP OWNED BY reader; DROP ROLE reader; DROP FUNCTION twice;
+    DROP EXTENSION pg_stat_statements; DROP SCHEMA theirs CASCADE; DROP TABLE notes
+"""
+STRUCTURE = """
+    SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'
+    UNION ALL SELECT conname FROM pg_constraint WHERE connamespace = 'public'::regnamespace
+    UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal
+    UNION ALL SELECT proname FROM pg_proc WHERE pronamespace = 'public'::regnamespace
+    UNION ALL SELECT concat_ws(' ', table_name, column_name, is_nullable, is_identity)
+              FROM information_schema.columns WHERE table_schema = 'public'
+    ORDER BY 1
+"""
+
+
+def test_all_that_the_migrations_make_counts_as_ours(db):
+    missed = sql.fetch(
+        f"""SELECT relname FROM pg_class
+            WHERE relnamespace = 'public'::regnamespace AND relkind <> 'i'
+              AND oid NOT IN (SELECT oid FROM ({ours.query()}) AS ours)
+            UNION ALL SELECT proname FROM pg_proc WHERE pronamespace = 'public'::regnamespace
+              AND oid NOT IN (SELECT oid FROM ({ours.query()}) AS ours)
+            UNION ALL SELECT typname FROM pg_type
+            WHERE typnamespace = 'public'::regnamespace AND typtype IN ('d', 'e')"""
+    )
+    assert missed == []
+
+
+def test_what_is_not_ours_is_neither_backed_up_nor_replaced(transactional_db, tmp_path):
+    sql.execute(THEIRS)
+    try:
+        add_items(3)
+        structure = sql.fetch(STRUCTURE)
+        command("backup", backup := tmp_path / "backup")
+        listing = clients.finish(clients.start("pg_restore", "--list", str(backup)))
+        assert not [name for name in ("notes", "theirs", "pg_stat") if name in listing]
+        # Release 0.1.0 dumped the whole database.
+        whole = tmp_path / "whole"
+        clients.finish(clients.start("pg_dump", "-Fc", f"-f{whole}", clients.database_option()))
+
+        sql.execute("UPDATE notes SET text = 'new'; UPDATE theirs.history_of_sales SET n = 2")
+        for file in (backup, whole):
+            sql.execute("DELETE FROM counting_item")
+            command("restore", file, "--overwrite")
+            assert values() == {0: 3} and sql.fetch(STRUCTURE) == structure
+            assert sql.fetch("SELECT text, n FROM notes, theirs.history_of_sales") == [("new", 2)]
+            assert sql.fetch("SELECT has_table_privilege('reader', 'engine_run', 'SELECT')")[0][0]
+
+        sql.execute("CREATE VIEW report AS SELECT id FROM engine_run")
+        with pytest.raises(CommandError, match=r"(?s)Nothing was changed.*view report depends"):
+            command("restore", backup, "--overwrite")
+    finally:
+        sql.execute(CLEAN_UP)

@@ -3,15 +3,15 @@ from pathlib import Path
 from typing import Any
 
 from console.kit import commands
-from console.site import archive
+from console.site.archive import dumping
 
 
 class Command(commands.Command):
-    help = "Writes the console's whole database to a file. Runs may go on meanwhile."
+    help = "Writes all that the console stores to a file. Runs may go on meanwhile."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)
 
     def handle(self, *, file: Path, **options: Any) -> None:
-        archive.backup(file)
+        dumping.backup(file)
         self.result({"file": str(file), "bytes": file.stat().st_size}, f"Wrote {file}.")

@@ -5,21 +5,21 @@ from typing import Any
 from console.kit import commands
 from console.kit.audit import log_action
 from console.kit.refusal import some
-from console.site import archive
+from console.site.archive import restoring
 from splitter.engine.models import ChainRun, Run
 from splitter.engine.states import ProcessState, RunState
 from splitter.imports.models import Upload
 
 
 class Command(commands.Command):
-    help = "Replaces the console's whole database with a backup. Active runs come back paused."
+    help = "Replaces all that the console stores with a backup. Active runs come back paused."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)
         parser.add_argument("--overwrite", action="store_true", help="even if it holds data")
 
     def handle(self, *, file: Path, overwrite: bool, **options: Any) -> None:
-        archive.restore(file, overwrite)
+        restoring.restore(file, overwrite)
         log_action(Upload(pk=0, name=ascii(file.name)), "Restore a backup")
         paused = list(
             Run.objects.filter(ended_at=None)

@@ -26,12 +26,21 @@ def check(expression: str, zone: str) -> None:
 def times(expression: str, zone: str, after: datetime) -> Iterator[datetime]:
     """Yields a schedule's times in UTC.
 
-    A time of day that the clocks skip or repeat comes once on that day.
+    A time of day that the clocks repeat comes once, and those that they skip come as the clocks
+    jump. A schedule for every hour names no time of day, and keeps its pace through both.
     """
-    for local in CronSim(expression, after.astimezone(ZoneInfo(zone))):
+    for local in CronSim(_with_hours_spelled_out(expression), after.astimezone(ZoneInfo(zone))):
         # Asked during the repeated hour, cronsim offers a time of the hour's first pass.
         if (moment := local.astimezone(UTC)) > after:
             yield (after := moment)
+
+
+def _with_hours_spelled_out(expression: str) -> str:
+    """Like Debian's cron, cronsim ignores a change of the clocks if minute or hour has a star."""
+    minute, hour, *days = expression.split()
+    if hour in ("*", "*/1"):
+        return expression
+    return " ".join([minute.replace("*", "0-59"), hour.replace("*", "0-23"), *days])
 
 
 def explain(expression: str) -> str:

@@ -34,6 +34,50 @@ def test_half_past_two_fires_once_on_the_days_that_the_clocks_change(day, expect
     assert fired == [datetime(*day, *expected, tzinfo=UTC)]
 
 
+def firings(expression, zone, day):
+    """The local times on that day. After each firing it asks anew, as `fire` does."""
+    now, found = datetime(*day, tzinfo=ZoneInfo(zone)).astimezone(UTC) - timedelta(seconds=1), []
+    while True:
+        now = next(cron.times(expression, zone, now))
+        if (local := now.astimezone(ZoneInfo(zone))).day != day[2]:
+            return found
+        found.append(f"{local:%H:%M}")
+
+
+@pytest.mark.parametrize(
+    ("expression", "spring", "autumn"),
+    [
+        ("*/30 2 * * *", "03:00", "02:00 02:30"),
+        ("0,30 2 * * *", "03:00", "02:00 02:30"),
+        ("*/30 1-3 * * *", "01:00 01:30 03:00 03:30", "01:00 01:30 02:00 02:30 03:00 03:30"),
+        ("15 */2 * * *", "00:15 03:00 04:15 06:15", "00:15 02:15 04:15 06:15"),
+        ("30 * * * *", "00:30 01:30 03:30 04:30", "00:30 01:30 02:30 02:30"),
+    ],
+)
+def test_a_star_does_not_make_a_time_of_day_skip_or_repeat(expression, spring, autumn):
+    for day, expected in [((2027, 3, 28), spring), ((2027, 10, 31), autumn)]:
+        found = firings(expression, AMSTERDAM, day)
+        # The last two fire all day, and only their first four times are of interest.
+        assert (found if len(found) < 10 else found[:4]) == expected.split()
+
+
+@given(
+    st.sampled_from(["*/30", "*/7", "*", "15"]),
+    st.sampled_from(["0", "1", "2", "1-3", "*/2", "23"]),
+    st.sampled_from(
+        [
+            (AMSTERDAM, (2027, 10, 31)),
+            ("America/New_York", (2027, 11, 7)),
+            ("Australia/Lord_Howe", (2027, 4, 4)),
+            ("America/Santiago", (2027, 4, 3)),
+        ]
+    ),
+)
+def test_the_day_on_which_clocks_go_back_has_the_times_of_any_other(minute, hour, change):
+    expression = f"{minute} {hour} * * *"
+    assert firings(expression, *change) == firings(expression, "UTC", (2027, 1, 1))
+
+
 def test_a_firing_delayed_into_the_repeated_hour_is_not_due_again():
     delayed = datetime(2027, 10, 31, 1, 10, tzinfo=UTC)
     assert next(cron.times("30 2 * * *", AMSTERDAM, delayed)).day == 1

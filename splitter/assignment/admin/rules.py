@@ -5,6 +5,7 @@ from django.utils.text import Truncator
 from unfold.admin import StackedInline, TabularInline
 
 from console.kit.refusal import some
+from console.kit.ui.paged_inline import PagedInline
 from console.kit.ui.screens import Inline, Screen
 from splitter.assignment.forms import TypedCriterionForm
 from splitter.assignment.models import Candidate, Criterion, Rule
@@ -28,8 +29,9 @@ class CriterionInline(Inline, StackedInline):
     suggestions = {"field": _field_names}
 
 
-class CandidateInline(Inline, TabularInline):
+class CandidateInline(PagedInline, TabularInline):
     model = Candidate
+    ordering = ["person__key"]
     autocomplete_fields = ["person"]
     hide_title = True
 

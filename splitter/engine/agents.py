@@ -2,13 +2,14 @@
 
 from console.kit import environment, outbox
 from console.kit.models import Channel, Delivery
+from console.kit.sending.sender import Sender, senders_of
 from splitter.engine.agent_registry import agent, any_of, for_each
 from splitter.engine.chunks import claims
 from splitter.engine.db.errors import explain
 from splitter.engine.db.sessions import end_connections
 from splitter.engine.models import Run, Server, Task
 from splitter.engine.routines import chains, schedules
-from splitter.engine.runs import halting, rescue, retention, wakeups
+from splitter.engine.runs import halting, rescue, wakeups
 from splitter.engine.states import HALTING, WORKING, TaskState
 from splitter.engine.timing import TICK
 
@@ -59,28 +60,23 @@ def start_what_is_due(server: str) -> None:
     for_each(set(chains.behind()), chains.catch_up)
 
 
-def _deliver(channel: str, url: str) -> None:
-    """Registers an agent for a channel.
+def _deliver(sender: Sender) -> None:
+    """Registers an agent for one of a channel's URLs.
 
     Each has a thread of its own, so that a dead one delays nothing else.
     """
-    offered = Channel.objects.filter(name=channel, offered=True)
+    offered = Channel.objects.filter(name=sender.channel, offered=True)
 
     def tick(server: str) -> None:
         if not offered.exists():
-            outbox.offer(channel)
-        outbox.deliver(channel, url)
+            outbox.offer(sender.channel)
+        sender.deliver()
 
-    tick.__name__ = f"deliver to {channel}"
-    waiting = Delivery.objects.filter(channel=channel)
+    tick.__name__ = f"deliver to {sender}"
+    waiting = Delivery.objects.filter(channel=sender.channel)
     agent(every=TICK, cue=lambda _: any_of(waiting) | ~any_of(offered))(tick)
 
 
-for channel, url in environment.named("channel").items():
-    _deliver(channel, url)
-
-
-@agent(every=3600)
-def purge_old_runs(server: str) -> None:
-    for_each(retention.expired().values_list("pk", flat=True), retention.purge)
-    retention.purge_notifications()
+for channel, urls in environment.named("channel").items():
+    for sender in senders_of(channel, urls):
+        _deliver(sender)

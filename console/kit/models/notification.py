@@ -1,5 +1,6 @@
 import uuid
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Now
 
@@ -36,7 +37,6 @@ class Channel(models.Model):
 
     name = models.CharField(max_length=100, primary_key=True)
     offered = models.BooleanField(default=False, help_text="Whether a server has had its URL.")
-    next_at = models.DateTimeField("next attempt", db_default=Now())
     sent_at = models.DateTimeField("last sent", null=True)
     failures = models.PositiveIntegerField("failures in a row", default=0)
     error = models.TextField(blank=True)
@@ -58,6 +58,22 @@ class Channel(models.Model):
         return badge("Working", "good") if self.sent_at else badge("Not used yet", "idle")
 
 
+class Destination(models.Model):
+    """One of a channel's URLs. Each is retried by itself, and the channel shows the worst."""
+
+    key = models.CharField(max_length=32, primary_key=True, help_text="A hash of the URL.")
+    channel = models.ForeignKey(Channel, models.CASCADE, related_name="destinations")
+    next_at = models.DateTimeField("next attempt", db_default=Now())
+    failures = models.PositiveIntegerField("failures in a row", default=0)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"A URL of {self.channel_id}"
+
+
 class Delivery(models.Model):
     """The outbox: a notification that a channel has yet to take."""
 
@@ -67,6 +83,9 @@ class Delivery(models.Model):
         Channel, models.CASCADE, db_constraint=False, related_name="deliveries"
     )
     due_at = models.DateTimeField()
+    taken_by = ArrayField(
+        models.TextField(), db_default=[], help_text="The keys of the destinations that have it."
+    )
 
     class Meta:
         default_permissions = []

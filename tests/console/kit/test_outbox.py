@@ -4,15 +4,17 @@ import pytest
 from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from console.kit import outbox
-from console.kit.models import Channel, Delivery, Notification
+from console.kit.models import Channel, Delivery, Destination, Notification
 from console.kit.preferences import CONSOLE_ADDRESS, NOTIFICATION_CHANNELS, NOTIFICATION_INTERVAL
 from splitter.engine.preferences import NOTIFY
 from splitter.engine.runs import control
 from splitter.engine.runs.retention import purge_notifications
 from tests.support.cluster import eventually
-from tests.support.webhook import webhook
+from tests.support.webhook import deliver, webhook
 from tests.support.work import add_items, add_one, work
 
 pytestmark = pytest.mark.django_db
@@ -27,18 +29,18 @@ def hook(db):
 
 def pass_time(seconds):
     Delivery.objects.update(due_at=F("due_at") - timedelta(seconds=seconds))
-    Channel.objects.update(next_at=F("next_at") - timedelta(seconds=seconds))
+    Destination.objects.update(next_at=F("next_at") - timedelta(seconds=seconds))
 
 
 def test_many_in_one_interval_become_one_message(hook):
     CONSOLE_ADDRESS.set("https://console.example/")
     outbox.notify(Notification(subject="First <b>", path="/runs/1/"))
-    outbox.deliver("ops", hook.url)
+    deliver(hook.url)
     pass_time(6)
     outbox.notify(*(Notification(subject=f"Later {n}", level="failure") for n in range(59)))
     assert hook.received == []
     pass_time(6)
-    outbox.deliver("ops", hook.url), outbox.deliver("ops", hook.url)
+    deliver(hook.url), deliver(hook.url)
     (message,) = hook.received
     assert (message["title"], message["type"]) == ("60 notifications", "failure")
     assert message["message"].startswith("First <b>\nhttps://console.example/runs/1/\nId: ")
@@ -51,15 +53,103 @@ def test_a_refused_message_backs_off_shows_and_is_sent_again_with_its_id(hook, a
     outbox.notify(notification := Notification(subject="Lost"))
     for seconds, sent in [(10, 1), (0, 1), (2, 2), (2, 2), (2, 3)]:
         pass_time(seconds)
-        outbox.deliver("ops", hook.url)
+        deliver(hook.url)
         assert len(hook.received) == sent
     pages = administrator.get("/").text + administrator.get("/kit/channel/").text
     assert "The channel ops is not taking messages" in pages and "secret-path" not in pages
     hook.status = 200
     pass_time(8)
-    outbox.deliver("ops", hook.url)
+    deliver(hook.url)
     assert [str(notification.uuid) in each["message"] for each in hook.received] == [True] * 4
     assert "not taking" not in administrator.get("/").text
+
+
+def notify(*bodies):
+    notifications = [Notification(subject=f"Run {n}", body=body) for n, body in enumerate(bodies)]
+    outbox.notify(*notifications)
+    return notifications
+
+
+def keep_trying(*urls, times=1):
+    for _ in range(times):
+        pass_time(900)
+        deliver(*urls)
+
+
+def times_taken(hook, notifications):
+    text = "".join(each["message"] for each in hook.taken)
+    return [text.count(str(each.uuid)) for each in notifications]
+
+
+def test_a_burst_is_cut_down_to_what_the_service_takes(hook):
+    hook.refuses = lambda message: len(message["message"]) > 2000
+    burst = notify(*["x" * 80] * 70)
+    keep_trying(hook.url, times=2)
+    assert times_taken(hook, burst) == [1] * 50 + [0] * 20
+    assert hook.taken[-1]["message"].endswith("And 20 more, which the console lists.")
+    assert not Delivery.objects.exists() and Channel.objects.get().failures == 0
+
+
+def test_a_limit_that_apprise_knows_is_never_exceeded(hook, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 2000)
+    burst = notify(*["x" * 80] * 20, "word " * 1000)
+    keep_trying(hook.url)
+    assert times_taken(hook, burst) == [1] * 21
+    assert max(len(each["message"]) for each in hook.received) <= 2000
+    assert sum(each["message"].count("word") for each in hook.received) == 1000
+
+
+@settings(max_examples=10)
+@given(bodies=st.lists(st.sampled_from(["fine", "fine", "forbidden", "x" * 3000]), max_size=8))
+def test_what_is_refused_holds_up_nothing_and_leaves_a_stand_in(hook, bodies):
+    hook.taken.clear()
+    hook.refuses = lambda message: "forbidden" in (text := message["message"]) or len(text) > 2000
+    notifications = notify(*bodies, "forbidden", "fine")
+    keep_trying(hook.url, times=2)
+    assert times_taken(hook, notifications) == [1] * len(notifications)
+    text = "".join(each["message"] for each in hook.taken)
+    assert text.count("fine") == bodies.count("fine") + 1
+    assert text.count("refused the full text") == len(notifications) - text.count("fine")
+
+
+def test_a_lone_notification_with_a_refused_subject_gives_way_too(hook):
+    hook.refuses = lambda message: "Run" in message["message"]
+    notifications = notify("")
+    keep_trying(hook.url, times=4)
+    assert times_taken(hook, notifications) == [1] and hook.taken[0]["title"] == "A notification"
+
+
+def test_an_outage_costs_few_requests_and_no_text(hook):
+    hook.status = 503
+    notifications = notify(*["the text"] * 40)
+    keep_trying(hook.url, times=5)
+    assert len(hook.received) == 1 + 4 * 4
+    hook.status = 200
+    keep_trying(hook.url)
+    (message,) = hook.taken
+    assert message["message"].count("the text") == len(notifications)
+
+
+def test_each_url_of_a_channel_is_retried_by_itself(hook, administrator):
+    with webhook() as failing:
+        failing.status = 500
+        urls = (failing.url, hook.url, "nothing://known")
+        first = notify("first")
+        keep_trying(*urls, times=3)
+        second = notify("second")
+        Delivery.objects.update(due_at=timezone.now() - timedelta(days=1))
+        deliver(*urls)  # The failing one is still backing off.
+        assert (times_taken(hook, first + second), len(failing.received)) == ([1, 1], 3)
+        dashboard = administrator.get("/").text
+        assert "URL 1 of 3: It could not" in dashboard and "URL 3 of 3: Its URL" in dashboard
+
+        failing.status = 200
+        keep_trying(*urls)
+        assert times_taken(hook, first + second) == times_taken(failing, first + second) == [1, 1]
+        deliver(hook.url, failing.url)  # The wrong one has been removed.
+        assert (len(hook.received), len(failing.taken)) == (2, 1)
+    assert not Delivery.objects.exists() and Channel.objects.get().error == ""
+    assert "secret" not in str(Destination.objects.values())
 
 
 def test_a_notification_goes_with_its_transaction(hook):

@@ -23,7 +23,7 @@ from tests.console.site import hostile
 from tests.console.site.hostile import TEXT
 from tests.console.site.test_permissions import patterns
 from tests.support.crawl import crawl, view_of
-from tests.support.webhook import webhook
+from tests.support.webhook import deliver, webhook
 
 ESCAPED = "&lt;x-leak&gt;"
 # As a tag, as the end of an attribute, and escaped twice.
@@ -130,5 +130,5 @@ def test_a_notification_is_escaped_for_its_channel(format, sent, db):
     outbox.notify(Notification(subject=TEXT, body=TEXT), channels=["ops"])
     Delivery.objects.update(due_at=Now())
     with webhook() as hook:
-        outbox.deliver("ops", f"{hook.url}?format={format}")
+        deliver(f"{hook.url}?format={format}")
     assert hook.received[0]["message"].count(sent) == 2

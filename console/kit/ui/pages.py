@@ -4,7 +4,6 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from itertools import chain
 from typing import Any
 
 from django.contrib import admin, messages
@@ -16,6 +15,7 @@ from django.utils.http import content_disposition_header
 
 from console.kit.files.export import WRITERS, Export
 from console.kit.refusal import Refusal, Unconfirmed
+from console.kit.ui.relay import relay
 
 View = Callable[..., Any]
 CONTENT_TYPES = {
@@ -79,11 +79,9 @@ def render(request: HttpRequest, template: str, title: str, **context: Any) -> H
 def download(request: HttpRequest, name: str, export: Export) -> StreamingHttpResponse:
     extension = request.GET.get("format", "")
     extension = extension if extension in WRITERS else "csv"
-    blocks = WRITERS[extension](export)
-    # Taken here, so that a refusal can still become a page. Excel needs the mark to see UTF-8.
-    first = (BOM_UTF8 if extension == "csv" else b"") + next(blocks)
+    mark = BOM_UTF8 if extension == "csv" else b""  # Excel needs it to see UTF-8.
     return StreamingHttpResponse(
-        chain([first], blocks),
+        relay(request, WRITERS[extension](export), mark),
         content_type=CONTENT_TYPES[extension],
         headers={"Content-Disposition": content_disposition_header(True, f"{name}.{extension}")},
     )

@@ -1,0 +1,58 @@
+"""Downloads to a reader on a socket of the test's own. check_web.py has the real servers."""
+
+import socket
+
+import pytest
+from django.test import RequestFactory
+
+from console.kit.refusal import Refusal
+from console.kit.ui import relay
+
+BLOCKS = [bytes([n]) * 50_000 for n in range(100)]
+
+
+@pytest.fixture
+def reader():
+    """Yields a request, and both ends of its connection."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        yield RequestFactory().get("/", **{"gunicorn.socket": ours}), ours, theirs
+
+
+def test_an_export_is_written_to_its_end_while_nobody_reads(reader):
+    request, ours, _ = reader
+    ours.setblocking(False)
+    with pytest.raises(BlockingIOError):
+        while True:
+            ours.send(b"x" * 1000)
+    blocks = iter(BLOCKS)
+    content = relay.relay(request, blocks, b"mark")
+    assert next(blocks, None) is None
+    assert b"".join(content) == b"mark" + b"".join(BLOCKS)
+
+
+def test_a_reader_who_keeps_up_gets_the_start_before_the_end_is_written(reader):
+    blocks = iter(BLOCKS)
+    content = relay.relay(reader[0], blocks, b"")
+    assert next(content).startswith(BLOCKS[0]) and len(list(blocks)) > 90
+    content.close()
+
+
+def test_downloads_are_limited_and_each_way_of_ending_frees_a_place(reader):
+    def start(blocks=BLOCKS):
+        return relay.relay(reader[0], iter(blocks), b"")
+
+    def failing():
+        raise Refusal("Too large.")
+        yield
+
+    under_way = [start() for _ in range(relay.MOST_DOWNLOADS)]
+    with pytest.raises(Refusal, match="Too many downloads"):
+        start()
+    under_way.pop().close()
+    with pytest.raises(Refusal, match="Too large"):
+        start(failing())
+    assert b"".join(start()) == b"".join(BLOCKS)
+    under_way.append(start())
+    for content in under_way:
+        content.close()

@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404
 from ninja import Field, Path, Query, Router, Schema, Status
 from pydantic import StringConstraints
 
-from console.kit.endpoints import Bearer, Input, Moment
+from console.kit.endpoints import Bearer, Day, Input, Moment
 from console.kit.files.text import tidy
 from loyalty.ledger import realtime
 from loyalty.models import Member, PointBlock, Transaction
@@ -34,7 +34,7 @@ class TransactionIn(Input):
     partner: Text | None = None
     date: Moment | None = None
     reverses: Text | None = None
-    expires: datetime.date | None = None
+    expires: Day | None = None
     program: Text | None = None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime, time
 from functools import wraps
 from hashlib import sha256
 from typing import Annotated, Any
@@ -55,6 +55,16 @@ def _iso_8601(value: object) -> datetime:
 Moment = Annotated[datetime, BeforeValidator(_iso_8601)]
 """By itself, pydantic takes 20260301 for seconds since 1970."""
 
+
+def _iso_day(value: object) -> date:
+    moment = _iso_8601(value)
+    if moment.time() != time():
+        raise ValueError("write a day without a time, such as 2026-03-01")
+    return moment.date()
+
+
+Day = Annotated[date, BeforeValidator(_iso_day)]
+
 IdempotencyKey = Annotated[
     str,
     Header(
@@ -87,9 +97,6 @@ def refuse_the_undeclared(operation: Operation) -> None:
     def strict(request: HttpRequest, **values: Any) -> Any:
         filters = request.GET.keys() if hasattr(view, "takes_filters") else set()
         _require_known("query parameter", request.GET, declared["query"] | filters)
-        if "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
-            # Django takes such a body for an empty one.
-            raise Refusal("Send the body with a Content-Length, and not in chunks.", "body")
         if declared["form"] or declared["file"]:
             _require_known("field", request.POST, declared["form"])
             _require_known("file", request.FILES, declared["file"])

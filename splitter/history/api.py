@@ -1,11 +1,11 @@
-from datetime import date, datetime
+from datetime import datetime
 from typing import Annotated, Any
 
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Schema, Status
 
-from console.kit.endpoints import Bearer, IdempotencyKey, scoped
+from console.kit.endpoints import Bearer, Day, IdempotencyKey, scoped
 from console.kit.forms import bind
 from console.kit.ui.pages import user_of
 from splitter.engine.runs.summary import RunSummary, find_run, summarise
@@ -75,8 +75,8 @@ def search_orders(
     text: str = "",
     id: str = "",
     enterprise: str = "",
-    since: date | None = None,
-    until: date | None = None,
+    since: Day | None = None,
+    until: Day | None = None,
     oldest_first: bool = False,
     limit: Limit = 50,
     offset: Offset = 0,

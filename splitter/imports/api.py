@@ -9,7 +9,7 @@ from console.kit.endpoints import Bearer, IdempotencyKey, scoped, takes_filters
 from console.kit.files.table import MAX_FILE
 from console.kit.files.text import require_size
 from console.kit.refusal import Refusal
-from console.kit.ui.pages import user_of
+from console.kit.ui.pages import CONTENT_TYPES, user_of
 from splitter.engine.models import Run
 from splitter.engine.runs.summary import RunSummary, find_run, summarise
 from splitter.engine.start import started_with
@@ -20,6 +20,9 @@ from splitter.imports.views import download_kind
 
 router = Router(tags=["Files"])
 
+A_FILE: dict[str, Any] = {
+    "responses": {200: {"content": {kind.partition(";")[0]: {} for kind in CONTENT_TYPES.values()}}}
+}
 OptionsJson = Annotated[
     str, Form(description='The options of import_data as JSON: {"map": {"id": "InvoiceNo"}}')
 ]
@@ -49,7 +52,7 @@ def start_import(
     return Status(201, summarise(find_run(run.pk)))
 
 
-@router.get("exports/{kind}", auth=Bearer("engine.view_run"))
+@router.get("exports/{kind}", auth=Bearer("engine.view_run"), openapi_extra=A_FILE)
 @takes_filters
 def export(
     request: HttpRequest,

@@ -36,3 +36,8 @@ class ActorMiddleware(AuditlogMiddleware):
 def act_as(user: User) -> None:
     """Names the audit log's actor, for a request whose user is known only after the middleware."""
     auditlog_value.get({}).update(actor=user, additional_data={"user": str(user)})
+
+
+def act_in_the_name_of(name: str) -> None:
+    """Names the audit log's actor, for a request's changes that are no user's doing."""
+    auditlog_value.get({}).update(actor=None, additional_data={"user": name})

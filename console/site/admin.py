@@ -17,9 +17,11 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from console.kit.files.export import Export
 from console.kit.ui.screens import ReadOnlyScreen, Screen
+from console.site.sso.accounts import uses_sso
 
 # The last is how auditlog writes a reverse relation.
 NOTHING = re.compile(r"|None|null|\[\]|\{\}|\w+\.\w+\.None")
+FROM_THE_PROVIDER = ["subject", "first_name", "last_name", "email", "group_list"]
 
 admin.site.unregister([User, Group, LogEntry])
 
@@ -29,17 +31,29 @@ class UserScreen(auth.UserAdmin[User], Screen):
     form = forms.UserChangeForm
     add_form = forms.UserCreationForm
     change_password_form = forms.AdminPasswordChangeForm
-    list_display = ["username", "email", "group_list", "is_active", "last_login"]
+    list_display = ["username", "email", "group_list", "logs_in_with", "is_active", "last_login"]
     list_filter = ["groups", "is_active"]
     fieldsets = [
         (None, {"fields": ["username", "password", "first_name", "last_name", "email"]}),
         ("Access", {"fields": ["is_active", "groups", "is_superuser"]}),
     ]
     add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "groups"]})]
+    sso_fieldsets = [
+        (None, {"fields": ["username", "is_active"]}),
+        ("Set by the provider at each login", {"fields": FROM_THE_PROVIDER}),
+    ]
     filter_horizontal = []
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
-        return super().get_queryset(request).prefetch_related("groups")
+        return super().get_queryset(request).select_related("identity").prefetch_related("groups")
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        return self.sso_fieldsets if uses_sso(obj) else super().get_fieldsets(request, obj)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        if uses_sso(obj):
+            return FROM_THE_PROVIDER
+        return []
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         field = db_field.formfield(widget=UnfoldAdminCheckboxSelectMultipleWidget)
@@ -49,6 +63,13 @@ class UserScreen(auth.UserAdmin[User], Screen):
     @admin.display(description="Groups")
     def group_list(self, user: User) -> str:
         return ", ".join(group.name for group in user.groups.all())
+
+    @admin.display(ordering="identity__issuer")
+    def logs_in_with(self, user: User) -> str:
+        return "Single sign-on" if uses_sso(user) else "Password"
+
+    def subject(self, user: User) -> str:
+        return str(user.identity)
 
 
 @admin.register(Group)

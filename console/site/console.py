@@ -1,6 +1,8 @@
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from unfold.sites import UnfoldAdminSite
@@ -10,9 +12,12 @@ class Console(UnfoldAdminSite):
     """The whole product is this site, so any active user may log in. Groups say what they see."""
 
     final_catch_all_view = False
+    login_template = "site/login.html"
 
     def __init__(self, name: str = "admin") -> None:
         from unfold.forms import AuthenticationForm
+
+        from console.site.sso.accounts import uses_sso
 
         class LoginForm(AuthenticationForm):
             error_messages = {
@@ -21,13 +26,19 @@ class Console(UnfoldAdminSite):
             }
 
             def confirm_login_allowed(self, user: AbstractBaseUser) -> None:
-                """Lets in every user, and not only staff.
+                """Lets in every local user, and not only staff.
 
                 Authentication has already turned away the inactive.
                 """
+                if uses_sso(user):
+                    # A password would let them in after the provider has shut them out.
+                    raise ValidationError("This account logs in with single sign-on.")
 
         self.login_form = LoginForm
         super().__init__(name)
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        return {**super().each_context(request), "has_sso": bool(settings.SSO_PROVIDER)}
 
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active

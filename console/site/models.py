@@ -15,6 +15,23 @@ class LoadedDemo(models.Model):
         return self.module
 
 
+class Identity(models.Model):
+    """Who a user is at the provider of single sign-on. Names and addresses may change hands."""
+
+    user = models.OneToOneField(User, models.CASCADE, related_name="identity")
+    issuer = models.TextField()
+    subject = models.TextField()
+
+    class Meta:
+        default_permissions = []
+        constraints = [
+            models.UniqueConstraint(fields=["issuer", "subject"], name="identity_has_one_user")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"
+
+
 auditlog.register(
     User,
     exclude_fields=["last_login"],

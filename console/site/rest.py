@@ -4,20 +4,22 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, RequestDataTooBig, SuspiciousOperation
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.http.multipartparser import MultiPartParserError
 from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 
 from console.kit.discovery import app_modules
 from console.kit.endpoints import Bearer, JsonOrNothing, refuse_the_undeclared
 from console.kit.refusal import Refusal, Unconfirmed
+from console.site.web.api_errors import describe_errors, error_response
 
 DESCRIPTION = """Send a token as `Authorization: Bearer …`. It carries its user's permissions.
 
-An error is `{"errors": [{"field": …, "message": …}]}`, with the status 401 (no valid token),
-403 (not allowed), 404 (not found), 409 (not possible now) or 422 (a field is wrong)."""
+Whatever goes wrong, the answer is `{"errors": [{"field": …, "message": …}]}`."""
 
 
 def _for_users(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -34,7 +36,14 @@ class Reference(Swagger):
     template = "site/api.html"
 
 
-api = NinjaAPI(
+class Api(NinjaAPI):
+    def get_openapi_schema(self, *args: Any, **kwargs: Any) -> Any:
+        schema = super().get_openapi_schema(*args, **kwargs)
+        describe_errors(schema)
+        return schema
+
+
+api = Api(
     title="Loadsplitter",
     description=DESCRIPTION,
     urls_namespace="api",
@@ -51,19 +60,14 @@ for module in app_modules("api"):
     api.add_router("", module.router)
 
 
-def _errors(status: int, *errors: tuple[str, str]) -> JsonResponse:
-    listed = [{"field": field or None, "message": message} for field, message in errors]
-    return JsonResponse({"errors": listed}, status=status)
-
-
 @api.exception_handler(Refusal)
 def _refused(request: HttpRequest, refusal: Refusal) -> JsonResponse:
-    return _errors(422 if refusal.field else 409, (refusal.field, str(refusal)))
+    return error_response(422 if refusal.field else 409, (refusal.field, str(refusal)))
 
 
 @api.exception_handler(Unconfirmed)
 def _unconfirmed(request: HttpRequest, question: Unconfirmed) -> JsonResponse:
-    return _errors(409, ("", f"{question} To go on all the same, add ?confirm=true."))
+    return error_response(409, ("", f"{question} To go on all the same, add ?confirm=true."))
 
 
 @api.exception_handler(ValidationError)
@@ -72,19 +76,31 @@ def _invalid(request: HttpRequest, invalid: ValidationError) -> JsonResponse:
         # It begins with where the value was, and for a body with our parameter's name.
         return ".".join(map(str, place[2 if place[0] == "body" else 1 :]))
 
-    return _errors(422, *((field(each["loc"]), each["msg"]) for each in invalid.errors))
+    return error_response(422, *((field(each["loc"]), each["msg"]) for each in invalid.errors))
 
 
 @api.exception_handler(HttpError)
 def _rejected(request: HttpRequest, error: HttpError) -> JsonResponse:
-    return _errors(error.status_code, ("", str(error)))
+    return error_response(error.status_code, ("", str(error)))
 
 
 @api.exception_handler(PermissionDenied)
 def _forbidden(request: HttpRequest, error: PermissionDenied) -> JsonResponse:
-    return _errors(403, ("", str(error) or "The token's user may not do this."))
+    return error_response(403, ("", str(error) or "The token's user may not do this."))
 
 
 @api.exception_handler(Http404)
 def _missing(request: HttpRequest, error: Http404) -> JsonResponse:
-    return _errors(404, ("", str(error)))
+    return error_response(404, ("", str(error)))
+
+
+@api.exception_handler(RequestDataTooBig)
+def _too_large(request: HttpRequest, error: RequestDataTooBig) -> JsonResponse:
+    limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    return error_response(413, ("body", f"The body is longer than the limit of {limit:,} bytes."))
+
+
+@api.exception_handler(MultiPartParserError)
+@api.exception_handler(SuspiciousOperation)
+def _unreadable(request: HttpRequest, error: Exception) -> JsonResponse:
+    return error_response(400, ("", f"The request cannot be read. {error}"))

@@ -4,6 +4,7 @@ from pathlib import Path
 import django_stubs_ext
 import environ
 
+from console.site.sso.provider import Provider
 from console.site.stack import postgres, redis
 from console.site.stack.home import Home
 
@@ -53,9 +54,11 @@ INSTALLED_APPS = [
     "ninja",
 ]
 MIDDLEWARE = [
+    "console.site.web.proxy.find_the_client",
+    "console.site.web.api_errors.errors_as_json",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "console.site.middleware.refuse_nul",
+    "console.site.web.nul.refuse_nul",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -118,6 +121,7 @@ AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",
     "django.contrib.auth.backends.ModelBackend",
 ]
+SSO_PROVIDER = Provider.from_environment()
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
@@ -125,12 +129,12 @@ AUTH_PASSWORD_VALIDATORS = [
 # Browsers share cookies between the ports of a host, and so with any other Django site on it.
 SESSION_COOKIE_NAME = "loadsplitter_session"
 CSRF_COOKIE_NAME = "loadsplitter_csrf"
-if env.bool("LOADSPLITTER_BEHIND_TLS_PROXY", False):
+BEHIND_TLS_PROXY = env.bool("LOADSPLITTER_BEHIND_TLS_PROXY", False)
+if BEHIND_TLS_PROXY:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
-    AXES_CLIENT_IP_CALLABLE = "console.site.proxy.client_address"
     # Subdomains and preloading bind hosts that are not ours to decide for.
     SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 AXES_FAILURE_LIMIT = 5

@@ -3,6 +3,8 @@ from tests.support.access import ADMINISTRATOR, ANYONE, USER, VIEWER, configurat
 ACCESS = {
     "healthz": ANYONE,
     "admin:login": ANYONE,
+    "sso_begin": ANYONE,
+    "sso_finish": ANYONE,
     "admin:logout": USER,
     "admin:index": USER,
     "admin:app_list": USER,

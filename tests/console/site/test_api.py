@@ -7,7 +7,7 @@ from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
 from console.kit.models import Token
-from splitter.engine.models import Job, Run
+from splitter.engine.models import Job, Run, Server
 from splitter.engine.start import run_job
 from tests.support.counting.models import Item
 from tests.support.work import add_items, add_one, add_server, command, work
@@ -82,6 +82,42 @@ def test_an_error_names_the_field(api, body, field):
 def test_an_error_in_a_request_is_worded_as_everywhere_else(api, wrong, message):
     response = api.post("/api/runs", {"component": "add_one", **wrong}, **JSON)
     assert response.json()["errors"] == [{"field": next(iter(wrong)), "message": message}]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "options", "status", "words"),
+    [
+        ("GET", "/api/nothing", {}, 404, "no operation at “/api/nothing”"),
+        ("POST", "/api/runs/", {}, 404, "no operation at"),
+        ("GET", "/api/", {}, 404, "no operation at"),
+        ("DELETE", "/api/servers", {}, 405, "takes GET"),
+        ("GET", "/api/runs?state=%00", {}, 400, "NUL"),
+        ("GET", "/api/runs", {"headers": {"Host": "other.example"}}, 400, "LOADSPLITTER_HOSTS"),
+        ("GET", "/api/runs?" + "a&" * 10_001, {}, 400, "number of GET/POST parameters"),
+        ("POST", "/api/runs", {"data": " " * 3_000_000, **JSON}, 413, "2,621,440 bytes"),
+        ("POST", "/api/imports/records", {"CONTENT_LENGTH": "300000000"}, 413, "260 MB"),
+        ("POST", "/api/runs", {"headers": {"Transfer-Encoding": "chunked"}}, 422, "in chunks"),
+        (
+            "POST",
+            "/api/imports/records",
+            {"data": "x", "content_type": "multipart/form-data"},
+            400,
+            "boundary",
+        ),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_every_error_has_the_one_shape(api, method, path, options, status, words):
+    response = api.generic(method, path, **options)
+    (error,) = response.json()["errors"]
+    assert response.status_code == status and words in error["message"]
+
+
+def test_a_failure_of_our_own_has_it_too(api, monkeypatch):
+    monkeypatch.setattr(Server.objects, "with_status", lambda: 1 / 0)
+    api.raise_request_exception = False
+    response = api.get("/api/servers")
+    assert response.status_code == 500 and "log says why" in response.json()["errors"][0]["message"]
 
 
 def test_a_number_may_stand_in_quotes(api):

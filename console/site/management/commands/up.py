@@ -19,6 +19,7 @@ from console.kit.refusal import Refusal
 from console.site import demo
 from console.site.stack.embedded import embedded_servers
 from console.site.stack.services import Service, Services
+from console.site.web import server
 from splitter.engine.models import Server
 
 HOST = "127.0.0.1"
@@ -110,13 +111,9 @@ def _web(listener: socket.socket, port: int) -> Service:
         except OSError:
             return False
 
-    options = ["--workers=2", "--threads=4", "--preload", "--graceful-timeout=2"]
     return Service(
         "web",
-        [
-            *(sys.executable, "-m", "gunicorn", "console.site.wsgi", *options),
-            *(f"--bind=fd://{listener.fileno()}", "--no-control-socket", "--keep-alive=0"),
-        ],
+        server.command(f"fd://{listener.fileno()}", "--graceful-timeout=2"),
         answers,
         options={"pass_fds": [listener.fileno()], "cwd": PACKAGES},
     )

@@ -1,8 +1,6 @@
-from collections.abc import Callable
-
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 
-Handler = Callable[[HttpRequest], HttpResponse]
+from console.site.web import Handler
 
 
 def refuse_nul(get_response: Handler) -> Handler:
@@ -13,7 +11,9 @@ def refuse_nul(get_response: Handler) -> Handler:
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if "%00" in request.get_full_path():
-            return HttpResponseBadRequest("The address holds a NUL character.")
+            return HttpResponseBadRequest(
+                "The address holds a NUL character.", content_type="text/plain"
+            )
         return get_response(request)
 
     return middleware

@@ -1,0 +1,84 @@
+"""Keeps a user's account in step with what the provider says at each login."""
+
+import logging
+import re
+import unicodedata
+from itertools import count
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import Group, User
+from django.db import transaction
+
+from console.kit import sql
+from console.kit.audit import act_in_the_name_of
+from console.kit.refusal import Refusal, quote, unknown
+from console.site.models import Identity
+from console.site.sso.provider import Provider
+
+log = logging.getLogger(__name__)
+
+Claims = dict[str, Any]
+PROFILE = {"first_name": "given_name", "last_name": "family_name", "email": "email"}
+LONGEST = 140
+
+
+def uses_sso(user: object) -> bool:
+    """Once single sign-on is switched off, its accounts are local ones without a password."""
+    return bool(settings.SSO_PROVIDER) and hasattr(user, "identity")
+
+
+def admit(provider: Provider, claims: Claims) -> User:
+    """Finds or makes the account. One that is refused has still lost the groups that it had."""
+    theirs = claims.get(provider.groups_claim)
+    groups = _find_groups(provider.our_groups(theirs if isinstance(theirs, list) else [theirs]))
+    act_in_the_name_of("Single sign-on")
+    with transaction.atomic():
+        sql.lock("single sign-on")  # Two first logins must not take one name or subject.
+        known = User.objects.filter(identity__issuer=claims["iss"], identity__subject=claims["sub"])
+        user = known.first()
+        if user is None and groups:
+            user = User.objects.create_user(_free_username(claims))
+            Identity.objects.create(user=user, issuer=claims["iss"], subject=claims["sub"])
+        if user:
+            _update(user, claims, groups)
+    if not (user and groups):
+        log.warning(
+            "No group of %r is mapped. %s: %r", claims["sub"], provider.groups_claim, theirs
+        )
+        raise Refusal("You are in no group that may use Loadsplitter. Ask an administrator.")
+    if not user.is_active:
+        raise Refusal(f"The account {quote(user)} has been deactivated here.")
+    return user
+
+
+def _find_groups(names: set[str]) -> list[Group]:
+    groups = {group.name: group for group in Group.objects.all()}
+    if missing := sorted(names - groups.keys()):
+        raise Refusal(f"LOADSPLITTER_OIDC_GROUPS is wrong. {unknown('group', missing[0], groups)}")
+    return [groups[name] for name in names]
+
+
+def _update(user: User, claims: Claims, groups: list[Group]) -> None:
+    for field, claim in PROFILE.items():
+        setattr(user, field, _text(claims, claim))
+    user.is_superuser = False
+    if not groups:
+        user.set_unusable_password()  # A new one each time, which ends the user's sessions.
+    user.save()
+    user.groups.set(groups)
+
+
+def _free_username(claims: Claims) -> str:
+    """Chooses the name once. Schedules and the audit log know a user by it."""
+    given = _text(claims, "preferred_username") or _text(claims, "email") or _text(claims, "sub")
+    wanted = re.sub(r"[^\w.@+-]+", "-", unicodedata.normalize("NFKC", given))[:LONGEST] or "user"
+    name, numbers = wanted, count(2)
+    while User.objects.filter(username__iexact=name).exists():
+        name = f"{wanted}-{next(numbers)}"
+    return name
+
+
+def _text(claims: Claims, name: str) -> str:
+    value = claims.get(name)
+    return sql.storable(value, LONGEST) if isinstance(value, str) else ""

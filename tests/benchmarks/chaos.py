@@ -21,7 +21,7 @@ from splitter.engine.models import Attempt, Server, Task
 from splitter.engine.runs import control, wakeups
 from splitter.engine.runs.summary import find_run
 from tests.benchmarks.measure import report
-from tests.servers.pgbouncer import pgbouncer
+from tests.integration.pgbouncer import pgbouncer
 from tests.splitter.sources import support
 from tests.support.cluster import eventually, send
 from tests.support.work import add_items, add_one, assert_invariants, configure, values

@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 import psycopg
 
-from console.site.stack import programs
 from console.site.stack.services import Service, Services
+from tests.integration.downloads import from_this_system
 from tests.splitter.sources.support import scratch_home
 
 SETTINGS = """
@@ -38,7 +38,7 @@ class PgBouncer:
 
 @contextmanager
 def pgbouncer(shop, pool=8):
-    program = programs.obtain("pgbouncer", _find)
+    program = from_this_system("pgbouncer", "usr/sbin/pgbouncer")
     owner = (shop.home.path / "postgres").stat()
     with scratch_home() as home, Services(home) as services:
         folder = home.sockets
@@ -52,8 +52,3 @@ def pgbouncer(shop, pool=8):
         account = {"user": owner.st_uid, "cwd": "/"}
         services.start(Service("pgbouncer", command, bouncer.answers, program.env, account))
         yield bouncer
-
-
-def _find(root):
-    path = root / "usr/sbin/pgbouncer"
-    return programs.program_in(root, path) if path.exists() else None

@@ -1,4 +1,4 @@
-"""A source behind PgBouncer in transaction mode. Part of `./run check-servers`."""
+"""A source behind PgBouncer in transaction mode. Part of `./run check-integration`."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +10,7 @@ from splitter.engine.models import Attempt
 from splitter.engine.runs import control
 from splitter.engine.runs.summary import find_run
 from splitter.engine.testing import run_component
-from tests.servers.pgbouncer import pgbouncer
+from tests.integration.pgbouncer import pgbouncer
 from tests.splitter.sources.support import add_one, parameters
 from tests.support.cluster import eventually, wait_for
 from tests.support.work import assert_invariants, configure

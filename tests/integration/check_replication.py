@@ -1,4 +1,4 @@
-"""A real subscriber, and a real failover. Part of `./run check-servers`."""
+"""A real subscriber, and a real failover. Part of `./run check-integration`."""
 
 from console.site.stack import postgres
 from splitter.engine.models import Event

@@ -1,10 +1,10 @@
-"""A source on PostgreSQL 17. Part of `./run check-servers`."""
+"""A source on each newer PostgreSQL. Part of `./run check-integration`."""
 
 import pytest
 
 from console.site.stack import programs
 from splitter.engine.testing import run_component
-from tests.servers.newer_postgres import postgres_17
+from tests.integration import downloads
 from tests.splitter.sources.selections import test_recheck
 from tests.splitter.sources.statements import test_row_errors, test_trial
 from tests.splitter.sources.support import add_one, parameters, second_cluster
@@ -21,12 +21,13 @@ BORROWED = [
 globals().update({each.__name__: each for each in BORROWED})
 
 
-@pytest.fixture(scope="module")
-def source_cluster(services):
+@pytest.fixture(scope="module", params=downloads.POSTGRES_RELEASES)
+def source_cluster(request, services):
+    server = downloads.postgres(request.param)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(programs, "postgres", lambda _: postgres_17())
+        patch.setattr(programs, "postgres", lambda _: server)
         with second_cluster() as started:
-            assert started.sql("SHOW server_version")[0][0].startswith("17.")
+            assert started.sql("SHOW server_version")[0][0].startswith(f"{request.param}.")
             yield started
 
 

@@ -1,4 +1,4 @@
-"""A statement that is sent into a cut network ends in an error. Part of `./run check-servers`.
+"""A statement that is sent into a cut network ends in an error. Part of `./run check-integration`.
 
 It needs root and iproute2. The network exists only in a namespace of the child process's own.
 """

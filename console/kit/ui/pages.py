@@ -15,7 +15,7 @@ from django.utils.http import content_disposition_header
 
 from console.kit.files.export import WRITERS, Export
 from console.kit.refusal import Refusal, Unconfirmed
-from console.kit.ui.relay import relay
+from console.kit.ui.relay import in_turns, relay
 
 View = Callable[..., Any]
 CONTENT_TYPES = {
@@ -79,6 +79,8 @@ def render(request: HttpRequest, template: str, title: str, **context: Any) -> H
 def download(request: HttpRequest, name: str, export: Export) -> StreamingHttpResponse:
     extension = request.GET.get("format", "")
     extension = extension if extension in WRITERS else "csv"
+    if extension == "xlsx":
+        export = Export(export.headings, in_turns(request, export.rows))
     mark = BOM_UTF8 if extension == "csv" else b""  # Excel needs it to see UTF-8.
     return StreamingHttpResponse(
         relay(request, WRITERS[extension](export), mark),

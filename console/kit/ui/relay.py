@@ -8,9 +8,10 @@ import os
 import select
 import tempfile
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from socket import socket
+from typing import TypeVar
 
 from django.db import connection
 from django.http import HttpRequest
@@ -21,8 +22,11 @@ from console.kit.refusal import Refusal
 MOST_DOWNLOADS = 24
 MOST_WRITING = 2
 PIECE = 64 * 1024
+ROWS_IN_A_TURN = 1000
 STALLED_SECONDS = 120
+READER = "gunicorn.socket"
 
+Row = TypeVar("Row")
 Blocks = Generator[bytes, None, None]
 
 _places = threading.BoundedSemaphore(MOST_DOWNLOADS)
@@ -35,9 +39,18 @@ def relay(request: HttpRequest, blocks: Iterator[bytes], mark: bytes) -> Iterato
 
     The first block is taken at once, so that a refusal can still become a page.
     """
-    reader = request.META.get("gunicorn.socket")
+    reader = request.META.get(READER)
     rest = _read_ahead(blocks, reader) if reader else _directly(blocks)
     return _after(mark + next(rest, b""), rest)
+
+
+def in_turns(request: HttpRequest, rows: Iterable[Row]) -> Iterator[Row]:
+    """Lets other exports in between the rows, for a writer that reads them all in one go."""
+    for number, row in enumerate(rows, 1):
+        if number % ROWS_IN_A_TURN == 0 and READER in request.META:
+            _turns.release()
+            _wait_for_a_turn()
+        yield row
 
 
 def _after(first: bytes, rest: Blocks) -> Blocks:
@@ -74,9 +87,7 @@ def _write_some(blocks: Iterator[bytes]) -> bytearray:
 
     Threads share one interpreter, so each export that is being written slows every page down.
     """
-    # Without the queue, whoever has just had a turn would always be first to take the next.
-    with _head_of_the_queue:
-        _turns.acquire()
+    _wait_for_a_turn()
     try:
         written = bytearray()
         for block in blocks:
@@ -86,6 +97,12 @@ def _write_some(blocks: Iterator[bytes]) -> bytearray:
         return written
     finally:
         _turns.release()
+
+
+def _wait_for_a_turn() -> None:
+    # Without the queue, whoever has just had a turn would always be first to take the next.
+    with _head_of_the_queue:
+        _turns.acquire()
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from splitter.engine.runs import halting
 
 # What an installation holds before anyone has used it.
 UNUSED = {
-    *("engine.Server", "engine.Turn"),
+    *("engine.Server", "engine.Turn", "sla.Interval", "statement.Contact"),
     *("kit.Channel", "kit.Destination", "kit.Notification", "kit.Delivery"),
 }
 FRAMEWORK = {"admin", "auditlog", "auth", "axes", "contenttypes", "sessions"}

@@ -1,12 +1,16 @@
 """Downloads to a reader on a socket of the test's own. check_web.py has the real servers."""
 
 import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.test import RequestFactory
 
+from console.kit.files.export import Export
 from console.kit.refusal import Refusal
 from console.kit.ui import relay
+from console.kit.ui.pages import download
 
 BLOCKS = [bytes([n]) * 50_000 for n in range(100)]
 
@@ -16,7 +20,7 @@ def reader():
     """Yields a request, and both ends of its connection."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        yield RequestFactory().get("/", **{"gunicorn.socket": ours}), ours, theirs
+        yield RequestFactory().get("/?format=xlsx", **{"gunicorn.socket": ours}), ours, theirs
 
 
 def test_an_export_is_written_to_its_end_while_nobody_reads(reader):
@@ -56,3 +60,27 @@ def test_downloads_are_limited_and_each_way_of_ending_frees_a_place(reader):
     under_way.append(start())
     for content in under_way:
         content.close()
+
+
+def test_long_workbooks_let_a_short_export_in(reader):
+    all_are_writing, has_come = threading.Barrier(relay.MOST_WRITING + 1), threading.Event()
+
+    def until_the_short_one_has_come():
+        all_are_writing.wait(60)
+        for _ in range(1_000_000):
+            if has_come.is_set():
+                return
+            yield [None]
+        raise AssertionError("The short one had to wait for the end.")
+
+    def fetch(rows):
+        return b"".join(download(reader[0], "name", Export(["id"], rows)))
+
+    with ThreadPoolExecutor() as pool:
+        long = [
+            pool.submit(fetch, until_the_short_one_has_come()) for _ in range(relay.MOST_WRITING)
+        ]
+        all_are_writing.wait(60)
+        short = fetch([[1]])
+        has_come.set()
+    assert {file[:2] for file in [short, *(each.result() for each in long)]} == {b"PK"}

@@ -152,7 +152,6 @@ class TestTheEnginesFaults:
             )
             selecting = "(current_setting('transaction_read_only') = 'on')::int"
             where = f"(SELECT true FROM pg_sleep({staging_sleep} * {selecting}))"
-            where += " /* staging */ /* working */"
             return start(
                 job,
                 {"chunk_size": 50, **(engine or {})},
@@ -165,11 +164,16 @@ class TestTheEnginesFaults:
         def values():
             return dict(shop.sql("SELECT times, count(*) FROM log GROUP BY 1"))
 
+        def caught_in(moment):
+            """No comment marks a table job's change. But unlike the selection, it has written."""
+            has_written = "backend_xid IS NOT NULL"
+            return shop.caught_asleep(has_written if moment == "working" else f"NOT {has_written}")
+
         replacements = {
             "add_one": add_one,
             "add_items": shop.add_items,
             "values": values,
-            "caught_in": shop.caught_in,
+            "caught_in": caught_in,
         }
         for module in (test_control, test_death, test_freezing, test_outages):
             for name, replacement in replacements.items():

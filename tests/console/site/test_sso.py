@@ -160,6 +160,6 @@ def test_a_wrong_variable_is_named(use, changes, words):
         use("https://login.example", **changes)
 
 
-def test_without_the_variables_there_is_no_trace_of_it(client, db):
+def test_without_the_variables_it_is_not_offered(client, db):
     assert "single sign-on" not in client.get("/login/").text
-    assert client.get("/login/sso/").status_code == 404
+    assert "is not set up" in client.get("/login/sso/", follow=True).text

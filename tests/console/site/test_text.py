@@ -108,7 +108,8 @@ def test_every_page_and_export(transactional_db, monkeypatch):
         visited.update({view_of(address), response.resolver_match.view_name})
         return check(response)
 
-    crawl(fetch, ["/", *unlinked()], lambda address: (view_of(address), "format=xlsx" in address))
+    first = ["/", "/login/sso/", "/login/sso/callback/", *unlinked()]
+    crawl(fetch, first, lambda address: (view_of(address), "format=xlsx" in address))
     for address, data in posts():
         assert ESCAPED in check(client.post(address, data, follow=True)), address
         visited.add(view_of(address))

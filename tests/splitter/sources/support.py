@@ -88,12 +88,13 @@ class Shop:
 
     def caught_in(self, marker, server=None):
         """The attempt whose transaction on the source sleeps in the statement with that comment."""
+        return self.caught_asleep(f"query LIKE '%/* {marker} */%'", server)
 
+    def caught_asleep(self, condition, server=None):
         def find():
             names = self.sql(
                 "SELECT application_name FROM pg_stat_activity "
-                "WHERE wait_event = 'PgSleep' AND query LIKE %s",
-                [f"%/* {marker} */%"],
+                f"WHERE wait_event = 'PgSleep' AND {condition}"
             )
             pks = [name.split()[-1] for (name,) in names]
             attempts = Attempt.objects.filter(pk__in=pks, ended_at=None)

@@ -9,7 +9,7 @@ from splitter.engine.db.errors import explain
 from splitter.engine.db.sessions import end_connections
 from splitter.engine.models import Run, Server, Task
 from splitter.engine.routines import chains, schedules
-from splitter.engine.runs import halting, rescue, wakeups
+from splitter.engine.runs import halting, rescue, retention, wakeups
 from splitter.engine.states import HALTING, WORKING, TaskState
 from splitter.engine.timing import TICK
 
@@ -80,3 +80,9 @@ def _deliver(sender: Sender) -> None:
 for channel, urls in environment.named("channel").items():
     for sender in senders_of(channel, urls):
         _deliver(sender)
+
+
+@agent(every=3600)
+def purge_old_runs(server: str) -> None:
+    for_each(retention.expired().values_list("pk", flat=True), retention.purge)
+    retention.purge_notifications()

@@ -14,7 +14,8 @@ class EngineConfig(AppConfig):
     operator_permissions = ["engine.start_run", "engine.control_run", "engine.drain_server"]
 
     def ready(self) -> None:
-        import splitter.engine.routines.chains  # noqa: F401 (it listens for the ends of runs)
+        # These listen for the ends of runs, and for the renaming of users.
+        from splitter.engine.routines import chains, usernames  # noqa: F401
 
         autodiscover_modules("components")
         for name in settings.USER_MODULES:

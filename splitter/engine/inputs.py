@@ -14,12 +14,13 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from console.kit.files.cells import UNCALCULATED, parse_boolean
-from console.kit.files.delimited import Delimited
+from console.kit.files.delimited import Delimited, unguarded
 from console.kit.files.text import MEGABYTE, fold, require_size
 from console.kit.files.workbook import SIGNATURES, Workbook
 from console.kit.refusal import Refusal, quote, require_known, some, unknown
 
 MOST_INPUTS, MOST_VALUES, LONGEST_TEXT, LARGEST_FILE = 50, 1_000_000, 10_000, 100 * MEGABYTE
+TITLE_ROWS = 20
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,59}")
 INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 DECIMAL = re.compile(r"[-+]?([0-9]{1,40}(\.[0-9]{1,40})?|\.[0-9]{1,40})")
@@ -221,10 +222,13 @@ def _first_column(name: str, data: bytes, kind: Type) -> list[str]:
             raise Refusal(f"The input {name}: line {line} has nothing in its first column.", name)
         if first == UNCALCULATED:
             raise Refusal(f"The input {name}: line {line} is a formula with no result.", name)
-        if not (values or has_heading) and fold(first) == fold(name):
+        if len(values) < TITLE_ROWS and not has_heading and fold(first) == fold(name):
+            if values:
+                problem = f"line {line} is the heading. Remove the lines above it"
+                raise Refusal(f"The input {name}: {problem}.", name)
             has_heading = True
         elif len(values) <= MOST_VALUES:
-            values.append(first)
+            values.append(unguarded(first) if source.has_guards and first[0] in "'=" else first)
         else:
             break
     # Is the comma in “1,234” or “Smith, John” a part of the value? Only a heading can tell.

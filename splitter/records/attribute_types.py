@@ -20,6 +20,8 @@ from splitter.records.models import RETYPING, Attribute, ObjectType
 LEFT_IN_PLACE = """NOT EXISTS (
     SELECT FROM import_rows r WHERE r.id = record.key AND lower(r.object_type) = (
         SELECT lower(name) FROM records_objecttype WHERE id = %(type)s))"""
+# A leading zero shows that the values are codes, even if the file replaces the one that has it.
+TELLING = f"value ~ '^0[0-9]+$' OR {LEFT_IN_PLACE}"
 
 
 class AttributeTypes:
@@ -67,7 +69,7 @@ class AttributeTypes:
         for name, column in rows.others.items():
             if column.was_text and column.type:
                 attributes = self._inferred_text[fold(column.heading)]
-                obstacles = (each.obstacle(column.type, LEFT_IN_PLACE) for each in attributes)
+                obstacles = (each.obstacle(column.type, TELLING) for each in attributes)
                 if obstacle := next(filter(None, obstacles), ""):
                     rows.keep_as_text(name)
                     yield f"Column {quote(column.in_file)} stays text. {obstacle}"
@@ -118,7 +120,7 @@ class AttributeTypes:
             elif attribute.type and not (column.was_text and attribute.inferred):
                 raise Refusal(f"The type of {quote(attribute)} has just been changed. Try again.")
             attribute.type = kind
-            if problem := attribute.retyping_problem():
+            if problem := attribute.retyping_problem(LEFT_IN_PLACE):
                 raise Refusal(problem, "type")
             attribute.save()
         elif not is_chosen:

@@ -15,11 +15,14 @@ from console.kit.refusal import quote, unknown
 
 BUILT_IN = {"id": Type.TEXT, "name": Type.TEXT, "locked": Type.BOOLEAN}
 
+_LEAP_YEAR = "[0-9]{2}(0[48]|[2468][048]|[13579][26])|(0[48]|[2468][048]|[13579][26])00"
+_DAY = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
+_CLOCK = r"T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?Z"
 # What a stored value must look like to take on a type, and the cast that gives it that type.
 RETYPING = {
     Type.TEXT: (".*", "text"),
     Type.NUMBER: (PLAIN_NUMBER.pattern, "numeric"),
-    Type.DATE: (r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])(T[\d:.]{8,15}Z)?", "text"),
+    Type.DATE: (f"((?!0000)[0-9]{{4}}-({_DAY})|({_LEAP_YEAR})-02-29)({_CLOCK})?", "text"),
     Type.BOOLEAN: ("true|false", "boolean"),
 }
 
@@ -134,15 +137,17 @@ class Attribute(models.Model):
         if problem := self.retyping_problem():
             raise ValidationError({"type": problem})
 
-    def retyping_problem(self) -> str:
-        return self.obstacle(Type(self.type)) if self._is_retyped() else ""
+    def retyping_problem(self, among: str = "true") -> str:
+        """Whoever chooses a type accepts that words such as N/A become no value."""
+        among += " AND value <> ALL(%(missing)s)"
+        return self.obstacle(Type(self.type), among) if self._is_retyped() else ""
 
-    def obstacle(self, kind: Type, among: str = "true") -> str:
+    def obstacle(self, kind: Type, among: str) -> str:
         """Names a record whose value would not take on a type without loss, if there is one."""
         misfits = sql.fetch(
             f"""SELECT key, value FROM records_record record,
                        CAST(attributes ->> %(key)s AS text) AS value
-                WHERE object_type_id = %(type)s AND value <> ALL(%(missing)s) AND {among}
+                WHERE object_type_id = %(type)s AND ({among})
                   AND (value !~ %(form)s OR %(to_number)s AND value ~ %(doubt)s
                        AND jsonb_typeof(attributes -> %(key)s) = 'string')
                 LIMIT 1""",

@@ -85,4 +85,5 @@ def remove_records(object_type: int, name: str, rows: FileRows) -> tuple[int, li
     sql.execute("DROP TABLE removed_records")
     more = f" and {count - NAMED:,} more" if count > NAMED else ""
     named = some([quote(key) for (key,) in first])
-    return count, [f"Records that the file no longer has: {named}{more}."] if count else []
+    note = f"These records are removed with their assignments, since the file lacks them: {named}"
+    return count, [f"{note}{more}."] if count else []

@@ -9,7 +9,8 @@ from typing import IO
 
 import polars as pl
 
-from console.kit.files.table import GUARDS, BadRow, Table
+from console.kit.files.delimited import GUARDS
+from console.kit.files.table import BadRow, Table
 from console.kit.files.text import MEGABYTE
 
 BATCH_SIZE = 16 * MEGABYTE
@@ -28,8 +29,8 @@ class Batch:
     columns: list[pl.Series]
     misfits: list[BadRow]
     """The rows that cannot be cut into the header's columns."""
-    totals: list[int]
-    """The lines that hold totals."""
+    totals: dict[int, str]
+    """The lines that hold totals, each with the word that stands in place of its id."""
 
 
 def read_batches(table: Table, rows: Iterable[tuple[int, list[str]]]) -> Iterator[Batch]:
@@ -43,14 +44,14 @@ def read_batches(table: Table, rows: Iterable[tuple[int, list[str]]]) -> Iterato
             texts.append(text)
             room -= len(text) + row_size
             if room < 0:
-                yield _batch(table, lines[:-CLOSING_ROWS], texts[:-CLOSING_ROWS], [])
+                yield _batch(table, lines[:-CLOSING_ROWS], texts[:-CLOSING_ROWS], {})
                 lines, texts, room = lines[-CLOSING_ROWS:], texts[-CLOSING_ROWS:], BATCH_SIZE
     closing = zip(lines[-CLOSING_ROWS:], texts[-CLOSING_ROWS:], strict=True)
-    totals = [line for line, text in closing if table.is_totals(text.split(JOINT))]
-    yield _batch(table, lines, texts, totals)
+    words = {line: table.word_for_totals(text.split(JOINT)) for line, text in closing}
+    yield _batch(table, lines, texts, {line: word for line, word in words.items() if word})
 
 
-def _batch(table: Table, lines: list[int], texts: list[str], totals: list[int]) -> Batch:
+def _batch(table: Table, lines: list[int], texts: list[str], totals: dict[int, str]) -> Batch:
     rows = pl.DataFrame({"line": lines, "text": texts}, {"line": pl.Int32, "text": pl.String})
     # The last part holds whatever lies past the header's columns.
     rows = rows.hstack(rows["text"].str.splitn(JOINT, table.width + 1).struct.unnest())

@@ -24,6 +24,7 @@ TRUE = frozenset({"true", "t", "yes", "y", "on", "1", "x"})
 FALSE = frozenset({"false", "f", "no", "n", "off", "0"})
 EXACT = "\x1f"
 """Stands before a fraction that a workbook holds as a number, whose point is never in doubt."""
+SHEET_ERROR = r"#[A-Z/0]+[!?]"
 UNCALCULATED = "#UNCALCULATED!"
 """Stands for a workbook's formula that has no stored result."""
 

@@ -21,6 +21,14 @@ EXCEL_HINT = re.compile(r'\A"?sep=(.)"?(?=[\r\n])', re.IGNORECASE)
 OPENING_FENCE = re.compile(r"\A(\s*)```\w*(?=[\r\n])")
 CLOSING_FENCE = re.compile(r"```\s*\Z")
 FOREIGN_WORD = re.compile(r"\w{0,20}[^\x00-\x7f]+\w{0,20}")
+# How CSV files keep a spreadsheet from changing text: '=A1 and ="01730". The group is the text.
+GUARDS = [r"(?s)^'('*[-=+@].*)", r'^="([0-9]+)"$']
+
+
+def unguarded(cell: str) -> str:
+    for guard in GUARDS:
+        cell = re.sub(guard, r"\1", cell)
+    return cell
 
 
 class Delimited:
@@ -81,7 +89,8 @@ class Delimited:
                 if len(rest) == MAX_ROW:
                     raise self._too_long()
                 self.share_read = file.tell() / len(self._data)
-                yield tidy(block.removeprefix("\ufeff") + rest)
+                # Files that were joined have a byte-order mark wherever one of them began.
+                yield tidy(block.removeprefix("\ufeff") + rest).replace("\n\ufeff", "\n")
         except UnicodeError as error:
             raise Refusal(f"The file is not text in {self._encoding}.", "encoding") from error
 

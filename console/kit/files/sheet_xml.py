@@ -11,6 +11,7 @@ from zipfile import ZipFile
 from console.kit.files.cells import UNCALCULATED
 
 PADDING = re.compile(r"0[0 -]*0")
+SHOWN_PADDED = re.compile(r"0[0-9 -]*[0-9]")
 TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 
@@ -87,9 +88,15 @@ def _open_document_marks(archive: ZipFile, sheet: str) -> Marks:
             has_result = f"{OFFICE}value-type" in cell.attrib or len(cell)
             if f"{TABLE}formula" in cell.attrib and not has_result:
                 found[place] = UNCALCULATED
+            elif f"{OFFICE}value" in cell.attrib and SHOWN_PADDED.fullmatch(shown := _shown(cell)):
+                found[place] = re.sub("[0-9]", "0", shown)
             place += int(cell.get(f"{TABLE}number-columns-repeated", 1))
         yield line, found
         line += int(row.get(f"{TABLE}number-rows-repeated", 1))
+
+
+def _shown(cell: Element) -> str:
+    return "".join(cell.itertext()).strip()
 
 
 def _rows(xml: IO[bytes], table_tag: str, row_tag: str) -> Iterator[tuple[Element, Element]]:

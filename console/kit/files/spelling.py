@@ -17,24 +17,26 @@ WORDS = {
 }
 # A file has semicolons between its cells because it needs the comma for its numbers.
 CUSTOMARY = {",": ".", ";": ","}
+OUTWEIGHS = 3
+"""How many times as many cells a column needs to keep a spelling that its file contradicts."""
 
 
 def settle(column: Survey, kind: Type, alike: Sequence[Survey], separator: str) -> str:
     """Finds a column's spelling from the values that fit only one, or refuses to guess.
 
-    `alike` holds all the file's columns of that type, since a file has one way of writing. One
-    odd cell must not decide a column, so where anything speaks against a spelling, its proofs
-    must outnumber the values in doubt.
+    `alike` holds all the file's columns of that type, since a file has one way of writing. A few
+    odd cells must not decide a column, so the more that speaks against a spelling, the more
+    proofs it needs.
     """
-    spellings = SPELLINGS[kind]
-    proofs = {each: sum(survey.counts[each] for survey in alike) for each in spellings}
-    likeliest, other = sorted(spellings, key=lambda each: (-column.counts[each], -proofs[each]))
-    in_doubt = column.counts[f"ambiguous {kind}"]
-    if not in_doubt or column.counts[likeliest] > in_doubt + column.counts[other]:
+    spellings, own = SPELLINGS[kind], column.cell_counts
+    proofs = {each: sum(survey.cell_counts[each] for survey in alike) for each in spellings}
+    likeliest, other = sorted(spellings, key=lambda each: (-own[each], -proofs[each]))
+    in_doubt = own[f"ambiguous {kind}"]
+    if not in_doubt or own[likeliest] >= OUTWEIGHS * (in_doubt + own[other]):
         return likeliest
     customary = CUSTOMARY.get(separator)
-    is_unopposed = customary != other or proofs[likeliest] > in_doubt
-    if proofs[likeliest] and not proofs[other] and is_unopposed:
+    needed = {likeliest: 1, other: in_doubt + 1}.get(customary or "", min(in_doubt, 2))
+    if proofs[likeliest] >= needed and not proofs[other]:
         return likeliest
     # Between commas, 1.234 needs no proof. A quoted "1,234" anywhere in the file casts doubt again.
     has_commas = any(survey.counts["ambiguous comma"] for survey in alike)
@@ -58,8 +60,9 @@ def _meaning(example: str, kind: Type, spelling: str) -> str:
     if kind == Type.DATE:
         day = cells.parse_moment(example, spelling)
         return f"{day.day} {day:%B}"
-    number = Decimal(cells.parse_number(example, spelling))
-    return f"{number:.0f}" if number == int(number) else f"about {number:.2f}"
+    number = Decimal(cells.parse_number(example.rstrip("% "), spelling))
+    words = f"{number:.0f}" if number == int(number) else f"about {number:.2f}"
+    return f"{words} percent" if example.endswith("%") else words
 
 
 def _ambiguous(column: Survey, kind: Type, alike: Sequence[Survey]) -> Refusal:

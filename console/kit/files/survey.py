@@ -12,7 +12,6 @@ from console.kit.refusal import quote
 
 # Spelled like numbers, but nobody adds them up: card numbers, phone numbers, network addresses.
 CODE = r"[0-9]{16,}|[0-9]{3}(?:[ .][0-9]{3}){2,}"
-SHEET_ERROR = r"#[A-Z/0]+[!?]"
 WITH_UNIT = r"-?[0-9.,]+\s\p{L}{1,4}"
 DATES = {
     order: f"(?i:{'|'.join(map(columns.unnamed, forms))})(?:{columns.CLOCK})?"
@@ -20,6 +19,7 @@ DATES = {
 }
 NO_VALUE = [*cells.MISSING, cells.UNCALCULATED]
 SPELLINGS = {Type.NUMBER: (".", ","), Type.DATE: ("dmy", "mdy")}
+EVIDENCE = {".", ",", "dmy", "mdy", "ambiguous number", "ambiguous date"}
 
 
 @dataclass
@@ -28,13 +28,18 @@ class Survey:
     expected: Type | None = None
     seen: int = 0
     counts: Counter[str] = field(default_factory=Counter)
-    """How many distinct values have each trait, such as fitting a spelling."""
+    """How many distinct values have each trait, such as being a number."""
+    cell_counts: Counter[str] = field(default_factory=Counter)
+    """How many cells fit only one spelling, or fit both and are in doubt."""
     examples: dict[str, str] = field(default_factory=dict)
     currencies: set[str] = field(default_factory=set)
+    _column: pl.Series = field(default_factory=pl.Series)
+    """The cells that are being added."""
 
     def add(self, column: pl.Series) -> None:
         if self.expected in (Type.TEXT, Type.BOOLEAN) or self._is_plainly_text():
             return
+        self._column = column
         values = column.unique(maintain_order=True)
         values = values.filter(~values.is_in(NO_VALUE))
         self.seen += len(values)
@@ -42,7 +47,7 @@ class Survey:
             values = columns.without_day_numbers(columns.as_text(values))
         others = self._add_dates(self._add_numbers(values))
         self._count("boolean", others, matching(others, "(?i)true|false"))
-        self._count("error", others, matching(others, SHEET_ERROR))
+        self._count("error", others, matching(others, cells.SHEET_ERROR))
         self._count("unit", others, matching(others, WITH_UNIT))
         self._count("other", others, others.is_not_null())
 
@@ -83,6 +88,8 @@ class Survey:
         if len(found := values.filter(has_it)):
             self.counts[trait] += len(found)
             self.examples.setdefault(trait, found[0])
+            if trait in EVIDENCE:
+                self.cell_counts[trait] += int(self._column.is_in(found.implode()).sum())
 
     def _add_numbers(self, values: pl.Series) -> pl.Series:
         """Counts the numbers, and returns the other values."""

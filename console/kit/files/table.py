@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from itertools import count, dropwhile, islice
 
 from console.kit.files.cells import EXACT
-from console.kit.files.delimited import SAMPLE_ROWS, Delimited
+from console.kit.files.delimited import SAMPLE_ROWS, Delimited, unguarded
 from console.kit.files.text import MEGABYTE, fold, require_size
 from console.kit.files.workbook import SIGNATURES, Workbook
 from console.kit.refusal import Refusal, quote
+from console.kit.wording import counted
 
 MAX_FILE = 250 * MEGABYTE
 MAX_COLUMNS = 500
 MAX_HEADING = 200
 TOTALS = re.compile(r"(((grand|sub) ?)?totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
-# How CSV files keep a spreadsheet from changing text: '=A1 and ="01730". The group is the text.
-GUARDS = [r"(?s)^'('*[-=+@].*)", r'^="([0-9]+)"$']
 
 
 @dataclass(frozen=True, order=True)
@@ -85,20 +84,19 @@ class Table:
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         return dropwhile(lambda each: each[0] <= self.header_line, self.source.rows())
 
-    def is_totals(self, row: list[str]) -> bool:
-        """Says whether a row is a line of totals.
+    def word_for_totals(self, row: list[str]) -> str:
+        """Gives the word that marks a row as a line of totals, if it has one.
 
-        It is only where the word stands for an id, since a company may be called Total.
+        It counts only where it stands for an id, since a company may be called Total.
         """
         keys = zip(self.header, row, strict=False)
-        return any(
-            TOTALS.fullmatch(cell.strip()) for name, cell in keys if fold(name) in self._wanted
-        )
+        ids = (cell.strip() for name, cell in keys if fold(name) in self._wanted)
+        return next(filter(TOTALS.fullmatch, ids), "")
 
     def misfit(self, row: list[str]) -> str:
         """Says why a row cannot be cut into the header's columns, if it cannot."""
         if len(row) < self.width or "".join(row[self.width :]).strip():
-            return f"the row has {len(row)} cells, and the header {self.width}"
+            return f"the row has {counted(len(row), 'cell')}, and the header {self.width}"
         stray = [place for place in self.unnamed if row[place].strip()]
         return f"column {stray[0] + 1} has a value but no heading" if stray else ""
 
@@ -142,9 +140,7 @@ class Table:
 
     def _clean(self, cell: str) -> str:
         cell = cell.removeprefix(EXACT).strip()
-        for guard in GUARDS if self.source.has_guards else []:
-            cell = re.sub(guard, r"\1", cell)
-        return cell
+        return unguarded(cell) if self.source.has_guards else cell
 
 
 def _find_header(rows: list[list[str]], wanted: set[str]) -> int:

@@ -58,7 +58,7 @@ def read(file: Path) -> Contents:
 
 
 def _our_ids(entries: list[Entry], schemas: set[str]) -> list[str]:
-    has_our_name = re.compile(rf"(?:{'|'.join(map(re.escape, schemas))}) {ours.beginning()}")
+    has_our_name = re.compile(rf"(?:{'|'.join(map(re.escape, schemas))}) {ours.names()}[ (]")
     picked = {
         each.id for each in entries if each.kind in NAMED and has_our_name.match(each.description)
     }

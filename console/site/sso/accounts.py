@@ -15,6 +15,7 @@ from console.kit.audit import act_in_the_name_of
 from console.kit.refusal import Refusal, quote, unknown
 from console.site.models import Identity
 from console.site.sso.provider import Provider
+from splitter.engine.routines.usernames import is_referred_to
 
 log = logging.getLogger(__name__)
 
@@ -31,17 +32,22 @@ def uses_sso(user: object) -> bool:
 def admit(provider: Provider, claims: Claims) -> User:
     """Finds or makes the account. One that is refused has still lost the groups that it had."""
     theirs = claims.get(provider.groups_claim)
-    groups = _find_groups(provider.our_groups(theirs if isinstance(theirs, list) else [theirs]))
+    names = provider.our_groups(theirs if isinstance(theirs, list) else [theirs])
+    groups = list(Group.objects.filter(name__in=names))
+    missing = sorted(names - {group.name for group in groups})
     act_in_the_name_of("Single sign-on")
     with transaction.atomic():
         sql.lock("single sign-on")  # Two first logins must not take one name or subject.
         known = User.objects.filter(identity__issuer=claims["iss"], identity__subject=claims["sub"])
         user = known.first()
-        if user is None and groups:
+        if user is None and groups and not missing:
             user = User.objects.create_user(_free_username(claims))
             Identity.objects.create(user=user, issuer=claims["iss"], subject=claims["sub"])
         if user:
             _update(user, claims, groups)
+    if missing:
+        problem = unknown("group", missing[0], Group.objects.values_list("name", flat=True))
+        raise Refusal(f"LOADSPLITTER_OIDC_GROUPS is wrong. {problem}")
     if not (user and groups):
         log.warning(
             "No group of %r is mapped. %s: %r", claims["sub"], provider.groups_claim, theirs
@@ -50,13 +56,6 @@ def admit(provider: Provider, claims: Claims) -> User:
     if not user.is_active:
         raise Refusal(f"The account {quote(user)} has been deactivated here.")
     return user
-
-
-def _find_groups(names: set[str]) -> list[Group]:
-    groups = {group.name: group for group in Group.objects.all()}
-    if missing := sorted(names - groups.keys()):
-        raise Refusal(f"LOADSPLITTER_OIDC_GROUPS is wrong. {unknown('group', missing[0], groups)}")
-    return [groups[name] for name in names]
 
 
 def _update(user: User, claims: Claims, groups: list[Group]) -> None:
@@ -74,7 +73,7 @@ def _free_username(claims: Claims) -> str:
     given = _text(claims, "preferred_username") or _text(claims, "email") or _text(claims, "sub")
     wanted = re.sub(r"[^\w.@+-]+", "-", unicodedata.normalize("NFKC", given))[:LONGEST] or "user"
     name, numbers = wanted, count(2)
-    while User.objects.filter(username__iexact=name).exists():
+    while User.objects.filter(username__iexact=name).exists() or is_referred_to(name):
         name = f"{wanted}-{next(numbers)}"
     return name
 

@@ -9,7 +9,7 @@ from console.kit.refusal import some
 
 def mismatch() -> str:
     """Says why this code must not work on this database, or nothing."""
-    known = _known()
+    known = known_migrations()
     ours = {app for app, _ in known}
     try:
         rows = sql.fetch("SELECT app, name FROM django_migrations")
@@ -24,7 +24,7 @@ def mismatch() -> str:
 
 
 @cache
-def _known() -> frozenset[tuple[str, str]]:
+def known_migrations() -> frozenset[tuple[str, str]]:
     """Lists the migrations that the code had at its start.
 
     An upgrade replaces the files under a running worker.

@@ -1,5 +1,6 @@
 """Settles each column's type and spelling, then turns its cells into canonical text."""
 
+import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -18,6 +19,7 @@ from splitter.imports.options import Options
 NO_RESULT = (
     "it is a formula with no stored result. Open the workbook in a spreadsheet, and save it again"
 )
+FAILED_FORMULA = f"#N/A|{cells.SHEET_ERROR}"
 
 
 @dataclass
@@ -61,6 +63,7 @@ class Converter:
             is_bad = given == cells.UNCALCULATED
             if field:
                 is_bad |= values.str.len_chars().fill_null(0) > field.max_length
+                is_bad |= columns.matching(given, FAILED_FORMULA)
         else:
             values = self._parsed(given)
             is_bad = values.is_null() & ~given.is_in(list(cells.MISSING))
@@ -86,7 +89,8 @@ class Converter:
             return numbers
         # Beside 12%, a bare 7.5 may mean 7.5% or 750%. The rarer way of writing is the fault.
         # Zero is the same in both, and so is a workbook's fraction, which only shows as 7.5%.
-        is_plain = (numbers.cast(pl.Float64) == 0) | given.str.starts_with(cells.EXACT)
+        size = numbers.cast(pl.Float64).abs()
+        is_plain = (size == 0) | (given.str.starts_with(cells.EXACT) & (size < 1))
         agrees = given.str.ends_with("%") == self._is_mostly_percent
         return columns.choose(is_plain | agrees, numbers)
 
@@ -99,6 +103,8 @@ class Converter:
         kind, field = self.column.type, self.column.field
         if cell == cells.UNCALCULATED:
             return NO_RESULT
+        if kind == Type.TEXT and re.fullmatch(FAILED_FORMULA, cell):
+            return f"{quote(cell)} is a spreadsheet's error"
         if cell in cells.MISSING and (kind != Type.TEXT or not cell):
             return "a value is required"
         if field and kind == Type.TEXT:
@@ -178,9 +184,7 @@ class Reader:
         kind = converter.column.type
         if kind is None or kind not in SPELLINGS:
             return ""
-        if told := self.options.spelling(kind):
-            converter.spelling = told
-            return ""
         alike = [each.survey for each in self.converters if each.column.type == kind]
-        converter.spelling = spelling.settle(converter.survey, kind, alike, separator)
+        told = self.options.spelling(kind)
+        converter.spelling = told or spelling.settle(converter.survey, kind, alike, separator)
         return spelling.reading(converter.survey, kind, converter.spelling)

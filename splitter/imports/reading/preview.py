@@ -24,6 +24,7 @@ from splitter.imports.reading.pipeline import FileImport
 SHOWN = 8
 FORESEEN = 20_000  # The preview is drawn again at each change of a choice.
 BUSY = "Other work holds the stored rows just now, so they cannot be compared with the file."
+HAS_BAD_ROWS = "The import was not started, because the file has bad rows. They are listed below."
 
 
 @dataclass
@@ -83,6 +84,8 @@ def preview(kind: Kind, data: bytes, posted: dict[str, Any], user: User | None =
         if not isinstance(error.__cause__, LockNotAvailable | DeadlockDetected):
             raise
         result.notes.append(BUSY)
+    if "start" in posted and result.bad and not (options.skip_bad_rows or result.stops_at):
+        result.problem = result.problem or HAS_BAD_ROWS
     # What the first lines leave in doubt, later lines may settle.
     if reading.is_valid() and own.is_valid() and (result.stops_at or not result.problem):
         result.options = options

@@ -1,18 +1,18 @@
 """Reads a table's rows, checks and converts them by column, and copies them to the database."""
 
+import re
 from collections.abc import Iterable, Iterator
 from io import BytesIO
 
 import polars as pl
 
 from console.kit.files.batches import Batch, Spool, read_batches, spool
-from console.kit.files.cells import UNCALCULATED
 from console.kit.files.table import BadRow, Table
 from splitter.imports.fields import Column
 from splitter.imports.file_rows import FileRows
 from splitter.imports.kind_registry import Kind
 from splitter.imports.options import Options
-from splitter.imports.reading.conversion import Reader
+from splitter.imports.reading.conversion import FAILED_FORMULA, Reader
 from splitter.imports.reading.outcome import Outcome, Report
 
 FIRST_ROWS = 8
@@ -60,6 +60,7 @@ class Staging:
             self._keep_first_rows(batch, values, bad)
         totals = [BadRow(line, "", "this looks like a row of totals") for line in batch.totals]
         self._outcome.skip([*batch.misfits, *totals, *bad])
+        self.rows.skipped_ids.update(batch.totals.values())
         self.rows.unidentified += [row.line for row in batch.misfits]
         values += [each.text(batch) for each in converters if each.column.was_text]
         frame = pl.DataFrame([each.alias(str(place)) for place, each in enumerate(values)])
@@ -73,7 +74,7 @@ class Staging:
 
     def _note_skipped(self, rows: Iterable[tuple[int, str | None]]) -> None:
         for line, id in rows:
-            if id is None or id == UNCALCULATED:
+            if id is None or re.fullmatch(FAILED_FORMULA, id):
                 self.rows.unidentified.append(line)
             else:
                 self.rows.skipped_ids.add(id)

@@ -67,12 +67,20 @@ THEIRS = """
     CREATE EXTENSION pg_stat_statements; CREATE ROLE reader;
     CREATE SCHEMA theirs; CREATE TABLE theirs.history_of_sales AS SELECT 1 AS n;
     CREATE TABLE notes (id serial PRIMARY KEY, text text); INSERT INTO notes (text) VALUES ('old');
+    CREATE TABLE history_order_notes (id serial); CREATE TABLE auth_notes ();
     CREATE FUNCTION twice(int) RETURNS int RETURN $1 * 2;
-    GRANT SELECT ON engine_run TO reader
+    GRANT SELECT ON engine_run TO reader; GRANT SELECT (name) ON engine_job TO reader;
+    ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO reader
+"""
+MAY_READ = """
+    SELECT has_table_privilege('reader', 'engine_run', 'SELECT'),
+           has_column_privilege('reader', 'engine_job', 'name', 'SELECT'),
+           has_table_privilege('reader', 'django_session', 'SELECT')
 """
 CLEAN_UP = """
     DROP VIEW IF EXISTS report; DROP OWNED BY reader; DROP ROLE reader; DROP FUNCTION twice;
-    DROP EXTENSION pg_stat_statements; DROP SCHEMA theirs CASCADE; DROP TABLE notes
+    DROP EXTENSION pg_stat_statements; DROP SCHEMA theirs CASCADE;
+    DROP TABLE notes, history_order_notes, auth_notes
 """
 STRUCTURE = """
     SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'
@@ -86,6 +94,8 @@ STRUCTURE = """
 
 
 def test_all_that_the_migrations_make_counts_as_ours(db):
+    cube = {"name": "Plan", "characteristics": ["year"], "key_figures": [{"name": "amount"}]}
+    config_file.apply({"characteristics": [{"name": "year"}], "cubes": [cube]})
     missed = sql.fetch(
         f"""SELECT relname FROM pg_class
             WHERE relnamespace = 'public'::regnamespace AND relkind <> 'i'
@@ -96,6 +106,33 @@ def test_all_that_the_migrations_make_counts_as_ours(db):
             WHERE typnamespace = 'public'::regnamespace AND typtype IN ('d', 'e')"""
     )
     assert missed == []
+
+
+def test_a_backup_opens_on_a_server_without_the_users_additions(transactional_db, tmp_path):
+    sql.execute(
+        """CREATE SCHEMA audit; CREATE EXTENSION pg_trgm SCHEMA audit;
+           CREATE FUNCTION audit.log() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+           CREATE TRIGGER audited AFTER UPDATE ON auth_user EXECUTE FUNCTION audit.log();
+           CREATE INDEX similar_name ON auth_user USING gin (username audit.gin_trgm_ops)"""
+    )
+    try:
+        command("backup", backup := tmp_path / "backup")
+    finally:
+        sql.execute("DROP SCHEMA audit CASCADE")
+    index, trigger = command("restore", backup, "--overwrite")["left_out"]
+    assert "INDEX similar_name" in index and "TRIGGER audited" in trigger
+
+
+def test_a_backup_from_a_later_version_is_refused(transactional_db, tmp_path):
+    sql.execute("INSERT INTO django_migrations VALUES (DEFAULT, 'engine', '0099_later', now())")
+    try:
+        command("backup", backup := tmp_path / "backup")
+    finally:
+        sql.execute("DELETE FROM django_migrations WHERE name = '0099_later'")
+    add_items(3)
+    with pytest.raises(CommandError, match=r"later version.*engine.0099_later"):
+        command("restore", backup, "--overwrite")
+    assert values() == {0: 3}
 
 
 def test_what_is_not_ours_is_neither_backed_up_nor_replaced(transactional_db, tmp_path):
@@ -116,7 +153,7 @@ def test_what_is_not_ours_is_neither_backed_up_nor_replaced(transactional_db, tm
             command("restore", file, "--overwrite")
             assert values() == {0: 3} and sql.fetch(STRUCTURE) == structure
             assert sql.fetch("SELECT text, n FROM notes, theirs.history_of_sales") == [("new", 2)]
-            assert sql.fetch("SELECT has_table_privilege('reader', 'engine_run', 'SELECT')")[0][0]
+            assert sql.fetch(MAY_READ) == [(True, True, False)]
 
         sql.execute("CREATE VIEW report AS SELECT id FROM engine_run")
         with pytest.raises(CommandError, match=r"(?s)Nothing was changed.*view report depends"):

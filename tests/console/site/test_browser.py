@@ -41,7 +41,8 @@ def test_from_an_empty_installation_to_a_finished_run(cluster, page, tmp_path):
     page.get_by_role("button", name="Upload and preview").click()
     page.get_by_label("Column for id").select_option("Nummer")
     page.get_by_label("One value for object_type").fill("Account")
-    expect(page.locator("#first-rows tbody tr").nth(1)).to_contain_text("Österreich1.50")
+    page.keyboard.press("Enter")  # It must not start the import.
+    expect(page.locator("#first-rows tbody tr").nth(1)).to_contain_text("Österreich1.5")
     page.get_by_role("button", name="Import").click()
     expect(page.locator("#state")).to_have_text("Succeeded")
 

@@ -12,6 +12,7 @@ from console.kit.models import Token
 from console.kit.refusal import Refusal
 from console.site.models import Identity
 from console.site.sso.provider import Provider
+from splitter.engine.models import Job
 from tests.support.provider import new_key, provider, variables
 
 
@@ -86,6 +87,26 @@ def test_no_name_or_address_leads_to_another_account(idp):
     pages = [log_in(idp, subject, **profile)[1] for subject in ("s1", "s2", "s1")]
     assert [each.context["user"].username for each in pages] == ["admin-2", "admin-3", "admin-2"]
     assert not local.groups.exists() and not other_issuer.groups.exists()
+
+
+def test_a_schedule_follows_its_user_and_never_passes_to_a_namesake(idp):
+    log_in(idp, "s1", preferred_username="ann", groups=["it-ops"])
+    Job.objects.create(name="J", component="add_one", run_as="ann")
+    Job.objects.update(edited_by="ann")
+    ann = User.objects.get(username="ann")
+    ann.username = "ann.smith"
+    ann.save()
+    assert Job.objects.values_list("run_as", "edited_by").get() == ("ann.smith", "ann.smith")
+    ann.delete()
+    log_in(idp, "s2", preferred_username="ann.smith", groups=["it-ops"])
+    assert Identity.objects.get().user.username == "ann.smith-2"
+
+
+def test_a_wrong_mapping_does_not_keep_a_demoted_user_in_their_group(idp):
+    log_in(idp, "s1", groups=["it-admins"])
+    Group.objects.filter(name="Viewer").update(name="Readers")
+    log_in(idp, "s1", groups=["it-ops"])
+    assert "Administrator" not in groups_of("s1")
 
 
 def test_its_accounts_take_no_password_and_can_be_deactivated(idp, administrator):

@@ -29,7 +29,7 @@ def test_it_counts_and_shows_what_would_change_and_saves_nothing(administrator):
     assert ("Order 2", "Day", "4 March 2026", "3 April 2026") in result.changes
     assert "125\u202f000<small>.5</small>" in page.text
     assert "number, with a decimal comma" in page.text
-    assert "“Total” changes from text to number" in page.text and "no longer has: “3”" in page.text
+    assert "“Total” changes from text to number" in page.text and "lacks them: “3”" in page.text
     assert exported("records") == before and Attribute.objects.get(name="Total").type == "text"
 
 

@@ -48,7 +48,18 @@ def test_an_import_runs_in_the_background_once(administrator):
     assert not UploadPart.objects.exists()
 
 
-def test_a_refused_file_can_be_imported_again_without_its_bad_rows(administrator):
+def test_a_file_with_a_bad_row_in_its_preview_is_not_started(administrator):
+    url = upload(administrator, "No,Total\n7,1.5\n,2").url
+    assert "was not started" in administrator.post(url, {**CHOICES, "start": ""}).text
+    assert not Run.objects.exists()
+
+
+@pytest.fixture
+def short_preview(monkeypatch):
+    monkeypatch.setattr("splitter.imports.reading.preview.FORESEEN", 2)
+
+
+def test_a_refused_file_can_be_imported_again_without_its_bad_rows(administrator, short_preview):
     url = upload(administrator, "No,Total\n7,1.5\n,2").url
     administrator.post(url, {**CHOICES, "start": ""})
     run = work(Run.objects.get())
@@ -126,7 +137,7 @@ def test_a_download_refuses_a_filter_that_it_does_not_know(administrator):
     assert administrator.get("/export/records/?objecttype=b").status_code == 400
 
 
-def test_retention_reaches_a_refused_upload(administrator):
+def test_retention_reaches_a_refused_upload(administrator, short_preview):
     administrator.post(upload(administrator, "No,Total\n7,1\n,2").url, {**CHOICES, "start": ""})
     assert work(Run.objects.get()).state == "failed"
     for days, is_kept in [(29, True), (2, False)]:

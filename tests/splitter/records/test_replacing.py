@@ -27,7 +27,9 @@ def ids():
 def test_records_that_a_full_file_no_longer_has_go_and_free_their_owner():
     outcome = load("records", "id,n\n1,1.5\n4,4", **ACCOUNTS)
     assert outcome.counts == {"created": 1, "updated": 0, "unchanged": 1, "removed": 2}
-    assert outcome.notes == ["Records that the file no longer has: “2”, “3”."]
+    assert outcome.notes == [
+        "These records are removed with their assignments, since the file lacks them: “2”, “3”."
+    ]
     assert (ids(), Assignment.objects.count()) == (["A1", "L3", "A4"], 1)
     assert_invariants()
 

@@ -19,7 +19,7 @@ class Command(commands.Command):
         parser.add_argument("--overwrite", action="store_true", help="even if it holds data")
 
     def handle(self, *, file: Path, overwrite: bool, **options: Any) -> None:
-        restoring.restore(file, overwrite)
+        left_out = restoring.restore(file, overwrite)
         log_action(Upload(pk=0, name=ascii(file.name)), "Restore a backup")
         paused = list(
             Run.objects.filter(ended_at=None)
@@ -33,4 +33,8 @@ class Command(commands.Command):
         if held:
             said.append(f"These chain runs are held: {some([str(pk) for pk in held])}.")
             said.append("Let each go on with: run_chain --restart ID")
-        self.result({"paused": paused, "held": held}, " ".join(said))
+        result: dict[str, Any] = {"paused": paused, "held": held}
+        if left_out:
+            result["left_out"] = left_out
+            said += ["This server lacks what these need, so they are left out:", *left_out]
+        self.result(result, " ".join(said))

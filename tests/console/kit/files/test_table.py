@@ -95,7 +95,7 @@ def test_a_bad_row_is_named_by_the_line_on_which_it_begins():
     _, bad = read('id,name\n1,"two\nlines"\n\n2,a,b\n3\nTotal,6\n')
     assert bad == [
         "Line 5: the row has 3 cells, and the header 2.",
-        "Line 6: the row has 1 cells, and the header 2.",
+        "Line 6: the row has 1 cell, and the header 2.",
         "Line 7: totals",
     ]
     assert read(workbook(S={"A4": ["id", "n"], "A6": ["Total", 1]}))[1][0].startswith("Line 6")

@@ -92,6 +92,7 @@ def test_a_value_is_read_as_it_was_meant(type, given, texts):
         ("integer[]", File(b"1,2,3\n"), "not clear where"),
         ("decimal[]", File(b"1,5\n2,5\n"), "not clear where"),
         ("text[]", File(b"Smith, J\nJones\n"), "not clear where"),
+        ("text[]", File(b"Report\nids\n1001\n"), "line 2 is the heading"),
         ("integer[]", [1] * 1_000_001, "limit of 1,000,000"),
     ],
     ids=lambda each: str(each)[:20],

@@ -50,6 +50,11 @@ def test_equal_inputs_are_the_same_work_however_they_are_spelled(type, one, othe
     assert digest({"x": first}) == digest({"x": second})
 
 
+def test_a_list_from_an_export_loses_the_apostrophes_that_guard_its_text():
+    exported = read("ids", "text[]", File(b"ids\n'-5\n'a\n"), "UTC")
+    assert exported == read("ids", "text[]", ["-5", "'a"], "UTC")
+
+
 def test_a_list_of_numbers_with_thousands_is_not_cut_at_its_commas():
     with pytest.raises(Refusal, match="not clear where"):
         read("ids", "integer[]", File(b"1,234\n2,567\n"), "UTC")

@@ -1,5 +1,8 @@
 """Files that could be stored with a wrong value, and no word of it."""
 
+import re
+from calendar import monthrange
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -8,9 +11,9 @@ from django.core.management import CommandError
 from console.kit.files.advice import naming_flags
 from console.kit.refusal import Refusal
 from splitter.records import where
-from splitter.records.models import Attribute, ObjectType, Record
+from splitter.records.models import RETYPING, Attribute, ObjectType, Record
 from tests.console.kit.files.test_table import workbook
-from tests.console.kit.files.test_workbook import with_formulas
+from tests.console.kit.files.test_workbook import open_document, with_formulas
 from tests.splitter.imports.reading.test_importing import column, records
 from tests.support.work import command, exported, load
 
@@ -66,6 +69,10 @@ def test_one_mistyped_amount_does_not_decide_its_column():
     "text",
     [
         "id;x\n1;125.000\n2;250.000\n3;12.50",
+        "id;x;y\n1;125.000;2,5\n2;12.50;3,5\n3;13.50;4,5",
+        "id;x\n" + "".join(f"{n};125.000\n" for n in range(9)) + "a;12.50\nb;13.50",
+        "id\tx\n1\t125.000\n2\t250.000\n3\t12.50",
+        "id,x\n1,03/04/2026\n2,05/04/2026\n3,04/13/2026",
         'id,x\n1,"125,000"\n2,"250,000"\n3,"12,50"',
         "id,x,y\n1,03/04/2026,25/12/2026\n2,05/06/2026,\n3,12/25/2026,",
         "id,x\n1,03/04/2026\n2,25/12/2026\n3,12/26/2026",
@@ -77,7 +84,7 @@ def test_evidence_that_conflicts_is_asked_about(text):
 
 
 def test_a_column_with_proof_enough_keeps_its_own_spelling_and_says_so():
-    notes = records("id;lat;x\n1;52.520;1.500\n2;13.4050;0,5\n3;48.8566;2,5").notes
+    notes = records("id;lat;x\n1;52.520;1.500\n2;13.4050;0,5\n3;48.8566;2,5\n4;2.3522;7,5").notes
     assert (stored("lat")[0], stored("x")[0]) == ("52.520", "1500")
     assert notes == [
         "Column “lat” is read with a decimal point: “52.520” is about 52.52.",
@@ -101,6 +108,7 @@ def test_an_inferred_type_follows_the_corrected_file():
         ("007", "text", ["007", "2,5"]),
         ("125.000", "text", ["125.000", "2,5"]),
         ("1,5", "text", ["1,5", "2,5"]),
+        ("NA", "text", ["NA", "2,5"]),
     ],
 )
 def test_it_follows_only_if_every_value_left_in_place_converts(left, kind, values):
@@ -108,6 +116,59 @@ def test_it_follows_only_if_every_value_left_in_place_converts(left, kind, value
     records("id;x\n2;2,5")
     assert type_of("x") == kind
     assert [each.attributes["x"] for each in Record.objects.order_by("key")] == values
+
+
+def test_it_follows_a_file_that_repeats_a_value_in_doubt():
+    records("id,x\n1,2\n2,tbd\n3,ask\n4,1.250")
+    records("id,x\n1,2\n2,2.5\n3,3.5\n4,1.250")
+    assert Record.objects.get(key="4").attributes == {"x": 1.25}
+
+
+def test_codes_stay_text_after_the_last_leading_zero_is_replaced():
+    records("id,x\n1,01730\n2,10115"), records("id,x\n1,20095\n2,10115")
+    assert type_of("x") == "text"
+
+
+def test_only_a_day_that_exists_may_become_a_date():
+    pattern = re.compile(RETYPING["date"][0])
+    for year, month, day in product([0, 1900, 1996, 2000, 2026], range(14), range(33)):
+        exists = year and 1 <= month <= 12 and 1 <= day <= monthrange(year, month)[1]
+        assert bool(pattern.fullmatch(f"{year:04}-{month:02}-{day:02}")) == bool(exists)
+    records("id,x\n1,2026-02-30\n2,a\n3,b"), records("id,x\n2,2026-01-01\n3,2026-01-02")
+    assert type_of("x") == "text"
+
+
+@pytest.mark.parametrize("last", ["#N/A,a", "#REF!,a", "SUM,#REF!", "SUM,a"])
+def test_replacing_keeps_the_record_that_a_bad_row_may_stand_for(last):
+    records("id,name\nSUM,kept\n1,a\n2,a\n3,a")
+    whole = {"replace": f"object_type: {ObjectType.objects.get()}", "skip_bad_rows": True}
+    assert records(f"id,name\n1,a\n2,a\n3,a\n{last}", **whole).counts["skipped"] == 1
+    assert stored("name") == ["kept", "a", "a", "a"]
+
+
+def test_files_that_excel_wrote_can_be_joined():
+    records('\ufeff"id",x\r\n1,1\r\n\ufeff"id",x\r\n2,2')
+    assert (stored("id"), type_of("x")) == (["1", "2"], "number")
+
+
+def test_a_zero_that_an_open_document_only_shows_is_kept():
+    def cells(*texts):
+        return "".join(f"<table:table-cell {each}</text:p></table:table-cell>" for each in texts)
+
+    text, number = 'office:value-type="string"><text:p>', 'office:value-type="float" office:value'
+    lines = [cells(f"{text}id", f"{text}x"), cells(f"{text}a", f'{number}="1730"><text:p>01730')]
+    records(open_document(*(f"<table:table-row>{each}</table:table-row>" for each in lines)))
+    assert stored("x") == ["01730"]
+
+
+def test_a_workbooks_plain_number_is_not_mixed_with_percentages():
+    with pytest.raises(Refusal, match=r"“7.5” lacks the %"):
+        records(workbook(S={"A1": ["id", "x"], "A2": [1, 7.5], "A3": [2, "12%"]}))
+
+
+def test_a_spelling_that_was_chosen_is_named_too():
+    (note,) = records("id,x\n1,1.500", decimal="comma").notes
+    assert "“1.500” is 1500" in note
 
 
 @pytest.mark.parametrize("choose", ["import", "screen"])

@@ -114,8 +114,12 @@ def can_try(work: Component[Any], needs_approval: bool) -> bool:
     return not (work.one_by_one or (needs_approval and isinstance(work, OwnCode)))
 
 
+@transaction.atomic
 def undo_run(run: Run, user: User | None = None, key: str = "") -> Run:
-    """Starts the run that undoes this one. A paused run, as after a trial, is cancelled first."""
+    """Starts the run that undoes this one. A paused run, as after a trial, is cancelled first.
+
+    If the undo is refused, the run stays paused.
+    """
     run = Run.objects.get(pk=run.pk)
     request = component.of(run).undo(run)
     run.require_open_to(user)

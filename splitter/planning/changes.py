@@ -2,7 +2,7 @@
 
 The table `planning_change` has a row for each time that a run wrote a fact: its cell, and its key
 figures before and after. NULL stands for no fact. The cell is in the order of the cube as the
-run froze it, and the key figures are in the order of their names.
+run froze it, and the key figures are in the order of their names. `number` orders the writes.
 """
 
 from collections.abc import Iterable
@@ -11,15 +11,20 @@ from console.kit import sql
 from splitter.planning.rules.shapes import Shape
 from splitter.planning.storage import column
 
-# The net change of each cell. One step's "after" is the next one's "before", so these cancel out.
-# More than two states are left if someone else changed the fact between two steps.
+# The net change of each cell, from its first "before" to its last "after". It is interrupted if
+# a write did not find what the one before had left, because someone else changed the fact between.
 NET = """
-    SELECT cell, min(figures) FILTER (WHERE times < 0) AS before,
-           min(figures) FILTER (WHERE times > 0) AS after, sum(abs(times)) > 2 AS interrupted
-    FROM (SELECT cell, figures, sum(side) AS times
-          FROM planning_change, LATERAL (VALUES (before, -1), (after, 1)) AS state (figures, side)
-          WHERE run_id = {run} AND cube_id = {cube} GROUP BY cell, figures) AS states
-    WHERE times <> 0 GROUP BY cell
+    SELECT * FROM (
+        SELECT cell, min(before) FILTER (WHERE is_first) AS before,
+               min(after) FILTER (WHERE is_last) AS after,
+               bool_or(NOT is_first AND before IS DISTINCT FROM previous) AS interrupted
+        FROM (SELECT cell, before, after, lag(after) OVER writes AS previous,
+                     lag(number) OVER writes IS NULL AS is_first,
+                     lead(number) OVER writes IS NULL AS is_last
+              FROM planning_change WHERE run_id = {run} AND cube_id = {cube}
+              WINDOW writes AS (PARTITION BY cell ORDER BY number)) AS in_order
+        GROUP BY cell) AS cells
+    WHERE interrupted OR before IS DISTINCT FROM after
 """
 
 

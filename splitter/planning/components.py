@@ -87,7 +87,8 @@ class ExecuteSequence(Component[SequenceSettings]):
 
     def freeze(self, request: Request) -> SequenceSettings:
         settings = freezing.freeze(cleaned(self.form, request.parameters))
-        sources.check(settings, is_take_over=bool(request.take_over))
+        freezing.require_few_packages(settings)
+        sources.check(settings, Run.objects.filter(pk=request.take_over).first())
         return settings
 
     def begin(self, run: Run, user: User | None, *, again: bool, confirmed: bool) -> None:

@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from functools import partial
 
 from django.core.exceptions import ValidationError
+from django.db import transaction
 
 from console.kit import sql
 from console.kit.refusal import Refusal, some
 from splitter.engine import component
 from splitter.engine.models import Job
 from splitter.planning.models import AggregationLevel, Function, Multiprovider, SequenceStep
+from splitter.planning.runs import freezing
 
 Check = Callable[[], object]
 
@@ -22,29 +24,39 @@ def kept_whole() -> Iterator[None]:
     What was broken already stops no edit, or it could never be repaired step by step.
     """
     sql.lock("planning model")
-    before = _problems()
+    whole = {key for key, _, check in _checks() if not _problem(check)}
     yield
-    if broken := [problem for key, problem in _problems().items() if key not in before]:
+    problems = [(name, _problem(check)) for key, name, check in _checks() if key in whole]
+    if broken := [(name, reason) for name, reason in problems if reason]:
         (name, reason), *others = broken
         also = f" It would also break {some([each for each, _ in others], 5)}." if others else ""
         raise Refusal(f"This change would break {name}: {reason}{also}")
 
 
-def _problems() -> dict[object, tuple[str, str]]:
-    """Finds what is broken, each with its name and the reason. Causes come before their effects."""
-    found = {}
-    for key, name, check in _checks():
-        try:
-            check()
-        except Refusal as refusal:
-            found[key] = (name, str(refusal))
-        except ValidationError as error:
-            found[key] = (name, " ".join(error.messages))
-    return found
+def objection_to(edit: Callable[[], object]) -> str:
+    """Makes an edit on trial, and says what it would break, if anything."""
+    try:
+        with transaction.atomic():
+            with kept_whole():
+                edit()
+            transaction.set_rollback(True)
+    except Refusal as refusal:
+        return str(refusal)
+    return ""
+
+
+def _problem(check: Check) -> str:
+    try:
+        check()
+    except Refusal as refusal:
+        return str(refusal)
+    except ValidationError as error:
+        return " ".join(error.messages)
+    return ""
 
 
 def _checks() -> Iterator[tuple[object, str, Check]]:
-    """Yields what can break, each under a key that a new name does not change."""
+    """Yields what can break, causes first, each under a key that a new name does not change."""
     for provider in Multiprovider.objects.all():
         yield provider, f"the multiprovider {provider}", partial(getattr, provider, "level")
     for level in AggregationLevel.objects.select_related("cube", "multiprovider"):
@@ -57,4 +69,13 @@ def _checks() -> Iterator[tuple[object, str, Check]]:
         name = f"step {step.number} of the sequence {step.sequence}"
         yield (step.sequence, step.number), name, step.clean
     for job in Job.objects.filter(component="planning"):
-        yield job, f"the job {job}", partial(component.find(job.component).check, job.request)
+        yield job, f"the job {job}", partial(_check_job, job)
+
+
+def _check_job(job: Job) -> None:
+    work = component.find(job.component)
+    if job.inputs:
+        # Its variables may get their values only when it is started.
+        work.check(job.request)
+    else:
+        freezing.freeze(component.cleaned(work.form, job.request.parameters))

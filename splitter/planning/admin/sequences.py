@@ -12,7 +12,7 @@ from console.kit.refusal import some
 from console.kit.ui.columns import link, row_button
 from console.kit.ui.screens import Inline, ReadOnlyScreen, RunnableScreen
 from splitter.planning import forms
-from splitter.planning.admin.model_screen import ModelScreen
+from splitter.planning.admin.model_screen import ModelScreen, NamedByJobsScreen, TriesSavingSteps
 from splitter.planning.models import Function, Lock, Sequence, SequenceStep, Variant
 from splitter.planning.rules import notation
 from splitter.planning.rules.definition import PARAMETERS
@@ -37,6 +37,7 @@ class FunctionScreen(ModelScreen):
 class StepInline(Inline, StackedInline):
     model = SequenceStep
     form = forms.StepForm
+    formset = TriesSavingSteps
     fields = [
         ("number", "input_template"),
         "function",
@@ -48,7 +49,7 @@ class StepInline(Inline, StackedInline):
 
 
 @admin.register(Sequence)
-class SequenceScreen(ModelScreen, RunnableScreen):
+class SequenceScreen(NamedByJobsScreen, RunnableScreen):
     list_display = ["title", "step_list", "variables"]
     search_fields = ["name", "steps__function__name"]
     inlines = [StepInline]
@@ -73,7 +74,7 @@ def manages_variants(request: HttpRequest) -> bool:
 
 
 @admin.register(Variant)
-class VariantScreen(ModelScreen):
+class VariantScreen(NamedByJobsScreen):
     form = forms.VariantForm
     list_display = ["name", "owner", "value_list"]
     list_filter = [("user", admin.EmptyFieldListFilter)]

@@ -4,6 +4,7 @@ from django.db import migrations
 # the row. A run's rows lie together, which is all that a BRIN index needs.
 CREATE = """
 CREATE TABLE planning_change (
+    number bigint GENERATED ALWAYS AS IDENTITY,
     run_id bigint NOT NULL,
     cube_id bigint NOT NULL,
     cell text[] COLLATE "C" NOT NULL,

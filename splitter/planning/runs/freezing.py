@@ -36,6 +36,14 @@ def freeze(parameters: dict[str, Any]) -> SequenceSettings:
     )
 
 
+def require_few_packages(settings: SequenceSettings) -> None:
+    """Refuses a step with too many packages before an earlier step is saved."""
+    for step, operation in zip(settings.steps, settings.operations, strict=True):
+        if step.packaging.type == CONFIGURED:
+            with within(step.label):
+                cutting.cut(operation, step.packaging)
+
+
 def doubts(settings: SequenceSettings) -> Iterator[str]:
     """Finds unknown values. A misspelt one selects nothing, and the run would still succeed."""
     for step, operation in zip(settings.steps, settings.operations, strict=True):
@@ -89,8 +97,6 @@ def _freeze(step: SequenceStep, how: Packaging, variables: Written) -> FrozenSte
         operation = Operation(function, level, step.filter, variables)
         operation.check()
         require_permitted(how, function, level)
-        if how.type == CONFIGURED:
-            cutting.cut(operation, how)  # Too many are refused before an earlier step is saved.
     return FrozenStep(
         label=str(step), function=function, level=level, filter=step.filter, packaging=how
     )

@@ -1,27 +1,42 @@
 """Refuses a copy from nothing. It would clear its target, write no fact, and succeed."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from console.kit.config.section import within
 from console.kit.refusal import Refusal, quote, some, suggest
+from splitter.engine.models import Run
 from splitter.planning import storage
 from splitter.planning.frozen import SequenceSettings
 from splitter.planning.functions.fact_sql import condition
 from splitter.planning.models import Value
-from splitter.planning.rules import filters
-from splitter.planning.rules.filters import Region, exactly
+from splitter.planning.rules.filters import ANY, Restriction, exactly
 from splitter.planning.rules.notation import UNASSIGNED, in_order
 from splitter.planning.rules.operation import Operation
-from splitter.planning.rules.shapes import CUBE
+from splitter.planning.rules.shapes import CUBE, Shape
 
 
-def check(settings: SequenceSettings, is_take_over: bool) -> None:
+class Slice(NamedTuple):
+    """The cells of a cube that meet all the limits. One characteristic may have several."""
+
+    cube: Shape
+    limits: frozenset[tuple[str, Restriction]]
+
+    def has_facts(self) -> bool:
+        regions = ({name: restriction} for name, restriction in self.limits)
+        return storage.has_facts(self.cube, condition(self.cube, *regions))
+
+
+def check(settings: SequenceSettings, taken_over: Run | None) -> None:
+    """Checks the steps that are still to do. A finished copy's source may be gone by now."""
+    begun = [run.steps.count() for run in taken_over.lineage()] if taken_over else []
+    finished = max([1, *begun]) - 1
     for place, operation in enumerate(settings.operations):
-        if operation.function.type == "copy":
-            earlier = settings.operations[:place]
+        if operation.function.type == "copy" and place >= finished:
+            earlier = settings.operations[finished:place]
             with within(settings.steps[place].label):
                 _require_values(operation, earlier)
-                # The run that is taken over may have copied its source, and then cleared it.
-                if not is_take_over:
-                    _require_facts(operation, earlier)
+                _require_facts(operation, earlier)
 
 
 def _require_values(copy: Operation, earlier: list[Operation]) -> None:
@@ -35,28 +50,52 @@ def _require_values(copy: Operation, earlier: list[Operation]) -> None:
 
 
 def _require_facts(copy: Operation, earlier: list[Operation]) -> None:
-    """Catches a range that holds no value, and a value that only the master data has.
-
-    The source's facts may lie outside the filter: a region without actuals has an empty plan.
-    """
-    if any(_may_fill(each, copy.source) for each in earlier):
+    """Catches a range that holds no value, and a value that has no facts within the filter."""
+    read = {**copy.filter, **copy.source}
+    sources = [
+        Slice(each, frozenset(read.items()))
+        for cube in copy.written_cubes
+        for each in copy.read_for(cube, copy.source)
+    ]
+    if _may_have_facts(sources, earlier):
         return
-    cubes = [each for cube in copy.written_cubes for each in copy.read_for(cube, copy.source)]
-    if any(storage.has_facts(cube, condition(cube, copy.source)) for cube in cubes):
-        return
-    target = [copy.filter, exactly(copy.targets)]
-    if any(storage.has_facts(cube, condition(cube, *target)) for cube in copy.written_cubes):
-        source = ", ".join(f"{name}: {each}" for name, each in copy.source.items())
+    written = frozenset([*copy.filter.items(), *exactly(copy.targets).items()])
+    if _may_have_facts([Slice(cube, written) for cube in copy.written_cubes], earlier):
+        source = ", ".join(f"{name}: {each}" for name, each in read.items())
         raise Refusal(
             f"It copies from {quote(source)}, where there are no facts, and so would only clear "
             "its target. If that is meant, use a function of the type delete."
         )
 
 
-def _may_fill(operation: Operation, region: Region) -> bool:
-    is_unassigned = any(UNASSIGNED in each.values for each in region.values())
-    written = {**operation.filter, **exactly(operation.targets)}
-    # Any function may write to #, but only one that moves amounts writes to other new cells.
-    return bool(operation.function.changed or is_unassigned) and filters.meet(
-        written, region, region
-    )
+def _may_have_facts(slices: list[Slice], earlier: list[Operation]) -> bool:
+    """Says whether the slices have facts now, or an earlier step could bring some there."""
+    slices = list(slices)
+    for operation in reversed(earlier):
+        for origin in [origin for each in slices for origin in _origins(operation, each)]:
+            if origin not in slices:
+                slices.append(origin)
+    return any(each.has_facts() for each in slices)
+
+
+def _origins(operation: Operation, wanted: Slice) -> Iterator[Slice]:
+    """Finds where facts must be for an operation to write into a slice."""
+    cube = wanted.cube
+    left_out = set(cube.characteristics) - set(operation.level.characteristics)
+    replaced = {*left_out, *operation.function.changed}
+    written = {
+        **operation.filter,
+        **exactly(operation.targets),
+        **exactly({name: [UNASSIGNED] for name in left_out}),
+    }
+    kept = {(name, limit) for name, limit in wanted.limits if name not in replaced}
+    reaches = all(limit.meets(written.get(name, ANY)) for name, limit in wanted.limits)
+    if not (replaced and reaches and cube in operation.written_cubes):
+        return
+    elsewhere = operation.source
+    if (over := operation.function.over) and not operation.function.keys:
+        # Only the values that the reference data has receive a share.
+        elsewhere = operation.reference
+        kept = {(name, limit) for name, limit in wanted.limits if name == over}
+    for origin in operation.read_for(cube, elsewhere):
+        yield Slice(origin, frozenset(kept.union({**operation.filter, **elsewhere}.items())))

@@ -72,7 +72,7 @@ class Undo(Component[UndoSettings]):
 
 
 def request_for(run: Run) -> Request:
-    """Refuses early what could not be undone, because a paused run is cancelled for its undo."""
+    """Refuses a run that could not be undone even once it has ended."""
     restorable_cubes(run)
     return Request(Undo.name, run.request.configuration, {"run": run.pk})
 

@@ -1,10 +1,11 @@
 """An edit of the model must not break what depends on it."""
 
 import pytest
+from django.forms import model_to_dict
 
 from console.kit.config import config_file
 from console.kit.refusal import Refusal
-from splitter.planning.models import AggregationLevel, Cube, Multiprovider, Sequence
+from splitter.planning.models import AggregationLevel, Cube, Multiprovider, Sequence, Variant
 from tests.splitter.planning.support import BY_ACCOUNT, COPY, CUBE, define, set_up
 from tests.support.work import apply
 
@@ -86,3 +87,49 @@ def test_the_screens_refuse_too(administrator):
 def test_import_from_a_cubes_page_chooses_that_cube(administrator):
     for address in ["/facts/?provider=Other", f"/facts/{Cube.find('Other').pk}/"]:
         assert "?kind=plan-facts&amp;set-cube=Other" in administrator.get(address).text
+
+
+@pytest.fixture
+def growth():
+    define(({"type": "revalue", "percent": {"amount": "$by"}}, {}), name="Grow")
+    parameters = {"sequence": "Grow", "variant": "V", "packaging": {"10": "4 packages"}}
+    job = {"name": "Nightly", "component": "planning", "parameters": parameters}
+    config_file.apply({"variants": [{"name": "V", "values": {"by": "2"}}], "jobs": [job]})
+
+
+def test_a_jobs_variables_keep_their_values(growth):
+    variants = {"variants": [{"name": "V", "values": {"rate": "2"}}]}
+    functions = {"planning_functions": [{"name": "Grow 1", "percent": {"amount": "$rate"}}]}
+    for half in (variants, functions):
+        with pytest.raises(Refusal, match="break the job Nightly: The variant V gives no value"):
+            config_file.apply(half)
+    assert config_file.apply(variants | functions)["updated"] == 2
+
+
+def test_what_a_job_names_cannot_be_deleted(growth, administrator):
+    for row in (Variant.find("V"), Sequence.find("Grow")):
+        address = f"/planning/{row._meta.model_name}/"
+        chosen = {"action": "delete_selected", "_selected_action": row.pk, "post": "yes"}
+        for page in (address, f"{address}{row.pk}/delete/"):
+            assert "break the job Nightly" in administrator.post(page, chosen).text
+        row.refresh_from_db()
+    unused = Variant.objects.create(name="Unused")
+    administrator.post(f"/planning/variant/{unused.pk}/delete/", {"post": "yes"})
+    assert Variant.names() == ["V"]
+
+
+def test_a_step_that_a_job_names_keeps_its_number(growth, administrator):
+    sequence = Sequence.find("Grow")
+    step = sequence.steps.get()
+
+    def save(*numbers):
+        data = {"name": "Grow", "steps-TOTAL_FORMS": len(numbers), "steps-INITIAL_FORMS": 1}
+        for place, number in enumerate(numbers):
+            fields = model_to_dict(step, exclude=["id", "filter"]) | {"number": number}
+            data |= {f"steps-{place}-{name}": value for name, value in fields.items()}
+        address = f"/planning/sequence/{sequence.pk}/change/"
+        return administrator.post(address, data | {"steps-0-id": step.pk})
+
+    assert "break the job Nightly" in save(30).text
+    assert save(10, 30).status_code == 302
+    assert [each.number for each in sequence.steps.all()] == [10, 30]

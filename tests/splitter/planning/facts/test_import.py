@@ -26,6 +26,7 @@ def test_rows_for_a_cell_are_summed_and_replace_it():
     assert outcome.counts == {"created": 1, "updated": 1, "unchanged": 1}
     assert outcome.notes == [
         "Columns left out: “note”.",
+        "Column “amount” is read with a decimal point: “1.005” is about 1.00.",
         "Empty characteristics taken as # in Plan: 1.",
         "Values rounded to their key figure's decimals: 2.",
     ]
@@ -46,7 +47,8 @@ def test_replace_clears_its_slice_first(tmp_path):
     file = tmp_path / "facts.csv"
     file.write_text("account,version,month,amount\na,1,x,7\na,2,x,7\n")
     arguments = ["import_data", "plan-facts", file, "--set", "cube=Plan", "--replace", "version=1"]
-    assert command(*arguments)["updated"] == 2
+    outcome = command(*arguments)
+    assert (outcome["updated"], outcome["removed"]) == (2, 1)
     assert facts() == "a,1,x,7.00,0 a,2,x,7.00,1"
     assert command(*arguments)["unchanged"] == 2
 

@@ -244,3 +244,38 @@ def test_a_copy_may_read_what_an_earlier_step_writes():
     define((COPY, {}), (COPY | {"from": {"version": 2}, "to": {"version": 3}}, {}))
     work(start())
     assert facts() == "a,1,x,1.00 a,2,x,1.00 a,3,x,1.00"
+
+
+BACK_UP = {"type": "copy", "from": {"version": "Actual"}, "to": {"version": "Backup"}}
+ROLL_ON = {"type": "copy", "from": {"month": "$base"}, "to": {"month": "2027"}}
+
+
+@pytest.mark.parametrize("version", ["Plan", "Plan; Backup"])
+@pytest.mark.parametrize("base", ["2031..2032", "2031", "2024"])
+def test_an_earlier_step_that_cannot_fill_the_source_excuses_nothing(base, version):
+    set_up("a,Actual,2025,5 a,Budget,2024,3 a,Plan,2026,7 a,Plan,2027,9")
+    apply('[[characteristics]]\nname = "month"\nvalues = [2031]')
+    define((BACK_UP, {}), (ROLL_ON, {"filter": {"version": version.split("; ")}}))
+    with pytest.raises(Refusal, match=r"Step 20.*where there are no facts"):
+        start(values={"base": base})
+
+
+def test_a_source_may_be_filled_by_way_of_several_steps():
+    set_up("a,Actual,2025,5 a,Plan,2027,9")
+    restore = {"type": "repost", "from": {"version": "Backup"}, "to": {"version": "Plan"}}
+    define((BACK_UP, {}), (restore, {}), (ROLL_ON, {"filter": {"version": "Plan"}}))
+    work(start(values={"base": "2025"}))
+    assert facts() == "a,Actual,2025,5.00 a,Plan,2025,5.00 a,Plan,2027,5.00"
+
+
+def test_a_take_over_checks_the_sources_of_the_steps_that_are_left():
+    set_up("a,1,2026,8 a,2,2027,50")
+    apply('[[characteristics]]\nname = "month"\nvalues = [2031]')
+    clear = ({"type": "delete"}, {"filter": {"version": 1}})
+    divide = ({"type": "formula", "formula": {"amount": "amount / $by"}}, {})
+    define((COPY, {"filter": {"month": 2026}}), clear, divide, (ROLL_ON, {}))
+    request = {"take_over": work(start(values={"by": "0", "base": "2026"})).pk}
+    with pytest.raises(Refusal, match=r"Step 40.*where there are no facts"):
+        start(values={"by": "2", "base": "2031"}, request=request)
+    work(start(values={"by": "2", "base": "2026"}, request=request))
+    assert facts() == "a,2,2026,4.00 a,2,2027,4.00"

@@ -188,3 +188,24 @@ def test_each_key_figure_gets_its_own_value_back(administrator):
     assert pivot(administrator, run, "key_figure=amount")[1] == "a 3.00 6.00 3.00"
     work(undo_run(run))
     assert facts() == "a,1,x,1.00,2.00,3.00"
+
+
+def test_before_and_after_span_a_correction_between_two_steps(administrator):
+    set_up("b,1,x,40")
+    define((DOUBLE, {}), ({"type": "formula", "formula": {"amount": "1000 / (amount - 80)"}}, {}))
+    run = work(start())
+    put("b,1,x,81")
+    control.retry(run.pk, confirmed=True)
+    assert pivot(administrator, work(run))[1] == "b 40.00 1000.00 960.00"
+
+
+def test_a_refused_undo_leaves_the_run_paused(sequence):
+    run = start()
+    chunk_by_chunk(add_server("local"), 3)
+    control.pause(run.pk)
+    Lock.objects.all().delete()
+    define((DOUBLE, {}), name="Other")
+    holder = start("Other")
+    with pytest.raises(Refusal, match=f"locked by run {holder.pk}"):
+        undo_run(run)
+    assert Run.objects.get(pk=run.pk).state == "paused"

@@ -1,7 +1,8 @@
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
@@ -19,6 +20,8 @@ from splitter.imports.exporting import FETCHED
 from splitter.imports.fields import Field
 from splitter.imports.file_rows import FileRows, analyze
 from splitter.imports.kind_registry import Comparable, Kind, Only, register
+from splitter.imports.options import Options
+from splitter.imports.reading.columns import no_column
 
 MAX_CODES = 1000
 FIELDS = ["id", "enterprise", "order_date", "colony", "draft"]
@@ -75,7 +78,7 @@ class HistoryOrders(Kind):
             required=True,
         ),
         Field("enterprise", "The enterprise's code.", required=True, max_length=MAX_CODE),
-        Field("order_date", "It decides which criteria take it.", Type.DATE, required=True),
+        Field("order_date", "Required on one line. It decides which criteria take it.", Type.DATE),
         Field("colony", "The part of the system it is from. Default: none.", max_length=MAX_CODE),
         Field("draft", "Drafts are neither indexed nor archived. Default: no.", Type.BOOLEAN),
     ]
@@ -83,6 +86,17 @@ class HistoryOrders(Kind):
     others = "the document"
     export_permission = "history.view_order"
     filters = {name: name for name in ("enterprise", "colony", "state")} | {"id": "key"}
+
+    skips_bad_rows: bool
+
+    def for_import(self, options: Options, user: User | None = None) -> Self:
+        own = super().for_import(options, user)
+        own.skips_bad_rows = options.skip_bad_rows
+        return own
+
+    def require_columns(self, has: Callable[[str], bool]) -> None:
+        if not has("order_date"):
+            raise no_column("order_date", "")
 
     def prepare(self, rows: FileRows) -> Iterable[BadRow]:
         for field, plural in [("enterprise", "enterprises"), ("colony", "colonies")]:
@@ -96,7 +110,8 @@ class HistoryOrders(Kind):
         sql.lock(store.ORDERS_LOCK)
         far = "left(order_date, 4) NOT BETWEEN '1900' AND '2998'"
         bad = rows.where(far, "order_date", "is not between the years 1900 and 2998")
-        return bad + order_lines.find(rows)
+        bad += order_lines.find(rows)
+        return bad + order_lines.beside_bad_ones(rows, bad) if self.skips_bad_rows else bad
 
     def load(self, rows: FileRows) -> tuple[int, int]:
         """Saves the orders.

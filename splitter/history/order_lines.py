@@ -2,6 +2,7 @@
 
 from console.kit import sql
 from console.kit.files.table import BadRow
+from console.kit.refusal import quote
 from splitter.imports.file_rows import FileRows
 
 BETWEEN_LINES = " | "
@@ -9,7 +10,7 @@ OF_THE_ORDER = ["colony", "draft"]
 
 
 def find(rows: FileRows) -> list[BadRow]:
-    """Finds the orders that have several lines, and the lines that contradict an earlier one."""
+    """Finds the orders that have several lines, and the lines that are bad within their order."""
     sql.execute("DROP TABLE IF EXISTS pg_temp.import_orders")
     several = sql.execute(
         """CREATE TEMPORARY TABLE import_orders ON COMMIT DROP AS
@@ -18,7 +19,16 @@ def find(rows: FileRows) -> list[BadRow]:
            FROM import_rows GROUP BY enterprise, id HAVING count(*) > 1"""
     )
     sql.execute("ANALYZE import_orders")
-    bad = []
+    undated = sql.fetch(
+        """SELECT line FROM import_rows r
+           WHERE order_date IS NULL
+             AND NOT EXISTS (SELECT FROM unnest(%s::text[]) AS skipped WHERE skipped = r.id)
+             AND NOT EXISTS (SELECT FROM import_rows dated WHERE dated.order_date IS NOT NULL
+                             AND dated.enterprise = r.enterprise AND dated.id = r.id)""",
+        # Their date may be on the line that could not be read.
+        [list(rows.skipped_ids)],
+    )
+    bad = [BadRow(line, "order_date", "a value is required") for (line,) in undated]
     for field in filter(rows.has, OF_THE_ORDER if several else []):
         contradicts = f"""r.line IN (SELECT line FROM (
             SELECT line, own.{field} <> first_value(own.{field}) OVER same AS differs
@@ -29,11 +39,28 @@ def find(rows: FileRows) -> list[BadRow]:
     return bad
 
 
+def beside_bad_ones(rows: FileRows, bad: list[BadRow]) -> list[BadRow]:
+    """Finds the other lines of orders that have a bad one. Alone, they would replace the whole.
+
+    Of a line that could not be read only the id is known, which then counts in every enterprise.
+    """
+    if not (bad or rows.skipped_ids):
+        return []
+    found = sql.fetch(
+        """WITH bad AS (SELECT * FROM import_rows JOIN unnest(%s::int[]) AS line USING (line))
+           SELECT line, id FROM import_rows JOIN unnest(%s::text[]) AS id USING (id)
+           UNION SELECT r.line, id FROM import_rows r JOIN bad USING (enterprise, id)
+           EXCEPT SELECT line, id FROM bad""",
+        [sql.array({row.line for row in bad}), list(rows.skipped_ids)],
+    )
+    return [BadRow(line, "id", f"another line of {quote(id)} is bad") for line, id in found]
+
+
 def gather(rows: FileRows) -> None:
-    """Leaves one row for each order that `find` has found, with the date of its first line."""
+    """Leaves one row for each order that `find` has found, with its first date in the file."""
     values = {
         "line": "min(line)",
-        "order_date": "(array_agg(order_date ORDER BY line))[1]",
+        "order_date": "(array_agg(order_date ORDER BY order_date IS NULL, line))[1]",
         "colony": "min(colony)",
         "draft": "bool_or(draft)",
         **{name: _joined(name) for name in rows.others},
@@ -52,7 +79,10 @@ def gather(rows: FileRows) -> None:
 
 
 def _joined(column: str) -> str:
-    """Writes SQL for the value that all lines share, or else for each line's value in turn."""
+    """Writes SQL for the value that all lines share, or else for each line's value in turn.
+
+    It is trimmed as a file's cell is, so that an export imports as unchanged.
+    """
     cell = f"""(coalesce({column}, '') COLLATE "C")"""
     return f"""CASE WHEN min({cell}) = max({cell}) THEN nullif(min({cell}), '')
-               ELSE string_agg({cell}, '{BETWEEN_LINES}' ORDER BY line) END"""
+               ELSE btrim(string_agg({cell}, '{BETWEEN_LINES}' ORDER BY line)) END"""

@@ -1,6 +1,6 @@
 """Orders that an import has changed, and that the index still holds as they were."""
 
-from django.db.models import F, QuerySet
+from django.db.models import Count, F, QuerySet
 
 from console.kit.refusal import quote, some
 from console.kit.wording import counted
@@ -14,10 +14,16 @@ def among(orders: QuerySet[LiveOrder]) -> QuerySet[LiveOrder]:
 
 def by_criteria() -> dict[SyncCriteria, int]:
     """Finds the criteria to trigger, each with its number of such orders."""
+    outdated = among(LiveOrder.objects.all()).filter(~store.IS_WAIVED)
     counts = {
-        criteria: among(store.within(criteria.scope)).filter(~store.IS_WAIVED).count()
+        criteria: among(store.within(criteria.scope)).filter(~store.IS_WAIVED, draft=False).count()
         for criteria in SyncCriteria.objects.all()
     }
+    # Any trigger for its enterprise takes a new draft out of the index, so one is enough.
+    drafts = outdated.filter(draft=True).values_list("enterprise").annotate(Count("pk"))
+    for enterprise, count in drafts.order_by():
+        if own := [each for each in counts if each.enterprise_code == enterprise]:
+            counts[max(own, key=counts.__getitem__)] += count
     return {criteria: count for criteria, count in counts.items() if count}
 
 

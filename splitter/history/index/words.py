@@ -1,12 +1,12 @@
 """The words by which an order is found.
 
 The database's function `history_words` makes them, for the documents and the searches of both back
-ends, so that these cannot disagree.
+ends, so that these cannot disagree. A document also has its words without their apostrophes.
 """
 
 from console.kit import sql
 
-WORDS = """history_words(concat_ws(' ', key, enterprise, colony,
+WORDS = """history_document_words(concat_ws(' ', key, enterprise, colony,
     (SELECT string_agg(value, ' ') FROM jsonb_each_text(document))))"""
 """SQL for an order's words, separated by spaces."""
 

@@ -8,9 +8,14 @@ BEGIN
     IF octet_length(words) = length(words) THEN
         words := regexp_replace(lower(words COLLATE "C"), '[^a-z0-9]+', ' ', 'g');
     ELSE
+        -- A soft hyphen and the other invisible joiners stand within a word.
+        words := regexp_replace(words, '[\u00ad\u200d\u2060\ufeff]', '', 'g');
         -- A sign such as ™ goes first, or it would be decomposed into letters.
-        words := regexp_replace(words, '[\u00a0-\u00bf\u2000-\u2bff]', ' ', 'g');
+        words := regexp_replace(words, '[\u00a0-\u00bf\u02bc\u2000-\u2bff]', ' ', 'g');
         words := regexp_replace(normalize(words, NFKD), '[\u0300-\u036f]', '', 'g');
+        -- The vowel marks of Hebrew and then of Arabic, which few people type.
+        words := regexp_replace(words, '[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7]', '', 'g');
+        words := regexp_replace(words, '[\u0640\u064b-\u065f\u0670]', '', 'g');
         words := lower(normalize(words, NFC));
         -- The last two are the dotless i and the final sigma.
         words := translate(words, U&'øłđðħ\0131\03c2', U&'olddhi\03c3');
@@ -29,9 +34,19 @@ BEGIN
 END
 $$ LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 """
+# A document also has its words without their apostrophes: brien and obrien both find O'Brien.
+DOCUMENT_WORDS = r"""
+CREATE OR REPLACE FUNCTION history_document_words(words text) RETURNS text AS $$
+DECLARE
+    joined text := regexp_replace(words, '[''`\u00b4\u02bc\u2018\u2019]', '', 'g');
+BEGIN
+    RETURN history_words(CASE WHEN joined = words THEN words ELSE words || ' ' || joined END);
+END
+$$ LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+"""
 # An order that has changed since it was indexed keeps its old words until the next sync.
 REINDEX = """
-UPDATE history_entry entry SET words = history_words(CASE
+UPDATE history_entry entry SET words = history_document_words(CASE
     WHEN entry.version = stored.version THEN concat_ws(' ', key, stored.enterprise, colony,
         (SELECT string_agg(value, ' ') FROM jsonb_each_text(document)))
     ELSE array_to_string(tsvector_to_array(words), ' ') END)::tsvector
@@ -57,5 +72,6 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.RunSQL([WORDS], "DROP FUNCTION history_words"),
+        migrations.RunSQL([DOCUMENT_WORDS], "DROP FUNCTION history_document_words"),
         migrations.RunSQL([REINDEX, MARK], migrations.RunSQL.noop),
     ]

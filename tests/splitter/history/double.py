@@ -101,6 +101,8 @@ class Double(ThreadingHTTPServer):
     def get(self, address):
         if address["_index"] not in self.indexes:
             return {"_id": address["_id"], "error": ERRORS[404]}
+        if address["_index"] in self.closed:
+            return {"_id": address["_id"], "error": closed(address["_index"])}
         source = self.indexes[address["_index"]].get(address["_id"])
         return {
             "_id": address["_id"],

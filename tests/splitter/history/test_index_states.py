@@ -7,9 +7,11 @@ from django.core.management.base import CommandError
 from opensearchpy import OpenSearch
 
 from console.kit import sql
+from console.kit.refusal import Refusal
 from splitter.engine.models import Run
 from splitter.engine.runs.summary import why_waiting
 from splitter.engine.worker import task_loop
+from splitter.history import store
 from splitter.history.agents import update_old_documents
 from splitter.history.index import choice
 from splitter.history.index.opensearch import MAPPINGS
@@ -38,6 +40,8 @@ def test_a_closed_index_is_an_outage(indexed, monkeypatch):
     indexes.close(index="test-all")
     with pytest.raises(CommandError, match="has closed the index test-all"):
         found("bo")
+    with pytest.raises(Refusal, match="closed"), choice.reading() as index:
+        list(index.lacking(store.indexed()))
     orders("3,2011-01-03,,,Bo Three")
     run = synced()
     assert (run.state, staged(), IndexException.objects.count()) == ("running", ["1", "2"], 0)

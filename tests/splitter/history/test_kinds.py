@@ -53,6 +53,7 @@ def test_an_export_imports_as_unchanged():
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
+        (["1,,,,", "2,2011-01-01,,,"], "Line 2.*a value is required"),
         (["1,soon,,,"], "is not a date"),
         (["1,0001-01-01,,,"], "not between the years 1900 and 2998"),
         (["1,2011-01-01,,,", "1,2011-01-01,a,,", "1,2011-01-01,b,,"], "Line 4.*an earlier line"),
@@ -89,6 +90,45 @@ def test_rows_that_repeat_an_id_are_the_lines_of_one_order():
     synced()
     assert found("tripod") == found("jose muller") == found("DS-7604") == ["SO-1"]
     assert found("lee") == ["SO-2"]
+
+
+LINES = "id,order_date,customer,item"
+
+
+def test_a_file_needs_a_column_of_dates():
+    with pytest.raises(Refusal, match="order_date"):
+        orders("1,Ann", header="id,customer")
+
+
+def test_lines_may_leave_the_orders_own_cells_empty():
+    orders("1,2011-01-01,Ann,Camera", "1,,,Tripod", "2,,,Bag", "2,2011-01-02,Bo,Lens", header=LINES)
+    assert [row["order_date"][:10] for row in exported("history-orders")] == [
+        "2011-01-01",
+        "2011-01-02",
+    ]
+    file = b"".join(write_csv(kind_registry.find("history-orders").export(None, {})))
+    assert load("history-orders", file).unchanged == 2
+
+
+@pytest.mark.parametrize("day", ["2011-13-45", "0001-01-01"])
+def test_skipping_a_bad_line_skips_its_whole_order(day):
+    orders("1,2011-01-01,Ann,Camera", "1,2011-01-01,Ann,Tripod", header=LINES)
+    file = f"{LINES}\n1,{day},Ann,Camera\n1,2011-01-01,Ann,Tripod\n2,2011-01-01,Bo,Bag"
+    outcome = load("history-orders", file, set={"enterprise": "SHOP"}, skip_bad_rows=True)
+    assert [row.line for row in outcome.skipped] == [2, 3]
+    assert [row["item"] for row in exported("history-orders")] == ["Camera | Tripod", "Bag"]
+
+
+def test_any_criteria_will_do_for_a_new_draft():
+    orders()
+    criteria()
+    synced()
+    outcome = load("history-orders", "id,enterprise,order_date,draft\nA-2,SHOP,2015-01-01,yes")
+    assert outcome.notes == [
+        "A sync is needed: search still has the old words of 1 order. Trigger “All”."
+    ]
+    synced()
+    assert found("bo") == []
 
 
 def test_a_corrected_import_offers_the_sync_that_it_needs(administrator):

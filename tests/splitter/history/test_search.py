@@ -67,6 +67,7 @@ def test_as_people_type():
         "B-2,2011-05-02,,,Łukasz Großmann ØRSTED™ İpek",
         "B-3,2011-05-03,,,Camera DS-7604NI 山田太郎 ΟΔΌΣ",
         f"B-4,2011-05-04,,,{'x' * 3000} tail",
+        "B-5,2011-05-05,,,Schnei\u00adder D\u2019Arcy مُحَمَّد שָׁלוֹם",
     )
     synced()
     expected = {
@@ -74,6 +75,9 @@ def test_as_people_type():
         "cy MUL": ["A-3"],
         "mul cy": [],
         "uller": [],
+        "ann obrien": ["A-1"],
+        "O'Bri": ["A-1"],
+        "schneider darcy محمد שלום": ["B-5"],
         "meier": ["B-1"],
         "anna.meier@exam": ["B-1"],
         "lukasz grossmann orsted ipek": ["B-2"],

@@ -3,6 +3,7 @@ from django.contrib.auth.models import User
 
 from console.kit.config.section import within
 from console.kit.refusal import Refusal
+from splitter.assignment import inactive
 from splitter.assignment.frozen import AssignmentSettings, AssignmentTarget
 from splitter.assignment.models import Change
 from splitter.assignment.runs import freezing, outcomes, undo
@@ -74,6 +75,10 @@ class Assign(RecordComponent[AssignmentSettings]):
         return Result(
             {"assigned": 0, "changed": 0, "unassigned": 0, **counters}, unmatched=unmatched
         )
+
+    def finish(self, run: Run) -> None:
+        if not undo.is_reporting(run):
+            inactive.note_gains(run)
 
     def undo(self, run: Run) -> Request:
         if undo.is_reporting(run):

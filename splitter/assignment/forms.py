@@ -56,24 +56,34 @@ class TypedCriterionForm(CriterionForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.split_lines: dict[str, list[str]] = {}
         for name in LISTS & self.fields.keys():
             self.fields[name].widget = ValuesWidget(self.fields[name].widget.attrs)
 
     def clean(self) -> dict[str, Any]:
-        """Splits a line that holds several of the records' values."""
+        """Splits a newly typed line that holds several values. A stored one stays as it is."""
+        for name in sorted(LISTS & self.cleaned_data.keys()):
+            stored, values = getattr(self.instance, name), []
+            for line in self.cleaned_data[name]:
+                if line not in stored and (parts := self._parts(line)):
+                    self.split_lines[line] = parts
+                    values += parts
+                else:
+                    values.append(line)
+            self.cleaned_data[name] = values
+        return self.cleaned_data
+
+    def _parts(self, line: str) -> list[str]:
         values = self.cleaned_data
+        if not values.get("field"):
+            return held_values.skill_parts(values.get("skill", ""), line)
         # The admin gives the rule as a hidden field, and the count of its matches on the instance.
         rule = values.get("rule") or getattr(self.instance, "rule", None)
         object_type = getattr(rule, "object_type", None)
-        field = object_type and object_type.fields().get(fold(values.get("field", "")))
+        field = object_type and object_type.fields().get(fold(values["field"]))
         if object_type and field and field.type == Type.TEXT:
-            for name in LISTS & values.keys():
-                values[name] = [
-                    part
-                    for line in values[name]
-                    for part in held_values.parts(object_type.pk, field.key, line) or [line]
-                ]
-        return values
+            return held_values.parts(object_type.pk, field.key, line)
+        return []
 
 
 class ObjectTypeForm(forms.ModelForm[ObjectType]):

@@ -1,9 +1,13 @@
-"""The values that the records of an object type hold in one field."""
+"""The values that the records of an object type hold in one field, and people in a skill."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 from console.kit import sql
 from splitter.assignment import store
+from splitter.assignment.models.people import skills_of_everyone
+from splitter.assignment.rules.scoring import skill_values
 
 SEPARATORS = re.compile(r"[,;|]")
 
@@ -25,10 +29,24 @@ def parts(object_type: int, field: str, text: str) -> list[str]:
     It is so if no record holds it whole, and one holds a part of it. Otherwise, as with “Korea,
     Republic of”, the list is empty.
     """
+    return _parts(text, partial(_is_any_held, object_type, field))
+
+
+def skill_parts(skill: str, text: str) -> list[str]:
+    """Does the same as `parts`, by what people have of a skill."""
+
+    def is_any_held(texts: list[str]) -> bool:
+        held = {each.casefold() for own in skills_of_everyone(skill) for each in skill_values(own)}
+        return any(each.casefold() in held for each in texts)
+
+    return _parts(text, is_any_held)
+
+
+def _parts(text: str, is_any_held: Callable[[list[str]], bool]) -> list[str]:
     pieces = [each.strip() for each in SEPARATORS.split(text) if each.strip()]
-    if pieces == [text] or _is_any_held(object_type, field, [text]):
+    if pieces == [text] or is_any_held([text]):
         return []
-    return pieces if _is_any_held(object_type, field, pieces) else []
+    return pieces if is_any_held(pieces) else []
 
 
 def _is_any_held(object_type: int, field: str, texts: list[str]) -> bool:

@@ -7,7 +7,7 @@ from django.db.models.expressions import RawSQL
 from console.kit.files.cells import Type
 from console.kit.files.export import Export
 from console.kit.files.table import BadRow
-from splitter.assignment import store
+from splitter.assignment import inactive, store
 from splitter.assignment.files import assignments_file, people_file
 from splitter.assignment.models import Assignment, Change, Person
 from splitter.assignment.rules.decision import Seat
@@ -72,6 +72,7 @@ class Assignments(Kind):
         return assignments_file.prepare(rows)
 
     def load(self, rows: FileRows) -> tuple[int, int]:
+        self.notes += inactive.notes_on(RawSQL("SELECT person_id FROM import_seats", []))
         return assignments_file.load(rows)
 
     def compared(self, ids: RawSQL) -> Comparable:

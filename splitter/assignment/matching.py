@@ -21,6 +21,7 @@ MOST_COMPARED = 50_000
 class CriterionMatches:
     spec: CriterionSpec
     count: int
+    """Of records or, if it tests only the person, of candidates."""
     unheld: list[str]
     """The values that it lists, and that no record has."""
 
@@ -33,21 +34,29 @@ class Matches:
     criteria: list[CriterionMatches] = field(default_factory=list)
 
 
-def count_matches(object_type: ObjectType, specs: list[CriterionSpec]) -> Matches:
-    """Criteria that test only the person are left out, because they rule out no record."""
+def count_matches(
+    object_type: ObjectType, specs: list[CriterionSpec], candidates: set[int]
+) -> Matches:
+    """Counts the records for which one candidate meets all that is required.
+
+    Without candidates, everyone stands in for them.
+    """
     total = object_type.records.count()
-    if not (specs := [each for each in specs if each.key]) or not total:
+    if not specs or not total:
         return Matches(total, total)
-    rulebook = _rulebook(specs)
-    groups = _groups(object_type, rulebook.fields, percent=100)
+    rulebook = _rulebook(specs, candidates)
+    groups = _groups(object_type, rulebook.fields, percent=100) if rulebook.fields else [(total,)]
     is_estimate = len(groups) > MOST_COMPARED
     if is_estimate:
         groups = _groups(object_type, rulebook.fields, percent=100 * MOST_COMPARED / 2 / total)
     scale = total / sum(group[-1] for group in groups)
     matches, passing = Matches(total, is_estimate=is_estimate), groups
     for criterion in rulebook.rules[0].criteria:
-        place = criterion.place
-        assert place is not None
+        if (place := criterion.place) is None:
+            people = rulebook.meets(criterion, [])
+            assert isinstance(people, frozenset)
+            matches.criteria.append(CriterionMatches(criterion.spec, len(people), []))
+            continue
         counts: Counter[str | None] = Counter()
         for group in groups:
             counts[group[place]] += group[-1]
@@ -57,11 +66,15 @@ def count_matches(object_type: ObjectType, specs: list[CriterionSpec]) -> Matche
         count = round(scale * sum(counts[value] for value in met))
         unheld = [] if is_estimate else criterion.test.unheld(filter(None, counts))
         matches.criteria.append(CriterionMatches(criterion.spec, count, unheld))
+    if any(each.skill and each.required for each in specs):
+        passing = [
+            group for group in passing if any(each.scores for each in rulebook.offers(group[:-1]))
+        ]
     matches.count = round(scale * sum(group[-1] for group in passing))
     return matches
 
 
-def _rulebook(specs: list[CriterionSpec]) -> Rulebook:
+def _rulebook(specs: list[CriterionSpec], candidates: set[int]) -> Rulebook:
     rule = RuleSpec(
         id=0,
         name="",
@@ -75,6 +88,7 @@ def _rulebook(specs: list[CriterionSpec]) -> Rulebook:
         candidates=[],
     )
     people = [each for each in freezing.freeze_people([rule]) if each.active]
+    people = [each for each in people if each.id in candidates or not candidates]
     return Rulebook([rule], None, people, timezone.get_default_timezone())
 
 

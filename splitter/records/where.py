@@ -16,9 +16,9 @@ from django.utils import timezone
 from sqlglot import exp
 
 from console.kit import sql
-from console.kit.files.cells import Type
+from console.kit.files.cells import NUMBERS, Type, number_steps
 from console.kit.files.text import fold, tidy
-from console.kit.files.typed import typed
+from console.kit.files.typed import BARE_NUMBER, typed
 from console.kit.refusal import Refusal, nearest, quote, suggest
 from splitter.records.clause import MAX_DEPTH, parse, refuse
 from splitter.records.models import Attribute, ObjectType, Record
@@ -29,9 +29,6 @@ ORDERINGS: dict[type, str] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: 
 COLUMNS = {"id": '(key COLLATE "default")', "name": "nullif(name, '')", "locked": "locked"}
 INTERVAL = re.compile(r"[0-9]{1,4} (second|minute|hour|day|week|month|year)s?", re.IGNORECASE)
 PART_OF_A_DAY = re.compile("second|minute|hour", re.IGNORECASE)
-# A text is a number if it has one of these forms. Where both fit, as in 1,000, the first counts.
-WITH_DECIMAL_POINT = r"^-?[$€£¥]?([0-9]{1,30}|[1-9][0-9]{0,2}([, ][0-9]{3}){1,9})(\.[0-9]{1,30})?$"
-WITH_DECIMAL_COMMA = r"^-?[$€£¥]?([0-9]{1,30}|[1-9][0-9]{0,2}([. ][0-9]{3}){1,9})(,[0-9]{1,30})?$"
 
 
 @dataclass
@@ -252,13 +249,20 @@ def _numeric(term: Term) -> Term:
         return _literal(term.text if number is None else f"{number:f}", Type.NUMBER)
     if not term.type:
         return term
-    return join(
-        """CASE WHEN {} ~ {} THEN translate({}, ', $€£¥', '')::numeric
-                WHEN {} ~ {} THEN translate({}, ',. $€£¥', '.')::numeric END""",
-        *(term, Term("%s", (WITH_DECIMAL_POINT,)), term),
-        *(term, Term("%s", (WITH_DECIMAL_COMMA,)), term),
-        type=Type.NUMBER,
-    )
+    # The patterns and their order are those of `as_number`, by which rules read a value.
+    readings = [(BARE_NUMBER, term)]
+    readings += [(NUMBERS[decimal], _respelled(term, decimal)) for decimal in (".", ",")]
+    parts = []
+    for pattern, plain in readings:
+        parts += [term, Term("%s", (f"^(?:{pattern.pattern})$",)), plain]
+    cases = "WHEN {} ~ {} THEN {}::numeric " * len(readings)
+    return join(f"CASE {cases}END", *parts, type=Type.NUMBER)
+
+
+def _respelled(text: Term, decimal: str) -> Term:
+    for step in number_steps(decimal):
+        text = join("regexp_replace({}, {}, 'g')", text, Term("%s, %s", step))
+    return text
 
 
 def _literal(text: str, kind: Type) -> Term:

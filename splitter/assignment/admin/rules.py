@@ -1,10 +1,12 @@
-from django.contrib import admin
+from typing import Any
+
+from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.text import Truncator
 from unfold.admin import StackedInline, TabularInline
 
-from console.kit.refusal import some
+from console.kit.refusal import quote, some
 from console.kit.ui.paged_inline import PagedInline
 from console.kit.ui.screens import Inline, Screen
 from splitter.assignment.forms import TypedCriterionForm
@@ -73,6 +75,13 @@ class RuleScreen(Screen):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Rule]:
         rules = super().get_queryset(request).select_related("object_type")
         return rules.prefetch_related("criteria", "candidates__person")
+
+    def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
+        super().save_formset(request, form, formset, change)
+        for each in formset.forms if formset.model is Criterion else []:
+            for line, parts in each.split_lines.items():
+                values = ", ".join(map(quote, parts))
+                messages.info(request, f"{quote(line)} was saved as separate values: {values}.")
 
     @admin.display(description="Criteria")
     def when(self, rule: Rule) -> str:

@@ -13,7 +13,9 @@ from console.kit import sql
 from console.kit.files.export import Export
 from console.kit.files.table import BadRow
 from console.kit.files.text import fold
-from splitter.assignment.models import Person
+from console.kit.refusal import Refusal, quote
+from splitter.assignment.models import Criterion, Person
+from splitter.assignment.models.people import PRESENCE
 from splitter.imports.file_rows import FileRows, analyze
 
 PLAIN = ["name", "max_load", "active", "away_from", "away_to"]
@@ -51,6 +53,7 @@ LOG = """
 
 
 def prepare(rows: FileRows, zone: tzinfo) -> list[BadRow]:
+    _require_tested_skills(rows)
     sql.lock("import people")
     sql.execute(
         """SELECT count(*) FROM (
@@ -98,6 +101,20 @@ def export_people(people: QuerySet[Person]) -> Export:
         own = [getattr(each, name) for name in PLAIN]
         rows.append([each.key, *own, *map(skills.get, headings)])
     return Export(["id", *PLAIN, *map(_heading_of, headings.values())], rows)
+
+
+def _require_tested_skills(rows: FileRows) -> None:
+    """Refuses a column that fills a field while a rule goes by the skill of the same name."""
+    given = {fold(_skill_under(each.heading)) for each in rows.others.values()}
+    for skill, rule in Criterion.objects.exclude(skill="").values_list("skill", "rule__name"):
+        field = PRESENCE.get(fold(skill))
+        if field and rows.has(field) and fold(skill) not in given:
+            raise Refusal(
+                f"The rule {quote(rule)} tests the skill {quote(skill)}, but the column {field} "
+                f"fills the person's field of that name. Head the column {quote(skill + SKILL)}, "
+                "or remove that criterion: every rule heeds the field by itself.",
+                field,
+            )
 
 
 def _heading_of(skill: str) -> str:

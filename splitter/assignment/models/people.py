@@ -4,7 +4,11 @@ from auditlog.registry import auditlog
 from django.db import models
 from django.db.models import F, Q
 
+from console.kit.files.text import fold
 from splitter.records.models import ObjectType
+
+PRESENCE = {fold(name): name for name in ("active", "away_from", "away_to")}
+"""The fields that say who is there, by folded name. Release 0.1.0 took such columns as skills."""
 
 
 class Person(models.Model):
@@ -48,6 +52,12 @@ class Person(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+def skills_of_everyone(name: str) -> list[str]:
+    """Gives what each person who has the skill has written for it."""
+    everyone = Person.objects.values_list("skills", flat=True)
+    return [text for own in everyone for skill, text in own.items() if fold(skill) == fold(name)]
 
 
 def away_on(day: date) -> Q:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from console.kit.files.text import fold
 from console.kit.forms import as_validation_error
 from console.kit.refusal import Refusal, quote
-from splitter.assignment.models.people import Person
+from splitter.assignment.models.people import PRESENCE, Person, skills_of_everyone
 from splitter.assignment.rules.criteria import Comparison
 from splitter.assignment.rules.decision import Filter
 from splitter.assignment.rules.specs import CriterionSpec
@@ -125,6 +125,11 @@ class Criterion(models.Model):
                 "A field and a skill are compared with each other, so leave the values empty."
                 if compares
                 else "Give values to compare with: any of, none of, a range or a pattern."
+            )
+        if (field := PRESENCE.get(fold(self.skill))) and not skills_of_everyone(self.skill):
+            raise ValidationError(
+                f"Nobody has the skill {quote(self.skill)}: {field} is a field of a person, which "
+                "every rule heeds by itself. Remove this criterion."
             )
         object_type = getattr(getattr(self, "rule", None), "object_type", None)
         # Rules may come before the first import, and are then checked when a run starts.

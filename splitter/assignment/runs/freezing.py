@@ -11,6 +11,7 @@ from splitter.assignment import held_values
 from splitter.assignment.frozen import AssignmentTarget
 from splitter.assignment.models import DefaultOwner, Person
 from splitter.assignment.models.people import away_on
+from splitter.assignment.rules.scoring import Rulebook
 from splitter.assignment.rules.specs import PersonSpec, RuleSpec
 from splitter.records.models import ObjectType
 
@@ -87,5 +88,12 @@ def doubts(target: AssignmentTarget, people: list[PersonSpec]) -> list[str]:
             for spec in rule.criteria
             for value in spec.any_of + spec.none_of
             if spec.key and spec.type == Type.TEXT and held_values.parts(target.id, spec.key, value)
+        ]
+    rulebook = Rulebook(target.rules, None, people, timezone.get_default_timezone())
+    for scored in rulebook.rules:
+        found += [
+            f"Nobody meets this criterion of the rule {quote(scored.name)}: {each.spec.text}."
+            for each in scored.criteria
+            if each.place is None and each.skill in held and not rulebook.meets(each, [])
         ]
     return found

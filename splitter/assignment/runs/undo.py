@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 
 from console.kit.refusal import Refusal, some
-from splitter.assignment import store
+from splitter.assignment import inactive, store
 from splitter.assignment.frozen import AssignmentSettings, RevertSettings
 from splitter.assignment.models import Change, Person, Tally
 from splitter.assignment.rules.decision import Seats
@@ -76,6 +76,7 @@ class Revert(Component[RevertSettings]):
             first = list(run.failures.values_list("label", flat=True)[:10])
             listed = ", ".join([*first, "…"] if count > len(first) else first)
             run.note(f"Not restored ({count:,}): {listed}.")
+        inactive.note_gains(run)
         loads = store.read_loads()
         gainers = Tally.objects.filter(run=run, gained__gt=0).values("person")
         capped = Person.objects.filter(pk__in=gainers, max_load__isnull=False)

@@ -11,7 +11,7 @@ from console.kit.ui.pages import page
 from splitter.assignment import held_values
 from splitter.assignment.forms import TypedCriterionForm
 from splitter.assignment.matching import count_matches
-from splitter.assignment.models import Criterion, Rule
+from splitter.assignment.models import Candidate, Criterion, Rule
 from splitter.assignment.rules.specs import CriterionSpec
 from splitter.records.models import ObjectType
 
@@ -24,7 +24,8 @@ def matches(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {}
     try:
         context["object_type"] = object_type = _object_type(request.POST)
-        context["matches"] = count_matches(object_type, _criteria(request.POST, object_type))
+        specs = _criteria(request.POST, object_type)
+        context["matches"] = count_matches(object_type, specs, _candidates(request))
     except Refusal as refusal:
         context["problem"] = refusal
     return TemplateResponse(request, "assignment/matches.html", context)
@@ -48,8 +49,7 @@ def values(request: HttpRequest) -> HttpResponse:
 
 
 def _object_type(data: QueryDict) -> ObjectType:
-    number = data.get("object_type", "")[:18]
-    if number.isdecimal() and (found := ObjectType.objects.filter(pk=number).first()):
+    if found := ObjectType.objects.filter(pk=_number(data, "object_type")).first():
         return found
     raise Refusal("Choose an object type first.")
 
@@ -59,11 +59,31 @@ def _criteria(data: QueryDict, object_type: ObjectType) -> list[CriterionSpec]:
     prefixes = [name.removesuffix("-field") for name in data if name.endswith("-field")]
     specs = []
     for prefix in prefixes:
-        blank = Criterion(rule=Rule(object_type=object_type))
-        form = TypedCriterionForm(data, prefix=prefix, instance=blank)
+        criterion = Criterion(rule=Rule(object_type=object_type))
+        if stored := Criterion.objects.filter(pk=_number(data, f"{prefix}-id")).first():
+            criterion.any_of, criterion.none_of = stored.any_of, stored.none_of
+        form = TypedCriterionForm(data, prefix=prefix, instance=criterion)
         if not form.has_changed() or f"{prefix}-DELETE" in data:
             continue
         if not form.is_valid():
             raise Refusal(" ".join(str(errors[0]) for errors in form.errors.values()))
         specs.append(form.instance.freeze(fields))
     return specs
+
+
+def _candidates(request: HttpRequest) -> set[int]:
+    """Gives the people in the form, and the stored ones on its other pages. Empty: everyone."""
+    data = request.POST
+    if "everyone" in data:
+        return set()
+    rows = [name.removesuffix("-person") for name in data if name.endswith("-person")]
+    shown = {_number(data, f"{row}-person") for row in rows if f"{row}-DELETE" not in data}
+    stored = Candidate.objects.filter(rule=_number(request.GET, "rule"))
+    others = stored.exclude(pk__in=[_number(data, f"{row}-id") for row in rows])
+    return shown.union(others.values_list("person", flat=True)) - {0}
+
+
+def _number(data: QueryDict, name: str) -> int:
+    """Reads a row's key. Without one it gives 0, which no row has."""
+    text = data.get(name, "")[:18]
+    return int(text) if text.isdecimal() else 0

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from console.kit.config import config_file
 from console.kit.files.export import write_csv
+from console.kit.refusal import Refusal
 from splitter.assignment.models import Criterion, Person, Rule
 from splitter.assignment.rules.decision import Decision, Filter, Loads, Seat
 from splitter.assignment.rules.scoring import Offer
@@ -19,7 +20,7 @@ from splitter.engine.runs.summary import notes
 from splitter.engine.start import undo_run
 from splitter.imports import kind_registry
 from splitter.records.models import Record
-from tests.splitter.assignment.support import assign, owners, rule, set_up, totals
+from tests.splitter.assignment.support import assign, owners, rule, set_up, start, totals
 from tests.support.work import assert_invariants, load, work
 
 pytestmark = pytest.mark.django_db
@@ -148,3 +149,35 @@ def test_any_other_skill_of_that_name_stays_a_skill(criteria, bob, chosen):
 def test_skills_that_meant_an_absence_become_the_fields():
     assert migrate([], ann={"Away From": "2026-03-02"}) == {"ann": (True, {})}
     assert Person.objects.get().away_from == date(2026, 3, 2)
+
+
+ONLY_THE_ACTIVE = [{"skill": "active", "any_of": ["yes"]}]
+
+
+def test_a_file_cannot_bypass_a_skill_that_a_rule_still_tests():
+    migrate(ONLY_THE_ACTIVE, ann={"active": "yes"}, bob={"active": "no"}, desk={})
+    with pytest.raises(Refusal, match=r"Head the column “active \(skill\)”"):
+        load("people", "id,Active\nann,no\nbob,yes")
+    load("people", "id,active (skill)\nann,no\nbob,yes")
+    assign()
+    assert totals() == {"bob": 6}
+
+
+def test_a_rule_cannot_test_a_skill_that_became_the_field():
+    migrate(ONLY_THE_ACTIVE, ann={"active": "yes"}, bob={"active": "no"})
+    with pytest.raises(Refusal, match="Remove this criterion"):
+        config_file.apply({"assignment_rules": [rule("R", criteria=ONLY_THE_ACTIVE)]})
+    assign()
+    assert totals() == {"ann": 6}
+
+
+def test_whatever_gives_records_to_someone_inactive_says_so():
+    note = ["Inactive people got records: ann. The next assignment run moves them."]
+    set_up(SIX, EVENLY, people={"ann": {}, "bob": {}})
+    requested = start()
+    change("ann", active=False)
+    assert notes(work(requested)) == note
+    run = assign()
+    assert (notes(run), totals()) == ([], {"bob": 6})
+    assert notes(work(undo_run(run))) == note
+    assert load("assignments", "object_type,id,person\nThing,1,ann").notes == note

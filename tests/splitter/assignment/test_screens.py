@@ -4,9 +4,10 @@ import re
 from html import unescape
 
 import pytest
+from django.forms import model_to_dict
 
 from splitter.assignment import matching
-from splitter.assignment.models import Criterion, Rule
+from splitter.assignment.models import Candidate, Criterion, Person, Rule
 from splitter.engine.runs.summary import notes
 from splitter.engine.start import undo_run
 from splitter.records.models import ObjectType
@@ -65,12 +66,12 @@ def test_each_counter_leads_to_its_records(client_in, reporting):
         assert behind_the_counters(viewer, work(undo_run(run))) == {"restored": "12"}
 
 
-def preview(client, *criteria):
-    data = {"object_type": ObjectType.objects.get().pk}
+def preview(client, *criteria, rule="", more=()):
+    data = {"object_type": ObjectType.objects.get().pk, **dict(more)}
     for n, criterion in enumerate(criteria):
         fields = {"field": "", "required": "on", "score": 0, **criterion}
         data |= {f"criteria-{n}-{name}": value for name, value in fields.items()}
-    return " ".join(unescape(client.post("/rules/matches/", data).text).split())
+    return " ".join(unescape(client.post(f"/rules/matches/?rule={rule}", data).text).split())
 
 
 @pytest.mark.parametrize(
@@ -84,6 +85,8 @@ def preview(client, *criteria):
         ([{"field": "Amount", "min": "99", "required": ""}], "5 of 5"),
         ([{"field": "Amount", "min": "99", "DELETE": "on"}], "5 of 5"),
         ([{"field": "Country", "skill": "Country"}], "1 of 5"),
+        ([{"skill": "Country", "any_of": "Sweden, Norway"}], "5 of 5"),
+        ([{"skill": "Country", "any_of": "Sweden"}], "0 of 5"),
         ([{"field": "Amount", "min": "many"}], "is not a number"),
         ([{"field": "Contry", "min": "1"}], "Did you mean “Country”"),
     ],
@@ -91,6 +94,50 @@ def preview(client, *criteria):
 def test_a_rules_form_counts_its_records(administrator, criteria, expected):
     set_up(THINGS, people={"ann": {"skills": {"Country": "Norway"}}})
     assert expected in preview(administrator, *criteria)
+
+
+def test_the_count_goes_by_the_rules_candidates(administrator):
+    skills = {"ann": {"Country": "Norway", "Level": "2"}, "bob": {"Country": "Sweden"}}
+    set_up(THINGS, NORDIC, people={name: {"skills": own} for name, own in skills.items()})
+    stored, bob = Candidate.objects.get(), Person.objects.get(key="bob")
+    territory = {"field": "Country", "skill": "Country"}
+
+    def count(more, *criteria):
+        return preview(administrator, territory, *criteria, rule=stored.rule_id, more=more)
+
+    assert "1 of 5" in count({})
+    assert "3 of 5" in count({"candidates-1-person": bob.pk})
+    assert "2 of 5" in count({"candidates-0-id": stored.pk, "candidates-0-person": bob.pk})
+    assert "3 of 5" in count({"everyone": "on"})
+    assert "1 of 5" in count({"everyone": "on"}, {"skill": "Level", "min": 1})
+    page = administrator.get(f"/assignment/rule/{stored.rule_id}/change/").text
+    assert f"/rules/matches/?rule={stored.rule_id}" in page
+
+
+def test_only_a_newly_typed_line_is_split(administrator):
+    kept = "Sweden, Kingdom of"
+    set_up(THINGS, rule("R", criteria=[{"field": "Country", "any_of": [kept]}]))
+    criterion = Criterion.objects.get()
+    typed = {"id": criterion.pk, "field": "Country", "any_of": kept}
+    assert "0 of 5" in preview(administrator, typed)
+    typed |= {"any_of": f"{kept}\nNorway; Chile", "score": 0}
+    data = {name: value or 0 for name, value in model_to_dict(criterion.rule).items()}
+    data |= {"group": "", "active_from": "", "active_to": ""}
+    data |= {f"criteria-0-{name}": value for name, value in typed.items()}
+    for prefix, count in {"criteria": 1, "candidates": 0}.items():
+        data |= {f"{prefix}-TOTAL_FORMS": count, f"{prefix}-INITIAL_FORMS": count}
+    page = administrator.post(f"/assignment/rule/{criterion.rule_id}/change/", data, follow=True)
+    assert "“Norway; Chile” was saved as separate values: “Norway”, “Chile”." in page.text
+    assert Criterion.objects.get().any_of == [kept, "Norway", "Chile"]
+
+
+@pytest.mark.parametrize(("least", "is_met"), [("9%", True), ("0.4", True), ("40", False)])
+def test_a_level_in_percent_is_a_fraction_and_a_run_says_if_nobody_reaches_it(least, is_met):
+    set_up("id\n1", rule("R", "ann", criteria=[{"skill": "Level", "min": least}]))
+    load("people", "id,Level\nann,50%")
+    found = notes(assign())
+    note = f"Nobody meets this criterion of the rule “R”: The person’s Level is at least {least}."
+    assert (owners(), found) == (({"1": "ann"}, []) if is_met else ({}, [note]))
 
 
 def test_very_many_different_records_are_estimated(administrator, monkeypatch):

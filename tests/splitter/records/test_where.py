@@ -3,6 +3,7 @@ import pytest
 from console.kit.refusal import Refusal
 from splitter.records import where
 from splitter.records.models import ObjectType
+from splitter.records.numbers import as_number
 from tests.support.work import load
 
 FILE = """id,name,Country,Net Amount,Since,At,locked,zip
@@ -118,3 +119,17 @@ def test_a_day_is_that_of_the_installations_time_zone(select, settings):
     settings.TIME_ZONE = "Asia/Tokyo"
     assert select("At = '2011-02-01'") == "9 10"
     assert select("Since = '2011-02-01'") == "10"
+
+
+def test_a_clause_reads_numbers_in_text_as_a_rule_does(db):
+    spellings = """9580.45; 100,000; 150.000; 1.500.000; $200,000; 200 000; 200'000; +200000; 2e5;
+        200000 €; € 200000; (2.50); (200000); 0200000; 200000.; 1,50,000; much; 200000,5; -$5; $-5;
+        5-; .5; 50%; 1,5E+3; USD 200000"""
+    lines = [f'{n},"{text.strip()}"' for n, text in enumerate(spellings.split(";"))]
+    load("records", "\n".join(["id,Sales", *lines]), set={"object_type": "Account"})
+    account = ObjectType.objects.get()
+    numbers = {each.key: as_number(each.attributes["sales"]) for each in account.records.all()}
+    assert numbers["6"] == numbers["9"] == 200_000
+    for number in set(numbers.values()) - {None}:
+        found = where.select(account, f"Sales BETWEEN '{number:f}' AND '{number:f}'")
+        assert {each.key for each in found} == {key for key in numbers if numbers[key] == number}

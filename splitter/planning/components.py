@@ -88,7 +88,7 @@ class ExecuteSequence(Component[SequenceSettings]):
     def freeze(self, request: Request) -> SequenceSettings:
         settings = freezing.freeze(cleaned(self.form, request.parameters))
         freezing.require_few_packages(settings)
-        sources.check(settings, Run.objects.filter(pk=request.take_over).first())
+        sources.check(settings, Run.objects.filter(pk=request.take_over or 0).first())
         return settings
 
     def begin(self, run: Run, user: User | None, *, again: bool, confirmed: bool) -> None:

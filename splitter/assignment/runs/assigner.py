@@ -38,7 +38,7 @@ class Assigner:
     def assign(self, keys: Keys, ignore_load: bool = False) -> Assigned:
         cases, earlier, locked = self.read(keys)
         loads = Loads.without_limits(self.rulebook) if ignore_load else self._loads(cases)
-        changes, alike = {}, defaultdict(list)
+        changes, outcomes = {}, defaultdict(list)
         for case in cases:
             seats, reason = self.decide(case, loads)
             if seats != case.current:
@@ -46,10 +46,9 @@ class Assigner:
                 if not ignore_load:
                     loads.move(case.current, seats)
             first = earlier[case.record][0] if case.record in earlier else case.current
-            alike[seats != first, bool(seats), reason].append(case.record)
+            outcomes[_counters(seats != first, bool(seats), reason)].append(case.record)
         if changes:
             self._write(changes, earlier)
-        outcomes = {_counters(*outcome): records for outcome, records in alike.items()}
         return Assigned({**outcomes, ("locked",): locked}, len(changes))
 
     def decide(self, case: Case, loads: Loads) -> tuple[Seats, Reason | None]:

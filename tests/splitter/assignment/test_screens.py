@@ -66,6 +66,13 @@ def test_each_counter_leads_to_its_records(client_in, reporting):
         assert behind_the_counters(viewer, work(undo_run(run))) == {"restored": "12"}
 
 
+def test_the_default_owners_records_all_count_whatever_the_reason(administrator):
+    set_up(THINGS, NORDIC, people={"ann": {"max_load": 1}}, default_owner="desk")
+    run = assign()
+    assert run.counters()["assigned"] == 4
+    assert behind_the_counters(administrator, run)["to_default_owner"] == "235"
+
+
 def preview(client, *criteria, rule="", more=()):
     data = {"object_type": ObjectType.objects.get().pk, **dict(more)}
     for n, criterion in enumerate(criteria):

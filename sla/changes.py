@@ -73,7 +73,7 @@ def resume(pk: int, author: str, at: datetime | None = None) -> None:
             raise Refusal(f"{quote(case.key)} is not paused.")
         if moment < case.paused:
             raise Refusal("That is before it was paused.", "at")
-        case.resume(rule, moment, store.now())
+        case.resume(rule, moment)
 
 
 def resolve(pk: int, author: str, at: datetime | None = None) -> None:
@@ -92,6 +92,7 @@ def reopen(pk: int, author: str, at: datetime | None = None) -> None:
         if at and at < case.resolved:
             raise Refusal("That is before it was resolved.", "at")
         case.reopen(rule, moment)
+        case.reopened = moment
 
 
 def reassign(pk: int, author: str, assignee: str) -> None:

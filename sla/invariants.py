@@ -30,7 +30,8 @@ holds(
     "The agent will take up each running SLA assignment when its next event is due",
     f"""SELECT key FROM sla_assignment, least(
             CASE WHEN NOT goal_fired THEN goal END,
-            CASE WHEN NOT deadline_fired THEN deadline END, next_late) AS due
+            CASE WHEN fired_until IS NULL OR deadline > fired_until THEN deadline END,
+            next_late) AS due
         WHERE resolved IS NULL AND paused IS NULL AND failures < {ATTEMPTS} AND wake_at
             IS DISTINCT FROM CASE WHEN due IS NOT NULL THEN greatest(due, retry_at) END""",
 )

@@ -116,6 +116,9 @@ def _remarks(tally: Tally) -> list[str]:
         "Assignees that stay as an escalation left them, not as in the file": tally.escalated,
         "Assignments that are reopened, because the file no longer resolves them": tally.reopened,
         "Resolved assignments that keep their service level, not the file's": tally.kept_level,
+        "Times of resolving that are left out, as a person has reopened since": tally.stale,
+        "Deadlines that stay the rule's, as the file is an older export (to take them, remove its "
+        "column “outcome”)": tally.unpinned,
     }
     return [f"{what}: {count:,}." for what, count in counts.items() if count]
 

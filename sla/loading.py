@@ -17,6 +17,7 @@ from splitter.imports.file_rows import FileRows
 
 BATCH = 5000
 OPTIONAL = ["assignee", "deadline", "resolved"]
+ONLY_EXPORTED = {"goal", "urgency", "outcome"}
 
 # The file's rows, typed. A name that is spelt exactly wins over one in another letter case. Begun
 # at ten and resolved that day is no error. OFFSET makes PostgreSQL read each time only once.
@@ -63,7 +64,9 @@ class Merge:
     def __init__(self, rows: FileRows, zone: tzinfo) -> None:
         rules, now, has = store.rules(), store.now(), {name: rows.has(name) for name in OPTIONAL}
         self.tally, self.overdue = Tally(), Overdue(rules, now)
-        self._merger = Merger(rules, now, {name for name in has if has[name]}, self.tally)
+        is_old_export = ONLY_EXPORTED.issubset(rows.all_headings) and not rows.has("rule_deadline")
+        columns = {name for name in has if has[name]}
+        self._merger = Merger(rules, now, columns, self.tally, is_old_export)
         self._parameters = {**has, "zone": str(zone)}
 
     def save(self, record_overdue: bool) -> None:

@@ -45,5 +45,5 @@ class Overdue:
 
     def _fire(self, cases: Iterable[Case]) -> Iterator[Fired]:
         for case in cases:
-            while case.is_due(self.now):
-                yield case.fire(self.rules[case.service_level_id], acting=False)
+            while due := case.due_by(self.now):
+                yield case.fire(self.rules[case.service_level_id], acting=False, event=due[0])

@@ -28,7 +28,7 @@ def plan_again(cases: Iterable[Case]) -> tuple[list[Case], Overdue]:
         if case.resolved:
             continue
         before = (case.goal, case.deadline, case.next_late)
-        case.plan_again(overdue.rules[case.service_level_id], overdue.now)
+        case.plan(overdue.rules[case.service_level_id])
         if (case.goal, case.deadline, case.next_late) != before:
             case.forget_failures()
             overdue.count(case)

@@ -19,6 +19,7 @@ COLUMNS = ", ".join(f"a.{name}" for name in NAMES)
 CHANGED_BY_EVENTS = [
     *("assignee", "escalated", "urgency", "next_late"),
     *("goal_fired", "deadline_fired", "lates_fired"),
+    *("fired_until", "former_deadlines", "former_lates"),
     *("tries", "failures", "error", "retry_at"),
 ]
 DERIVED = ["wake_at", "next_type"]

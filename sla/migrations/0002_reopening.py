@@ -27,6 +27,25 @@ class Migration(migrations.Migration):
             name="given_resolved",
             field=models.DateTimeField(help_text="What a file last gave.", null=True),
         ),
+        migrations.AddField(
+            model_name="assignment",
+            name="fired_until",
+            field=models.DateTimeField(
+                help_text="When the last deadline or late event that has fired was due.", null=True
+            ),
+        ),
+        migrations.AddField(
+            model_name="assignment",
+            name="overridden_deadline",
+            field=models.DateTimeField(
+                help_text="The rule's, while it is resolved and has its own.", null=True
+            ),
+        ),
+        migrations.AddField(
+            model_name="assignment",
+            name="reopened",
+            field=models.DateTimeField(help_text="When a person last reopened it.", null=True),
+        ),
         migrations.AlterField(
             model_name="assignment",
             name="service_level",

@@ -78,6 +78,13 @@ class Assignment(models.Model):
         db_default=0, help_text="How many fired, and were then moved later."
     )
     former_lates = models.PositiveIntegerField(db_default=0, help_text="That followed those.")
+    fired_until = models.DateTimeField(
+        null=True, help_text="When the last deadline or late event that has fired was due."
+    )
+    overridden_deadline = models.DateTimeField(
+        null=True, help_text="The rule's, while it is resolved and has its own."
+    )
+    reopened = models.DateTimeField(null=True, help_text="When a person last reopened it.")
     events_purged = models.BooleanField(db_default=False)
 
     class Meta:

@@ -1,7 +1,7 @@
 """An assignment's times and escalations, as arithmetic. The agent, imports and users share it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from operator import itemgetter
@@ -17,6 +17,9 @@ FIRST_BACK_OFF = timedelta(seconds=30)
 # Covers the moment between counting a try and locking the assignment for it.
 RESERVED = timedelta(seconds=1)
 YEARS = range(1970, 2200)
+
+Pending = tuple[datetime, str]
+"""When an event is due, and its type."""
 
 
 @dataclass(frozen=True)
@@ -84,15 +87,33 @@ class Case:
     given_resolved: datetime | None = None
     former_deadlines: int = 0
     former_lates: int = 0
+    fired_until: datetime | None = None
+    overridden_deadline: datetime | None = None
+    reopened: datetime | None = None
 
     @property
-    def pending(self) -> list[tuple[datetime, str]]:
+    def awaits_deadline(self) -> bool:
+        """A deadline fires if it is later than each deadline and late event that has fired.
+
+        So one that is moved there fires again, whatever moved it, and one that is moved back
+        does not.
+        """
+        if not (self.deadline and self.fired_until):
+            return bool(self.deadline)
+        return self.deadline > self.fired_until
+
+    @property
+    def _lates_since_deadline(self) -> int:
+        return 0 if self.awaits_deadline else self.lates_fired
+
+    @property
+    def pending(self) -> list[Pending]:
         """The next event of each type, in the order in which they fire."""
         if self.resolved:
             return []
         times = [
             None if self.goal_fired else self.goal,
-            None if self.deadline_fired else self.deadline,
+            self.deadline if self.awaits_deadline else None,
             self.next_late,
         ]
         events = [(due, type) for due, type in zip(times, TYPES, strict=True) if due]
@@ -113,29 +134,38 @@ class Case:
 
     def plan(self, rule: Rule) -> None:
         """Works its times out from the rule. What has fired does not fire again."""
-        clock, goal, deadline = self.clock(rule), rule.steps[GOAL], rule.steps[DEADLINE]
-        self.goal = clock.add(self.start, goal.length) if goal.length else None
-        self.deadline = self.own_deadline or (
-            clock.add(self.start, deadline.length) if deadline.length else None
-        )
-        self.next_late = self._late_after(self.deadline, rule, self.lates_fired + 1)
+        self.goal = self._time_of(GOAL, rule)
+        self.deadline = self.own_deadline or self._time_of(DEADLINE, rule)
+        self._plan_late(rule)
+        if self.resolved:
+            self._remember_rules_deadline(rule)
 
-    def plan_again(self, rule: Rule, now: datetime) -> None:
-        before = self.deadline
-        self.plan(rule)
-        self._renew_deadline(before, rule, now)
+    def correct(self, rule: Rule, start: datetime, own_deadline: datetime | None) -> None:
+        """Changes a resolved assignment. It moves the times it has, as the rule may be another."""
+        clock = self.clock(rule)
 
-    def rule_as_it_was(self, rule: Rule) -> Rule:
-        """Gives the rule with the lengths that this assignment was given, whatever they are now."""
-        clock, steps = self.clock(rule), dict(rule.steps)
-        times = {GOAL: self.goal} | ({} if self.own_deadline else {DEADLINE: self.deadline})
-        for type, due in times.items():
-            length = (clock.between(self.start, due) or steps[type].length) if due else None
-            steps[type] = replace(steps[type], length=length)
-        return replace(rule, steps=steps)
+        def moved(due: datetime | None) -> datetime | None:
+            if not due or start == self.start:
+                return due
+            length = clock.between(self.start, due)
+            if length and clock.add(self.start, length) == due:
+                return clock.add(start, length)
+            # The calendar has lost the hours that gave this time.
+            return due + (start - self.start)
 
-    def fire(self, rule: Rule, acting: bool = True) -> Fired:
-        due, type = self.pending[0]
+        rules_deadline = self.deadline
+        # Release 0.1.0 did not remember it. Then the deadline that gave the outcome stays.
+        if self.own_deadline and (self.overridden_deadline or not rule.steps[DEADLINE].length):
+            rules_deadline = self.overridden_deadline
+        self.goal, rules_deadline = moved(self.goal), moved(rules_deadline)
+        self.start, self.own_deadline = start, own_deadline
+        self.deadline = own_deadline or rules_deadline
+        self.overridden_deadline = rules_deadline if own_deadline else None
+        self._plan_late(rule)
+
+    def fire(self, rule: Rule, acting: bool = True, event: Pending | None = None) -> Fired:
+        """Fires one of its pending events, by default the first."""
+        due, type = event or self.pending[0]
         step, number = rule.steps[type], self.next_number(type)
         # An own deadline may come before the goal, which must not then take the work back.
         reassign = step.reassign if acting and not (type == GOAL and self.deadline_fired) else ""
@@ -143,7 +173,12 @@ class Case:
             self.assignee, self.escalated = reassign, True
         self.urgency = min(self.urgency + step.urgency, TOP_URGENCY)
         self.goal_fired |= type == GOAL
-        self.deadline_fired |= type == DEADLINE
+        if type != GOAL:
+            self.fired_until = due
+        if type == DEADLINE:
+            self.former_deadlines += self.deadline_fired
+            self.former_lates += self.lates_fired
+            self.deadline_fired, self.lates_fired = True, 0
         if type == LATE:
             self.lates_fired += 1
             self.next_late = self._late_after(due, rule)
@@ -154,39 +189,41 @@ class Case:
         """Numbers go on through a renewed deadline, so that no two events share one."""
         if type == LATE:
             return self.former_lates + self.lates_fired + 1
-        return self.former_deadlines + 1 if type == DEADLINE else 1
+        return self.former_deadlines + self.deadline_fired + 1 if type == DEADLINE else 1
 
-    def is_due(self, now: datetime) -> bool:
-        return not self.paused and any(due <= now for due, _ in self.pending)
+    def due_by(self, now: datetime) -> list[Pending]:
+        """Gives the pending events whose time has passed, and which no running pause will move."""
+        stopped = min(now, self.paused or now)
+        return [
+            (due, type)
+            for due, type in self.pending
+            if due <= (now if type == DEADLINE and self.own_deadline else stopped)
+        ]
 
     def overdue(self, rule: Rule, now: datetime) -> dict[str, int]:
-        """Counts by type the events that would fire by now, without firing them."""
-        counts = {} if self.paused else {type: 1 for due, type in self.pending if due <= now}
+        """Counts by type the events that are due by now, without firing them."""
+        counts = {type: 1 for _, type in self.due_by(now)}
         if LATE in counts and self.next_late and (every := rule.steps[LATE].length):
-            more = self.clock(rule).between(self.next_late, now) // every
+            more = self.clock(rule).between(self.next_late, min(now, self.paused or now)) // every
             if rule.late_times:
-                more = min(more, max(rule.late_times - self.lates_fired - 1, 0))
+                more = min(more, max(rule.late_times - self._lates_since_deadline - 1, 0))
             counts[LATE] += more
         return counts
 
-    def resume(self, rule: Rule, at: datetime, now: datetime | None = None) -> None:
-        """Takes `now` where the pause ended earlier."""
-        before = self.deadline
-        self._end_pause(rule, at)
-        self._renew_deadline(before, rule, now or at)
-
     def resolve(self, rule: Rule, at: datetime) -> None:
         if self.paused:
-            self._end_pause(rule, max(at, self.paused))
+            self.resume(rule, max(at, self.paused))
+        if not self.resolved:
+            self._remember_rules_deadline(rule)
         self.resolved = at
         self.forget_failures()
 
     def reopen(self, rule: Rule, at: datetime) -> None:
-        """The time for which it was resolved counts as a pause. No event fires again."""
+        """The time for which it was resolved counts as a pause."""
         assert self.resolved
         self.paused = max([min(self.resolved, at), *self.pauses[-1:]])
-        self.resolved = None
-        self._end_pause(rule, max(at, self.paused))
+        self.resolved = self.overridden_deadline = None
+        self.resume(rule, max(at, self.paused))
 
     def begin_try(self, now: datetime) -> None:
         self.tries, self.retry_at = self.tries + 1, now + RESERVED
@@ -203,11 +240,11 @@ class Case:
     def forget_failures(self) -> None:
         self.tries, self.failures, self.error, self.retry_at = 0, 0, "", None
 
-    def _end_pause(self, rule: Rule, at: datetime) -> None:
+    def resume(self, rule: Rule, at: datetime) -> None:
         """Shifts its own times and does not plan anew, for the rule may have changed since."""
         assert self.paused
         since, until = max(self.paused, self.start), max(at, self.start)
-        plain = rule.clock
+        plain, awaited_deadline = rule.clock, self.awaits_deadline
 
         def shifted(due: datetime | None, anchor: datetime | None = None) -> datetime | None:
             counted_from = max(since, anchor or since)
@@ -219,22 +256,26 @@ class Case:
         self.deadline = self.own_deadline or shifted(self.deadline)
         self.next_late = shifted(self.next_late, self.own_deadline)
         self.pauses, self.paused = [*self.pauses, self.paused, at], None
+        if self.awaits_deadline and not awaited_deadline:
+            self._plan_late(rule)
 
-    def _renew_deadline(self, before: datetime | None, rule: Rule, now: datetime) -> None:
-        """A deadline that has fired and has moved into the future is a new promise.
+    def _time_of(self, type: str, rule: Rule) -> datetime | None:
+        length = rule.steps[type].length
+        return self.clock(rule).add(self.start, length) if length else None
 
-        It fires when it passes, and the late events count from it anew.
-        """
-        moved_ahead = self.deadline and self.deadline > max(before or now, now)
-        if self.deadline_fired and moved_ahead and not self.resolved:
-            self.former_deadlines += 1
-            self.former_lates += self.lates_fired
-            self.deadline_fired, self.lates_fired = False, 0
-            self.next_late = self._late_after(self.deadline, rule)
+    def _remember_rules_deadline(self, rule: Rule) -> None:
+        self.overridden_deadline = self._time_of(DEADLINE, rule) if self.own_deadline else None
+
+    def _plan_late(self, rule: Rule) -> None:
+        """Counts from the deadline, and skips the times up to the last event that has fired."""
+        passed, every = self._lates_since_deadline, rule.steps[LATE].length
+        if self.deadline and self.fired_until and every:
+            passed = max(passed, self.clock(rule).between(self.deadline, self.fired_until) // every)
+        self.next_late = self._late_after(self.deadline, rule, passed + 1)
 
     def _late_after(self, moment: datetime | None, rule: Rule, count: int = 1) -> datetime | None:
-        every = rule.steps[LATE].length
-        if not (moment and every) or (rule.late_times and self.lates_fired >= rule.late_times):
+        every, times = rule.steps[LATE].length, rule.late_times
+        if not (moment and every) or (times and self._lates_since_deadline >= times):
             return None
         return self.clock(rule).add(moment, every * count)
 

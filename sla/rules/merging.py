@@ -31,6 +31,10 @@ class Tally:
     """Assignments whose assignee the file would have taken back."""
     kept_level: int = 0
     """Resolved assignments that the file would have moved to another service level."""
+    stale: int = 0
+    """Assignments that the file resolves at a time before a person reopened them."""
+    unpinned: int = 0
+    """Assignments to which an export of release 0.1.0 gives another deadline than the rule."""
 
 
 def new_case(id: int, row: Row, rule: Rule) -> Case:
@@ -52,11 +56,16 @@ class Merger:
     columns: set[str]
     """The fields that the file has."""
     tally: Tally
+    is_old_export: bool = False
+    """It is from release 0.1.0, and does not say which of its deadlines are the rule's."""
 
     def merge(self, case: Case, row: Row) -> None:
         if "assignee" in self.columns and row.assignee != case.given_assignee:
             self._reassign(case, row.assignee)
         resolved_anew = "resolved" in self.columns and row.resolved != case.given_resolved
+        if resolved_anew and row.resolved and case.reopened and row.resolved <= case.reopened:
+            resolved_anew = False
+            self.tally.stale += 1
         if resolved_anew and case.resolved and not row.resolved:
             case.reopen(self.rules[case.service_level_id], self.now)
             self.tally.reopened += 1
@@ -78,6 +87,9 @@ class Merger:
         if case.resolved and level != case.service_level_id:
             level = case.service_level_id
             self.tally.kept_level += 1
+        if self.is_old_export and deadline and not case.own_deadline:
+            self.tally.unpinned += deadline != case.deadline
+            deadline = None
         # A file that repeats the deadline that we worked out does not make it an own one.
         as_it_is = (level, row.start, deadline) == (
             case.service_level_id,
@@ -89,6 +101,8 @@ class Merger:
         timing = (level, row.start, deadline)
         if timing == (case.service_level_id, case.start, case.own_deadline):
             return
-        rule = case.rule_as_it_was(self.rules[level]) if case.resolved else self.rules[level]
-        case.service_level_id, case.start, case.own_deadline = timing
-        case.plan_again(rule, self.now)
+        if case.resolved:
+            case.correct(self.rules[level], row.start, deadline)
+        else:
+            case.service_level_id, case.start, case.own_deadline = timing
+            case.plan(self.rules[level])

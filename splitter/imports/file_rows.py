@@ -42,6 +42,8 @@ class FileRows:
             for n, each in enumerate(columns)
         ]
         self._headings = {each.field.name: each.in_file for each in columns if each.field}
+        self.all_headings: Sequence[str] = ()
+        """Also of the columns that are left out."""
         self.may_repeat = True
         """False once it is known that no id stands on two lines."""
         self.is_whole = True

@@ -32,10 +32,11 @@ GENERATE = """
     INSERT INTO sla_assignment (
         key, service_level_id, start, assignee, given_assignee, escalated, goal, deadline,
         next_late, pauses, urgency, goal_fired, deadline_fired, lates_fired, failures, error,
-        next_type, wake_at)
+        next_type, wake_at, fired_until)
     SELECT 'T' || n, %(level)s, start, 'desk', 'desk', false, start + '2h', start + '8h',
            start + '12h', '{}', 10, hours > 2, hours > 8, 0, 0, '',
-           CASE hours WHEN 2 THEN 'goal' WHEN 8 THEN 'deadline' ELSE 'late' END, due
+           CASE hours WHEN 2 THEN 'goal' WHEN 8 THEN 'deadline' ELSE 'late' END, due,
+           CASE WHEN hours > 8 THEN start + '8h' END
     FROM generate_series(1, %(count)s) AS n,
          LATERAL (SELECT (ARRAY[2, 2, 2, 2, 2, 8, 8, 8, 12, 12])[1 + n / 5 %% 10] AS hours,
                          now() + (60 + abs(hashint4(n) %% 1800)) * interval '1s'
@@ -47,7 +48,8 @@ RESTORE = """
     TRUNCATE sla_event, sla_interval, kit_notification, kit_delivery;
     UPDATE sla_assignment a
     SET (urgency, goal_fired, deadline_fired, lates_fired, next_late, next_type, wake_at) = (
-        10, was.goal_fired, was.deadline_fired, 0, was.next_late, was.next_type, was.wake_at)
+        10, was.goal_fired, was.deadline_fired, 0, was.next_late, was.next_type, was.wake_at),
+        fired_until = CASE WHEN was.deadline_fired THEN a.deadline END
     FROM was WHERE a.id = was.id AND a.urgency > 10
 """
 RETRIEVE = """

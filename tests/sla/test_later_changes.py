@@ -1,9 +1,11 @@
 """What happens to an assignment after its first import: later files, reopening and new rules."""
 
+from datetime import timedelta
 from importlib import import_module
 
 import pytest
 from django.db import IntegrityError, transaction
+from django.utils import timezone
 
 from console.kit import sql
 from console.kit.files.export import write_csv
@@ -66,7 +68,7 @@ def test_the_same_file_again_does_not_resolve_what_a_person_has_reopened(adminis
     story = [entry[:2] for entry in page.context["timeline"].data]
     assert story[1] == (start + HOUR, "Resolved") and story[2][1] == "Reopened"
     assert (file(start, resolved=start + HOUR).unchanged, get().outcome) == (1, "open")
-    assert (file(start, resolved=ago(0)).updated, get().outcome) == (1, "on_time")
+    assert (file(start, resolved=timezone.now()).updated, get().outcome) == (1, "on_time")
 
 
 def test_one_whose_events_were_purged_is_reopened_and_purged_again(administrator):
@@ -186,9 +188,101 @@ def test_what_a_file_resolved_in_the_first_release_can_be_reopened_by_one():
     file(start, resolved=ago(99))
     add(2, prefix="By hand ")
     changes.resolve(get("By hand 1").pk, "test")
-    Assignment.objects.update(given_resolved=None)
+    changes.create("test", "Came resolved", ServiceLevel.objects.get(), start, resolved=ago(99))
+    file(start, id="Came resolved", assignee="bob", resolved="")
+    file(start, id="Overdue")
+    drain()
+    Assignment.objects.update(given_resolved=None, fired_until=None)
     migration = import_module("sla.migrations.0003_levels_in_use_and_given_times").Migration
     for statement in migration.operations[1].sql:
         sql.execute(statement)
     assert [each.key for each in Assignment.objects.exclude(given_resolved=None)] == ["T1"]
     assert ServiceLevel.objects.get().outdated
+    assert get("Overdue").fired_until == max(get("Overdue").events.values_list("due", flat=True))
+
+
+def test_an_export_from_before_a_reopening_does_not_undo_it():
+    file(start := ago(100), resolved="")
+    changes.resolve(get().pk, "test", start + HOUR)
+    data = export()
+    changes.reopen(get().pk, "test", start + 2 * HOUR)
+    assert "a person has reopened since: 1" in load(KIND, data).notes[-1]
+    assert get().outcome == "open"
+
+
+def test_a_deadline_that_is_moved_and_moved_back_fires_nothing_twice():
+    file(ago(30))
+    for length in ("8h", "80h", "8h"):
+        level(deadline={"after": length})
+        recompute()
+        drain()
+    assert fired("type") == ["goal", "deadline", "late", "late", "late"]
+
+
+def test_a_deadline_that_is_moved_to_a_time_just_past_fires_again():
+    file(start := ago(30))
+    drain()
+    file(start, deadline=ago(0.1))
+    drain()
+    assert fired("type", "number")[5:] == [("deadline", 2)]
+
+
+def test_one_that_fired_while_it_was_in_truth_resolved_escalates_after_reopening():
+    file(start := ago(100), resolved="")
+    drain()
+    file(start, resolved=start + 5 * HOUR)
+    changes.reopen(get().pk, "test", start + 50 * HOUR)
+    drain()
+    assert fired("type")[5:] == ["deadline", "late", "late", "late"]
+    assert get().events.get(type="deadline", number=2).due == start + 53 * HOUR
+
+
+def test_a_deadline_that_moved_while_it_was_resolved_fires_after_reopening():
+    file(start := ago(30))
+    drain()
+    file(start, resolved=start + 29 * HOUR)
+    file(start, deadline=start + 35 * HOUR, resolved=start + 29 * HOUR)
+    file(start, deadline=start + 35 * HOUR, resolved="")
+    assert (get().wake_at, get().next_type) == (start + 35 * HOUR, "deadline")
+
+
+def test_a_shorter_calendar_does_not_reach_a_resolved_one_whose_start_is_corrected():
+    level(calendar=calendar({"mon-fri": ["09:00-21:00"]}, time_zone="UTC"))
+    start, minute = utc("2020-11-06 12:00"), timedelta(minutes=1)
+    file(start, resolved=start + 7 * HOUR)
+    calendar(time_zone="UTC")
+    file(start - minute, resolved=start + 7 * HOUR)
+    assert (get().outcome, get().deadline) == ("on_time", start + 8 * HOUR - minute)
+
+
+@pytest.mark.parametrize("comes_resolved", [True, False])
+def test_clearing_a_resolved_ones_deadline_brings_back_that_of_its_rule(comes_resolved):
+    start = ago(100)
+    if not comes_resolved:
+        file(start, deadline=start + 9 * HOUR)
+    file(start, deadline=start + 9 * HOUR, resolved=start + 5 * HOUR)
+    level(deadline={"after": "3h"})
+    file(start, deadline="", resolved=start + 5 * HOUR)
+    assert (get().outcome, get().deadline) == ("on_time", start + 8 * HOUR)
+
+
+def test_an_export_of_the_first_release_pins_no_deadline():
+    file(start := ago(1))
+    file(start, id="Own", deadline=start + 9 * HOUR)
+    data = b"\n".join(line.rpartition(b",")[0] for line in export().splitlines())
+    level(deadline={"after": "20h"})
+    recompute()
+    outcome = load(KIND, data)
+    assert outcome.unchanged == 2 and "older export" in outcome.notes[-1]
+    assert (get().deadline, get("Own").deadline) == (start + 20 * HOUR, start + 9 * HOUR)
+
+
+def test_what_is_overdue_on_a_paused_one_is_counted_and_recorded():
+    level(goal={})
+    file(start := ago(5))
+    changes.pause(get().pk, "test", start + 3.5 * HOUR)
+    level(deadline={"after": "1h"}, late={"every": "1h"})
+    assert recompute(record_overdue=True)["overdue_events"] == 3
+    changes.resume(get().pk, "test")
+    drain()
+    assert fired("acted") == [False] * 3

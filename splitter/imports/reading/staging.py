@@ -33,6 +33,7 @@ class Staging:
         self._id_hashes = pl.Series(dtype=pl.UInt64)
 
     def copy(self, table: Table, rows: Iterable[tuple[int, list[str]]]) -> None:
+        self.rows.all_headings = table.headings
         with spool() as batches:
             for batch in read_batches(table, rows):
                 self._report("Reading", 0.25 * table.source.share_read)

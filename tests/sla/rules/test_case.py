@@ -1,3 +1,4 @@
+from collections import Counter
 from copy import copy
 from datetime import timedelta
 
@@ -120,7 +121,13 @@ def test_reopening_stops_the_clock_as_a_pause_does_and_fires_nothing_twice(hours
         assert fire_until(case, rule, end) == []
         case.reopen(rule, reopened)
     events += fire_until(case, rule, end)
-    assert [each.type for each in events] == ["goal", "deadline", "late", "late", "late"]
+    if not lag:
+        assert [each.type for each in events] == ["goal", "deadline", "late", "late", "late"]
+    # What fired while it was in truth resolved was too early, and fires again at its later time.
+    dues = [each.due for each in events if each.type != "goal"]
+    assert dues == sorted(set(dues)) and len(dues) == len(events) - 1
+    assert [each.type for each in events if each.type != "goal"][-4:] == ["deadline", *["late"] * 3]
+    assert case.deadline <= dues[-1]
     clock = case.clock(rule)
     assert [clock.between(MONDAY, due) / HOUR for due in (case.goal, case.deadline)] == [2, 8]
 
@@ -129,9 +136,9 @@ def test_a_fired_deadline_that_moves_into_the_future_fires_again_with_its_late_e
     rule = rule_of(times=2)
     case, now = planned(rule), MONDAY + 13 * HOUR
     assert len(fire_until(case, rule, now)) == 3
-    case.plan_again(rule_of(deadline=12, times=2), now)
+    case.plan(rule_of(deadline=12, times=2))
     assert [type for _, type in case.pending] == ["late"]
-    case.plan_again(rule := rule_of(deadline=20, times=2), now)
+    case.plan(rule := rule_of(deadline=20, times=2))
     events = fire_until(case, rule, MONDAY + 99 * HOUR)
     assert [(each.type, each.number, (each.due - MONDAY) / HOUR) for each in events] == [
         *[("deadline", 2, 20), ("late", 2, 24), ("late", 3, 28)]
@@ -145,3 +152,20 @@ def test_so_does_one_that_a_pause_entered_afterwards_moves():
     case.paused = MONDAY + 3 * HOUR
     case.resume(rule, MONDAY + 9 * HOUR)
     assert case.call == (MONDAY + 14 * HOUR, "deadline")
+
+
+@given(
+    times=st.none() | st.integers(1, 3),
+    moves=st.lists(st.tuples(st.integers(2, 40), st.integers(0, 15)), max_size=8),
+)
+def test_however_a_deadline_moves_it_fires_once_for_each_later_time(times, moves):
+    case, now, events = planned(rule_of()), MONDAY, []
+    for deadline, wait in moves:
+        case.plan(rule := rule_of(deadline=deadline, times=times))
+        is_later = all(each.due < case.deadline for each in events if each.type != "goal")
+        counts = case.overdue(rule, now := now + wait * HOUR)
+        events += (new := fire_until(case, rule, now))
+        assert Counter(each.type for each in new) == counts
+        assert ("deadline" in counts) == (is_later and case.deadline <= now)
+    dues = [each.due for each in events if each.type != "goal"]
+    assert dues == sorted(set(dues)) and len({each[1:3] for each in events}) == len(events)

@@ -26,11 +26,10 @@ ENROL = f"""
     WHERE m.id IS NULL ORDER BY r.id
 """
 # Counts those who were not enrolled until now, and the others whose name changes.
-REGISTER = """
+REGISTER = f"""
     WITH named AS MATERIALIZED (
-        SELECT m.id, new.name, m.name <> new.name AS is_renamed, m.registered OR EXISTS (
-                   SELECT FROM loyalty_transaction WHERE member_id = m.id AND type = 'accrual'
-               ) AS was_enrolled
+        SELECT m.id, new.name, m.name <> new.name AS is_renamed,
+               {intake.IS_ENROLLED} AS was_enrolled
         FROM loyalty_member m JOIN import_rows r ON r.id = m.key,
              LATERAL (SELECT CASE WHEN %(names)s THEN coalesce(r.name, '') ELSE m.name END)
              AS new (name)
@@ -78,6 +77,7 @@ class Transactions(Kind):
         return [BadRow(*each) for each in intake.problems(intake.FILE, {})]
 
     def load(self, rows: FileRows) -> tuple[int, int]:
+        moved = intake.move(intake.FILE, {}) if rows.has("program") else 0
         enrolled = intake.enrol(intake.FILE, {})
         analyze("loyalty_member", enrolled)
         created = intake.store(intake.FILE, {})
@@ -85,7 +85,7 @@ class Transactions(Kind):
         # Real-time work does not wait for an import, and may have taken an id since the check.
         again = [intake.OTHER_CONTENT] if created < rows.count else []
         # The file may have put one new member in two programs.
-        if enrolled and rows.has("program"):
+        if moved or (enrolled and rows.has("program")):
             again.append(intake.OTHER_PROGRAM)
         if again and (problems := intake.problems(intake.FILE, {}, again)):
             raise Refusal(f"{rows.as_in_file(BadRow(*problems[0]))} Nothing was imported.", "file")
@@ -132,6 +132,8 @@ class Members(Kind):
         return [BadRow(*each) for each in found]
 
     def load(self, rows: FileRows) -> tuple[int, int]:
+        if rows.has("program"):
+            intake.move(intake.FILE, {}, member="id")
         appeared, renamed = sql.fetch(REGISTER, {"names": rows.has("name")})[0]
         created = intake.insert_new(ENROL, {})
         analyze("loyalty_member", created)

@@ -20,12 +20,15 @@ SINGLE = "(SELECT 1 AS line, {})".format(
     ", ".join(f"%({name})s::{kind} AS {name}" for name, kind in COLUMNS.items())
 )
 
-# The program of a row `r` whose member `m` may be new: theirs, the named one, or the only one.
+# The program of a row `r` whose member `m` may be new: the named one, theirs, or the only one.
 PROGRAM = """
     LEFT JOIN loyalty_program named ON named.name = r.program
     LEFT JOIN loyalty_program program ON program.id = coalesce(
-        m.program_id, named.id, (SELECT min(id) FROM loyalty_program HAVING count(*) = 1))
+        named.id, m.program_id, (SELECT min(id) FROM loyalty_program HAVING count(*) = 1))
 """
+# Until then, `m` is an id that only redemptions and refunds have named, and bound to no program.
+IS_ENROLLED = """(m.registered OR m.balance > 0 OR EXISTS (
+    SELECT FROM loyalty_transaction WHERE member_id = m.id AND type = 'accrual'))"""
 # Each row with what it refers to. OFFSET makes PostgreSQL work each new value out once, and not
 # wherever it is used.
 RESOLVED = f"""
@@ -58,17 +61,22 @@ class Rule(NamedTuple):
     problem: str
 
 
-# A date, an expiry or points that were left out were filled in, and so cannot differ.
+# A date, an expiry or points that were left out were filled in, and so cannot differ. Nor can
+# the points of a refund that its amount has settled.
 OTHER_CONTENT = Rule(
     """old.id IS NOT NULL AND
        (old.member_id, old.type, old.amount, old.reverses, old.points, old.date, old.expires)
        IS DISTINCT FROM
-       (m.id, new.type, new.amount, coalesce(r.reverses, ''), coalesce(new.points, old.points),
+       (m.id, new.type, new.amount, coalesce(r.reverses, ''),
+        CASE WHEN old.type IN ('reversal', 'return') AND old.amount > 0 AND old.status = 'processed'
+             THEN old.points ELSE coalesce(new.points, old.points) END,
         coalesce(new.date, old.date), coalesce(new.expires, old.expires))""",
     "id",
     "was received before, with other content",
 )
-OTHER_PROGRAM = Rule("named.id <> m.program_id", "program", "is not the program of this member")
+OTHER_PROGRAM = Rule(
+    f"named.id <> m.program_id AND {IS_ENROLLED}", "program", "is not the program of this member"
+)
 PROGRAM_RULES = [
     Rule("r.program IS NOT NULL AND named.id IS NULL", "program", "is not a known program"),
     OTHER_PROGRAM,
@@ -134,6 +142,16 @@ ENROL = f"""
     LEFT JOIN loyalty_member m ON m.key = r.member {PROGRAM}
     WHERE m.id IS NULL ORDER BY r.member, r.line
 """
+MOVE = f"""
+    WITH moving AS MATERIALIZED (
+        SELECT m.id, named.id AS program_id
+        FROM (SELECT DISTINCT {{member}} AS member, program FROM {{source}} r) r
+        JOIN loyalty_program named ON named.name = r.program
+        JOIN loyalty_member m ON m.key = r.member
+        WHERE CASE WHEN named.id <> m.program_id THEN NOT {IS_ENROLLED} END
+        ORDER BY m.id FOR NO KEY UPDATE OF m)
+    UPDATE loyalty_member m SET program_id = moving.program_id FROM moving WHERE m.id = moving.id
+"""
 DATED = "coalesce(new.date, date_trunc('second', statement_timestamp()))"
 # By line, because ids settle the order of a member's transactions with the same date. The points
 # of a refund by amount are known only once it is applied.
@@ -195,6 +213,11 @@ def problems(
 
 def enrol(source: str, values: Mapping[str, Any]) -> int:
     return insert_new(ENROL.format(source=source), values)
+
+
+def move(source: str, values: Mapping[str, Any], member: str = "member") -> int:
+    """Gives those who are not yet enrolled the program that their row names."""
+    return sql.execute(MOVE.format(source=source, member=member), values)
 
 
 def store(source: str, values: Mapping[str, Any]) -> int:

@@ -29,6 +29,8 @@ def submit(given: Mapping[str, Any]) -> tuple[Transaction, bool]:
     # As a file's are, or one id could be spelt in two ways that look alike, and pay twice.
     values |= {name: values[name] and tidy(values[name]) for name in ("id", "member", "reverses")}
     _refuse(intake.problems(intake.SINGLE, values))
+    if values["program"]:
+        intake.move(intake.SINGLE, values)
     intake.enrol(intake.SINGLE, values)
     if not (created := intake.store(intake.SINGLE, values)):
         # Another sender may have stored this id since the check.

@@ -19,7 +19,8 @@ LOCK_MEMBERS = """
 """
 PENDING = """
     SELECT id, member_id, type, points, partner_id, (date AT TIME ZONE %s)::date, expires,
-           CASE WHEN type <> 'accrual' THEN amount END
+           CASE WHEN type <> 'accrual' THEN amount END,
+           CASE WHEN type = 'return' AND (date AT TIME ZONE %s)::time <> '00:00' THEN date END
     FROM loyalty_transaction WHERE status = 'pending' AND member_id = ANY(%s::bigint[]) {until}
     ORDER BY member_id, loyalty_transaction.date, id LIMIT %s
 """
@@ -33,7 +34,7 @@ LOANS = """
 """
 ORIGINAL = """
     o.id, o.member_id, o.type, coalesce(o.points, 0), o.status, o.partner_id,
-    (o.date AT TIME ZONE %(zone)s)::date, o.amount, coalesce(o.rate, 0),
+    (o.date AT TIME ZONE %(zone)s)::date, o.amount, coalesce(o.rate, 0), o.date,
     o.points_left, o.amount_left
 """
 NAMED = f"""
@@ -94,7 +95,8 @@ def pending(
     members: Iterable[int], most: int, until: tuple[datetime, int] | None = None
 ) -> list[Posting]:
     statement = PENDING.format(until="AND (date, id) <= (%s, %s)" if until else "")
-    rows = sql.fetch(statement, [settings.TIME_ZONE, sql.array(members), *(until or ()), most])
+    zone = settings.TIME_ZONE
+    rows = sql.fetch(statement, [zone, zone, sql.array(members), *(until or ()), most])
     return list(map(Posting._make, rows))
 
 

@@ -66,7 +66,7 @@ class Books:
                     wallet.add(line.points, line.day, line.expires, line.type == "expiry", 1)
 
     def _accrue(self, posting: Posting) -> list[Line]:
-        key, member, kind, points, partner, day, expires, _ = posting
+        key, member, kind, points, partner, day, expires, _, _ = posting
         owner = self.programs[member], partner
         parts = self.pool.draw(owner, day, points or 0)
         if parts is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from fractions import Fraction
 from math import ceil, floor
@@ -34,6 +34,7 @@ class Original:
     amount: Decimal | None = None
     program_rate: Decimal = Decimal(1)
     """The points for a unit when it was received."""
+    moment: datetime | None = None
     rest: Part | None = None
     """What has not been undone. None until something has."""
     lines: list[Line] = field(default_factory=list)
@@ -52,6 +53,11 @@ class Original:
     def left(self) -> Part:
         return self.rest or Part(self.points, self.amount or self._amount_for(self.points))
 
+    def is_after(self, posting: Posting) -> bool:
+        if self.moment and posting.moment:
+            return self.moment > posting.moment
+        return self.day > posting.day
+
     def by_amount(self, amount: Decimal) -> Part:
         """Leaves the points that the rest of the amount earns.
 
@@ -60,10 +66,8 @@ class Original:
         kept = floor(Fraction(self.left.amount - amount) * self.rate)
         return Part(max(self.left.points - kept, 0), amount)
 
-    def by_points(self, points: int, amount: Decimal | None = None) -> Part:
-        if amount is None:
-            amount = self._amount_for(points)
-        return Part(points, min(amount, self.left.amount))
+    def by_points(self, points: int) -> Part:
+        return Part(points, min(self._amount_for(points), self.left.amount))
 
     def last_lines(self, points: int) -> Iterator[tuple[Line, int]]:
         """Finds so many of its points that are not yet undone, from its last line backwards.
@@ -91,7 +95,7 @@ Refund = list[tuple[Original, Part]]
 
 def of_reversal(posting: Posting, original: Original | None) -> Refund:
     original = _reversible(posting, original)
-    left = original.left
+    posting, left = _measured(posting, original), original.left
     if posting.points is None and posting.amount is not None:
         _require(posting, posting.amount, left.amount)
         return [(original, original.by_amount(posting.amount))]
@@ -100,18 +104,25 @@ def of_reversal(posting: Posting, original: Original | None) -> Refund:
     if posting.points is None:
         return [(original, left)]
     _require(posting, posting.points, left.points)
-    return [(original, original.by_points(posting.points, posting.amount))]
+    return [(original, original.by_points(posting.points))]
 
 
 def of_return(posting: Posting, latest_first: Iterable[Original]) -> Refund:
-    """Spreads a return over the member's accruals with the same partner, up to its own day."""
+    """Spreads a return over the member's earlier accruals with the same partner."""
+    earlier = [
+        each
+        for each in latest_first
+        if each.status == "processed"
+        and each.partner == posting.partner
+        and not each.is_after(posting)
+    ]
+    if purchase := next((each for each in earlier if each.amount), None):
+        posting = _measured(posting, purchase)
     wanted = short = Decimal(posting.amount or 0 if posting.points is None else posting.points)
     refund = []
-    for each in latest_first:
+    for each in earlier:
         if not short:
             break
-        if each.status != "processed" or each.partner != posting.partner or each.day > posting.day:
-            continue
         if posting.points is None:
             taken = min(short, each.left.amount)
             part = each.by_amount(taken)
@@ -123,6 +134,13 @@ def of_return(posting: Posting, latest_first: Iterable[Original]) -> Refund:
             short -= taken
     _require(posting, wanted, wanted - short)
     return refund
+
+
+def _measured(posting: Posting, original: Original) -> Posting:
+    """Goes by the amount where that earned the points, because a till rounds each part's points."""
+    if posting.amount and original.amount and original.type == "accrual":
+        return posting._replace(points=None)
+    return posting
 
 
 def _reversible(posting: Posting, original: Original | None) -> Original:

@@ -1,6 +1,6 @@
 """What goes into the books, and what comes out."""
 
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ class Posting(NamedTuple):
     day: date
     expires: Expiry
     amount: Decimal | None = None
+    moment: datetime | None = None
+    """Of a return that has a time of day."""
 
 
 class Line(NamedTuple):

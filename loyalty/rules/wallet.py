@@ -56,10 +56,11 @@ class Wallet:
         """Chooses the lots that pay for a refund of accruals, and notes what they borrow.
 
         Each lot pays for itself as far as it can, also with points that have expired, or the
-        member would lose those twice. The others pay for what has been spent.
+        member would lose those twice. The others pay for what has been spent, also those
+        that were earned after its day, or a rejected refund could never be retried.
         """
         paid = earned & (self.held + self.expired)
-        others = self.spendable(day) - paid
+        others = self.valid(day) - paid
         self._require(earned.total(), paid.total() + others.total(), day)
         for borrower, spent in (earned - paid).items():
             for lender, points in take(others, spent).items():

@@ -5,8 +5,9 @@ from django.test import Client
 from django.utils import timezone
 
 from console.kit.models import Token
+from console.kit.refusal import Refusal
 from loyalty.ledger import realtime, rejections
-from loyalty.models import Member, Transaction
+from loyalty.models import Member, Program, Transaction
 from splitter.engine.runs import control
 from tests.loyalty.support import expire, process, send, set_up
 from tests.support.work import assert_invariants, exported, load, work
@@ -80,3 +81,24 @@ def test_a_run_does_not_succeed_over_what_was_retried_at_once_and_rejected_again
     control.retry(run.pk)
     run = work(run)
     assert (run.state, run.failed, run.counters()["rejected"]) == ("partial", 1, 1)
+
+
+@pytest.mark.parametrize(
+    "enrol",
+    [
+        lambda program: load("loyalty-members", f"id,program\nbob,{program}"),
+        lambda program: load(
+            "loyalty-transactions", f"id,member,points,program\n2,bob,1,{program}"
+        ),
+        lambda program: send("2", "bob", points=1, program=program),
+    ],
+    ids=["members", "transactions", "real time"],
+)
+def test_a_rejected_redemption_binds_nobody_to_a_program(enrol):
+    set_up(1000)
+    send("1", "bob", type="redemption", points=5)
+    Program.objects.create(name="Gold")
+    enrol("Gold")
+    assert [each["program"] for each in exported("loyalty-members")] == ["Gold"]
+    with pytest.raises(Refusal, match="is not the program of this member"):
+        enrol("Rewards")

@@ -3,10 +3,11 @@ from decimal import Decimal
 from importlib import import_module
 
 import pytest
+from django.db import connection
 
 from console.kit import sql
 from console.kit.files.export import write_csv
-from loyalty.ledger import store
+from loyalty.ledger import realtime, store
 from loyalty.models import Loan, Member, Transaction
 from splitter.imports import kind_registry
 from tests.loyalty.support import balances, expire, process, receive, rejected, send, set_up, used
@@ -39,6 +40,20 @@ def invariants_hold(db):
 def lots(key="ana"):
     pk = Member.objects.get(key=key).pk
     return +store.wallets([pk])[pk].held
+
+
+def upgrade():
+    migration = import_module("loyalty.migrations.0004_earlier_refunds")
+    for statement in migration.Migration.operations[0].sql:
+        sql.execute(statement)
+    migration.settle_loans(None, connection.schema_editor())
+
+
+def process_as_the_first_release(*lines):
+    """It knew no loans."""
+    for line in lines:
+        process(line)
+        Loan.objects.all().delete()
 
 
 @pytest.mark.parametrize("size", ["", 50])
@@ -114,9 +129,68 @@ def test_what_the_first_release_stored_can_be_refunded():
     Loan.objects.all().delete()
     Transaction.objects.update(rate=None, points_left=None, amount_left=None)
     Transaction.objects.filter(key="part").update(points=0)
-    migration = import_module("loyalty.migrations.0004_earlier_refunds").Migration
-    for statement in migration.operations[0].sql:
-        sql.execute(statement)
+    upgrade()
     process(TWO_REFUNDS[4], "again,ana,reversal,,,g1")
     assert (list(rejected()), lots()) == (["again"], {date(2026, 5, 1): 100})
     assert balances()["bob"] == 9
+
+
+def test_the_upgrade_repairs_two_refunds_of_the_first_release():
+    set_up(1000, expiry_months=12)
+    process(*TWO_REFUNDS[:3])
+    process_as_the_first_release(*TWO_REFUNDS[3:])
+    upgrade()
+    expire("2025-07-01")
+    assert (lots(), Loan.objects.count()) == ({date(2026, 5, 1): 100}, 0)
+
+
+def test_the_upgrade_shares_what_was_given_back_among_the_lenders():
+    set_up(1000, expiry_months=12)
+    process(
+        *("g1,ana,,100,2024-06-01", "s1,ana,redemption,50,2024-07-01"),
+        *("s2,ana,redemption,50,2024-07-02", "g2,ana,,50,2025-05-01", "g3,ana,,50,2025-05-02"),
+    )
+    process_as_the_first_release("r1,ana,reversal,,2025-05-03,g1", "r2,ana,reversal,,2025-05-04,s1")
+    upgrade()
+    process("r3,ana,reversal,,2025-05-05,s2")
+    assert lots() == {date(2026, 5, 1): 50, date(2026, 5, 2): 50}
+
+
+def test_the_upgrade_enrols_no_id_that_only_a_rejected_redemption_named():
+    set_up(1000)
+    load("loyalty-members", "id,name\nidle,\nnamed,Ana")
+    process("1,typo,redemption,5", "2,named,redemption,5", "3,earner,,5")
+    Member.objects.update(registered=False)
+    upgrade()
+    assert [each["id"] for each in exported("loyalty-members")] == ["earner", "idle", "named"]
+
+
+def test_a_rejected_refund_can_be_retried_once_the_member_has_earned_more():
+    set_up(1000, expiry_months=12)
+    process(
+        *("g1,ana,,100,2025-03-01", "s,ana,redemption,100,2025-03-02"),
+        *("r,ana,reversal,,2025-03-03,g1", "g2,ana,,500,2025-03-04"),
+    )
+    assert list(rejected()) == ["r"]
+    assert realtime.retry(Transaction.objects.get(key="r")).status == "processed"
+    assert lots() == {date(2026, 3, 4): 400}
+
+
+@pytest.mark.parametrize("reverses", ["", "1"])
+@pytest.mark.parametrize("parts", [("-9,-9.95", "-49,-49.95"), ("-1,-0.95", ",-58.95")])
+def test_a_tills_rounded_points_neither_make_a_point_nor_refuse_the_rest(parts, reverses):
+    set_up(1000)
+    refunds = [f"r{n},ana,{part},{reverses}" for n, part in enumerate(parts)]
+    text = "\n".join(["id,member,points,amount,reverses", "1,ana,59,59.90,", *refunds])
+    load(KIND, text)
+    process()
+    assert (balances(), rejected()) == ({"ana": 0}, {})
+    assert load(KIND, text).unchanged == 3
+
+
+def test_a_return_that_arrives_late_takes_from_no_later_purchase():
+    set_up(1000)
+    process("1,ana,,80,2025-03-01T09:00", "2,ana,,50,2025-03-01T15:00")
+    process("3,ana,,-30,2025-03-01T10:00", "4,ana,reversal,50,2025-03-02,2")
+    assert (balances(), rejected()) == ({"ana": 50}, {})
+    assert send("only a day", points=-50, date="2025-03-01").status == "processed"

@@ -1,8 +1,10 @@
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from datetime import date
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 from django.db import migrations
 
@@ -59,18 +61,21 @@ POST = """
     VALUES (%s, %s, 'reversal', %s, %s, %s)
 """
 
+Lot = date | None
+Row = tuple[Any, ...]
+
 
 @dataclass
 class Loan:
     position: int
-    borrower: date | None
-    lender: date | None
+    borrower: Lot
+    lender: Lot
     points: int
 
 
-def repay(loans, lot, points, spent_at):
+def repay(loans: list[Loan], lot: Lot, points: int, spent_at: int) -> Counter[Lot]:
     """Finds the last days to which the points of a reversed redemption belong."""
-    received = Counter()
+    received: Counter[Lot] = Counter()
     for loan in reversed(loans):
         is_owed = loan.borrower == lot and loan.position > spent_at
         if is_owed and (repaid := min(points, loan.points)):
@@ -80,9 +85,11 @@ def repay(loans, lot, points, spent_at):
     return received + Counter({lot: points})
 
 
-def replay(ledger):
+def replay(ledger: Iterable[Row]) -> tuple[list[Loan], list[Row]]:
     """Gives a member's loans, and the entries that put repaid points where they belong."""
-    held, positions, loans, given_back = Counter(), {}, [], []
+    held: Counter[Lot] = Counter()
+    positions: dict[int, int] = {}
+    loans, given_back = [], []
     for position, line in enumerate(ledger):
         _, transaction, day, lot, points, original, undoes, earned_until = line
         held[lot] += points
@@ -104,7 +111,7 @@ def replay(ledger):
     return [loan for loan in loans if loan.points], entries
 
 
-def settle_loans(apps, schema_editor):
+def settle_loans(apps: Any, schema_editor: Any) -> None:
     loans, entries = [], []
     with schema_editor.connection.cursor() as cursor:
         cursor.execute(LEDGERS)

@@ -141,7 +141,7 @@ class Case:
             self._remember_rules_deadline(rule)
 
     def correct(self, rule: Rule, start: datetime, own_deadline: datetime | None) -> None:
-        """Changes a resolved assignment. It moves the times it has, as the rule may be another."""
+        """Changes a resolved assignment. Its own times move, for the rule may have changed."""
         clock = self.clock(rule)
 
         def moved(due: datetime | None) -> datetime | None:

@@ -13,6 +13,7 @@ MADE_BY_SQL = [
     "assignment_hold_people",
     "assignment_keep_loads",
     "django_migrations",
+    "history_document_words",
     "history_order",
     "history_words",
     "loyalty_keep_in_use",
@@ -50,7 +51,7 @@ def model_tables() -> set[str]:
 
 def names() -> str:
     """Gives a regular expression for our names, with those of the tables' sequences."""
-    return f"(?:{'|'.join(sorted([*model_tables(), *MADE_BY_SQL]))})(?:_(?:id|serial)_seq)?"
+    return f"(?:{'|'.join(sorted([*model_tables(), *MADE_BY_SQL]))})(?:_(?:id|number|serial)_seq)?"
 
 
 def beginning() -> str:

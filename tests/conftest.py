@@ -105,4 +105,6 @@ def page(transactional_db, live_server, user_in, monkeypatch):
         yield tab
         browser.close()
         connection.close()
-    assert tab.errors == []
+    # htmx logs these two when a live preview drops its request for a newer one.
+    superseded = ["htmx:afterRequest", "htmx:sendAbort"] * tab.errors.count("htmx:sendAbort")
+    assert sorted(tab.errors) == sorted(superseded)

@@ -161,13 +161,13 @@ def fill(monkeypatch):
     job = Job.objects.create(
         name=f"{TEXT} 2",
         component="table",
-        parameters={**table, "where": f"{name} <> :text"},
-        inputs={"text": "text"},
+        parameters={**table, "where": f"{name} <> ALL(:text)"},
+        inputs={"text": "text[]"},
         approval=True,
         groups=[TEXT],
     )
-    work(look_at(job, user, job.read_inputs({"text": TEXT})))
-    work(run_job(job, user, inputs={"text": TEXT}))
+    work(look_at(job, user, job.read_inputs({"text": [TEXT]})))
+    work(run_job(job, user, inputs={"text": [TEXT]}))
     work(run_job(Job.objects.get(name=TEXT), user))
     chains.start(Chain.objects.get(), user, "")
     work(run)

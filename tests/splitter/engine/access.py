@@ -14,6 +14,7 @@ ACCESS = {
     "decide_on_run": ADMINISTRATOR,
     "job": VIEWER,
     "job_inputs": OPERATOR,
+    "run_input": VIEWER,
     "look": OPERATOR,
     "act_on_job": OPERATOR,
     "chain": VIEWER,

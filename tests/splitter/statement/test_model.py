@@ -17,7 +17,7 @@ import pytest
 from console.kit import sql
 from console.kit.config import config_file
 from console.kit.refusal import Refusal
-from console.site import archive
+from console.site.archive.restoring import HOLD_BACK
 from splitter.engine import component
 from splitter.engine.agents import start_what_is_due
 from splitter.engine.chunks import claims
@@ -173,7 +173,7 @@ class World:
 
     def restore(self):
         self.pick(filter(None, [self.saved])).restore()
-        sql.execute(archive.HOLD_BACK)
+        sql.execute(HOLD_BACK)
         for run in Run.objects.halting():
             halting.halt(run.pk)
 

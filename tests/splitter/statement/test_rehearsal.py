@@ -23,7 +23,8 @@ def test_it_counts_tries_one_chunk_and_leaves_nothing(shop):
     shop.sql("ANALYZE item")
     report = rehearse()
     assert (report["rows"], report["chunks"], report["rows_affected"]) == (20_000, 1000, 20)
-    assert "item_pkey" in report["plan"] and ":ids" in report["plan"] and not report["warnings"]
+    assert "item_pkey" in report["plan"] and "(id = ANY ('{…}'::bigint[]))" in report["plan"]
+    assert not report["warnings"]
     assert report["estimated_seconds"] > 1000 * report["chunk_seconds"]
     assert shop.values() == {0: 20_000}
     assert shop.sql("SELECT to_regnamespace('loadsplitter_runs')") == [(None,)]

@@ -5,7 +5,7 @@ import pytest
 from console.kit import sql
 from console.kit.config import config_file
 from console.kit.refusal import Unconfirmed
-from console.site import archive
+from console.site.archive.restoring import HOLD_BACK
 from splitter.engine.agents import start_what_is_due
 from splitter.engine.models import Chain, ChainRun, Job, Run
 from splitter.engine.routines import chains
@@ -44,7 +44,7 @@ def finish_the_chain():
 
 
 def hold_back():
-    sql.execute(archive.HOLD_BACK)
+    sql.execute(HOLD_BACK)
     for run in Run.objects.halting():
         halting.halt(run.pk)
 

@@ -15,7 +15,7 @@ import pytest
 
 from console.kit import sql
 from console.kit.refusal import Refusal
-from console.site import archive
+from console.site.archive.restoring import HOLD_BACK
 from splitter.engine import component
 from splitter.engine.chunks import claims
 from splitter.engine.models import Run
@@ -161,7 +161,7 @@ class World:
         saved = Snapshot()
         self.work(), self.work()
         saved.restore()
-        sql.execute(archive.HOLD_BACK)
+        sql.execute(HOLD_BACK)
         for run in Run.objects.halting():
             halting.halt(run.pk)
 

@@ -74,6 +74,7 @@ def resume(pk: int, author: str, at: datetime | None = None) -> None:
         if moment < case.paused:
             raise Refusal("That is before it was paused.", "at")
         case.resume(rule, moment)
+        Assignment.objects.filter(pk=pk).update(withdrawn=None)
 
 
 def resolve(pk: int, author: str, at: datetime | None = None) -> None:
@@ -83,6 +84,7 @@ def resolve(pk: int, author: str, at: datetime | None = None) -> None:
         if moment < case.start:
             raise Refusal(f"{quote(case.key)} starts in the future, so it cannot be resolved yet.")
         case.resolve(rule, moment)
+        Assignment.objects.filter(pk=pk).update(withdrawn=None)
 
 
 def reopen(pk: int, author: str, at: datetime | None = None) -> None:

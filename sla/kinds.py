@@ -13,7 +13,7 @@ from console.kit.refusal import some
 from console.kit.wording import counted
 from sla import changes, loading, store
 from sla.models import Assignment, Event, ServiceLevel
-from sla.models.assignment import MISSED, OPEN
+from sla.models.assignment import MISSED, OPEN, WITHDRAWN
 from sla.overdue import Overdue
 from sla.rules.case import YEARS
 from sla.rules.merging import Tally
@@ -123,14 +123,18 @@ def _remarks(tally: Tally) -> list[str]:
     return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
+def with_outcome(assignments: QuerySet[Assignment]) -> QuerySet[Assignment]:
+    """Annotates them with their outcome, as `result`."""
+    outcomes = {"open": OPEN, "withdrawn": WITHDRAWN, "late": MISSED}
+    cases = [When(condition, then=Value(name)) for name, condition in outcomes.items()]
+    return assignments.annotate(result=Case(*cases, default=Value("on_time")))
+
+
 def export_assignments(assignments: QuerySet[Assignment]) -> Export:
-    outcome = Case(
-        When(OPEN, then=Value("open")), When(MISSED, then=Value("late")), default=Value("on_time")
-    )
     rule_deadline = Case(When(own_deadline=None, then="deadline"))
     headings = ["id", "service_level", "start", "assignee", "deadline", "resolved", "goal"]
     return columns_of(
-        assignments.annotate(result=outcome, rule_deadline=rule_deadline),
+        with_outcome(assignments).annotate(rule_deadline=rule_deadline),
         [*headings, "urgency", "outcome", "rule_deadline"],
         id="key",
         service_level="service_level__name",

@@ -10,6 +10,7 @@ from django.db import connection
 
 from console.kit import sql
 from sla import store
+from sla.models import Assignment
 from sla.overdue import Overdue
 from sla.rules.case import Case
 from sla.rules.merging import Merger, Row, Tally, new_case
@@ -122,6 +123,8 @@ class Merge:
         if record_overdue:
             self.overdue.record(case for _, case in changed)
         store.update([case for case, was in zip(stored, untouched, strict=True) if case != was])
+        resolved = [case.id for _, case in changed if case.resolved]
+        Assignment.objects.filter(pk__in=resolved, withdrawn__isnull=False).update(withdrawn=None)
         _note(changed)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from django.db import connection
-from psycopg.sql import Identifier
+from psycopg.sql import Identifier, Literal
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
@@ -56,6 +56,11 @@ def lock(name: str, shared: bool = False) -> None:
 def identifier(name: str) -> str:
     """Quotes the name of a table or column for hand-written SQL."""
     return Identifier(name).as_string()
+
+
+def literal(value: object) -> str:
+    """Quotes a value for hand-written SQL that takes no parameters."""
+    return Literal(value).as_string()
 
 
 def storable(text: str, longest: int = 4000) -> str:

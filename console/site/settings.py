@@ -39,6 +39,7 @@ INSTALLED_APPS = [
     "splitter.planning",
     "loyalty",
     "sla",
+    "splitter.links",
     "unfold.apps.BasicAppConfig",
     "console.site.apps.ConsoleAdminConfig",
     "django.contrib.auth",

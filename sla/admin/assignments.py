@@ -14,17 +14,18 @@ from console.kit.ui.status import badge
 from sla import changes
 from sla.kinds import export_assignments, export_events
 from sla.models import Assignment, Event, EventType, Interval
-from sla.models.assignment import AT_RISK, FAILING, MISSED, OPEN, OVERDUE
+from sla.models.assignment import AT_RISK, FAILING, MISSED, OPEN, OVERDUE, UNRESOLVED, WITHDRAWN
 from sla.views import timeline
 
 SELECTIONS = {
     "": ("Open", OPEN),
     "at_risk": ("At risk", AT_RISK),
     "overdue": ("Overdue", OVERDUE),
-    "paused": ("Paused", Q(paused__isnull=False)),
+    "paused": ("Paused", OPEN & Q(paused__isnull=False)),
     "failing": ("Failing or parked", FAILING),
-    "resolved": ("Resolved", ~OPEN),
+    "resolved": ("Resolved", ~UNRESOLVED),
     "late": ("Resolved late", MISSED),
+    "withdrawn": ("Withdrawn", WITHDRAWN),
     "all": ("All", Q()),
 }
 

@@ -8,27 +8,24 @@ from zoneinfo import ZoneInfo
 from django.conf import settings
 from django.urls import reverse
 
-from console.kit import outbox
+from console.kit import outbox, sql
 from console.kit.models import Notification
 from sla import store
 from sla.rules.case import DEADLINE, GOAL, Case, Fired, Rule
 
 # A row that changed while this statement ran is checked again once it is locked. So none is
 # taken that has just been resolved, paused or fired.
-CLAIM = """
-    WHERE next_type = %(type)s AND wake_at <= statement_timestamp() AND {levels}
-    ORDER BY wake_at, id LIMIT %(count)s FOR NO KEY UPDATE SKIP LOCKED
-"""
+CLAIM = "WHERE {due} ORDER BY wake_at, id LIMIT {count} FOR NO KEY UPDATE SKIP LOCKED"
 
 
-def claim(type: str, count: int, except_levels: Collection[int] = ()) -> list[Case]:
-    clauses = CLAIM.format(levels="service_level_id <> ALL(%(ids)s::bigint[])")
-    return store.select(clauses, {"type": type, "count": count, "ids": list(except_levels)})
+def due(type: str, levels: Collection[int], among_them: bool) -> str:
+    """Writes the condition for the due assignments that have one of these levels, or none."""
+    return f"""next_type = {sql.literal(type)} AND wake_at <= statement_timestamp()
+               AND (service_level_id = ANY('{sql.array(levels)}')) = {among_them}"""
 
 
-def claim_one_of(type: str, levels: Collection[int]) -> list[Case]:
-    clauses = CLAIM.format(levels="service_level_id = ANY(%(ids)s::bigint[])")
-    return store.select(clauses, {"type": type, "count": 1, "ids": list(levels)})
+def claim(condition: str, count: int) -> list[Case]:
+    return store.select(CLAIM.format(due=condition, count=count))
 
 
 def fire(cases: Sequence[Case], rules: Mapping[int, Rule]) -> list[Fired]:

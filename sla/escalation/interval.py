@@ -9,6 +9,7 @@ from console.kit.config.system_preference import Preference
 from console.kit.models import PreferenceValue
 from sla import preferences, store
 from sla.escalation import firing
+from sla.escalation.gate import Gate
 from sla.escalation.user_actions import ActionBatch
 from sla.rules.case import TYPES
 from splitter.engine.db.sessions import brief_transaction
@@ -58,6 +59,7 @@ class Turn:
     backlog: bool = False
     hung_levels: set[int] = field(default_factory=set)
     """Passed over for the rest of the interval, or one dead service would use it all up."""
+    gate: Gate = field(default_factory=Gate)
 
     @property
     def processed(self) -> int:
@@ -91,8 +93,9 @@ def _work_off(type: str, turn: Turn) -> None:
 
 def _take(type: str, count: int, turn: Turn) -> int:
     """Fires up to `count` events, and returns how many places on the list that used."""
+    due = turn.gate.narrow(firing.due(type, turn.hung_levels, among_them=False), count)
     with brief_transaction():
-        if not (cases := firing.claim(type, count, turn.hung_levels)):
+        if not (cases := firing.claim(due, count)):
             return 0
         # Read under the locks, so that they are no older than the assignments' times.
         rules = store.rules({case.service_level_id for case in cases})
@@ -101,7 +104,8 @@ def _take(type: str, count: int, turn: Turn) -> int:
             firing.fire(plain, rules)
     turn.fired[type] += len(plain)
     if acting:
-        actions = ActionBatch(type, acting, len(cases) - len(plain), turn.settings.timeout)
+        due = firing.due(type, acting, among_them=True)
+        actions = ActionBatch(due, turn.gate, len(cases) - len(plain), turn.settings.timeout)
         actions.run()
         turn.fired[type] += actions.fired
         turn.failed += actions.failed

@@ -7,7 +7,6 @@ connection frees the assignment, and makes sure that the event can no longer com
 import logging
 import threading
 import time
-from collections.abc import Collection
 from copy import copy
 from uuid import uuid4
 
@@ -20,6 +19,7 @@ from console.kit.refusal import quote, unknown
 from console.kit.sql import storable
 from sla import actions, store
 from sla.escalation import firing
+from sla.escalation.gate import Gate
 from sla.rules.case import ATTEMPTS, Case, Rule
 from splitter.engine.db.errors import explain
 from splitter.engine.db.sessions import brief_transaction, end_connections, tagged
@@ -29,10 +29,10 @@ logger = logging.getLogger(__name__)
 
 
 class ActionBatch:
-    """Fires up to `count` events of one type, among the assignments of these service levels."""
+    """Fires up to `count` events, among the assignments that meet the condition `due`."""
 
-    def __init__(self, type: str, levels: Collection[int], count: int, timeout: int) -> None:
-        self.type, self.levels, self.count, self.timeout = type, levels, count, timeout
+    def __init__(self, due: str, gate: Gate, count: int, timeout: int) -> None:
+        self.due, self.gate, self.count, self.timeout = due, gate, count, timeout
         self.fired = self.failed = 0
         self.hung_level: int | None = None
         self._tag = f"loadsplitter sla action {uuid4().hex}"
@@ -75,8 +75,10 @@ class ActionBatch:
 
         The try is counted in a commit of its own, which this process's death cannot undo.
         """
+        due = self.gate.narrow(self.due, 1)  # For each, since the action before may have been slow.
+        self._since = time.monotonic()
         with brief_transaction():
-            if not (cases := firing.claim_one_of(self.type, self.levels)):
+            if not (cases := firing.claim(due, 1)):
                 return False
             (case,) = cases
             if dying := case.keeps_dying:

@@ -9,8 +9,10 @@ from console.kit.ui.status import Status
 from sla.models.service_level import ServiceLevel
 from sla.rules import case
 
-OPEN = Q(resolved=None)
-RUNNING = OPEN & Q(paused=None)
+UNRESOLVED = Q(resolved=None)
+WITHDRAWN = UNRESOLVED & Q(withdrawn__isnull=False)
+OPEN = UNRESOLVED & Q(withdrawn=None)
+RUNNING = UNRESOLVED & Q(paused=None)
 OVERDUE = RUNNING & Q(deadline__lte=Now())
 AT_RISK = RUNNING & (
     Q(goal__lte=Now()) & (Q(deadline__gt=Now()) | Q(deadline=None))
@@ -32,6 +34,7 @@ class State(Status):
     AT_RISK = "at_risk", "warn", "At risk"
     OVERDUE = "overdue", "bad", "Overdue"
     PAUSED = "paused", "idle", "Paused"
+    WITHDRAWN = "withdrawn", "off", "Withdrawn"
     PARKED = "parked", "bad", "Parked"
     ON_TIME = "on_time", "good", "Resolved on time"
     LATE = "late", "off", "Resolved late"
@@ -85,6 +88,9 @@ class Assignment(models.Model):
         null=True, help_text="The rule's, while it is resolved and has its own."
     )
     reopened = models.DateTimeField(null=True, help_text="When a person last reopened it.")
+    withdrawn = models.DateTimeField(
+        null=True, help_text="Since when its linked row is gone. It is paused meanwhile."
+    )
     events_purged = models.BooleanField(db_default=False)
 
     class Meta:
@@ -93,7 +99,9 @@ class Assignment(models.Model):
             models.Index(
                 "next_type", "wake_at", "id", name="sla_due", condition=Q(wake_at__isnull=False)
             ),
-            models.Index(F("urgency").desc(), "deadline", "id", name="sla_urgent", condition=OPEN),
+            models.Index(
+                F("urgency").desc(), "deadline", "id", name="sla_urgent", condition=UNRESOLVED
+            ),
             models.Index("resolved", name="sla_resolved", condition=Q(resolved__isnull=False)),
             models.Index("failures", name="sla_failing", condition=FAILING),
         ]
@@ -116,12 +124,14 @@ class Assignment(models.Model):
 
     @property
     def outcome(self) -> str:
+        if self.withdrawn and not self.resolved:
+            return State.WITHDRAWN.value
         return case.outcome(self.resolved, self.deadline)
 
     @property
     def state(self) -> State:
         now = timezone.now()
-        if self.resolved:
+        if self.resolved or self.withdrawn:
             return State(self.outcome)
         if self.paused:
             return State.PAUSED

@@ -10,12 +10,12 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models, transaction
 
+from console.kit.hours.lengths import parse_length
 from console.kit.refusal import unknown
 from console.kit.wording import counted
 from sla import actions
 from sla.models.calendar import Calendar, local_zone
 from sla.rules.case import DEADLINE, GOAL, LATE, TOP_URGENCY, Rule, Step
-from sla.rules.notation import parse_length
 
 logger = logging.getLogger(__name__)
 

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import django_tables2 as tables
 
+from console.kit.hours.lengths import describe_length
 from console.kit.templatetags.kit import duration
 from console.kit.ui.tables import NumberColumn, StatusColumn, Table
-from sla.rules.notation import describe_length
 
 
 class LengthColumn(NumberColumn):

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from django.utils import timezone
 from django.utils.html import format_html
 
+from console.kit.hours.lengths import describe_length
 from console.kit.ui.status import badge
 from sla import store
 from sla.models import Assignment, Event, EventType, Note, ServiceLevel
 from sla.rules.case import DEADLINE
-from sla.rules.notation import describe_length
 
 SHOWN = 200
 

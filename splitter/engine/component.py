@@ -1,8 +1,8 @@
 """The one interface between the engine and the work. Apps register theirs in `components.py`.
 
-The engine calls a component's methods in this order: `with_inputs`, `authorize`, `freeze` and
-`begin` at the request, then `next_step` and `process` for each step, `finish` at the end, and
-`purge` much later.
+The engine calls a component's methods in this order: `stand_in`, `with_inputs`, `authorize`,
+`freeze` and `begin` at the request, then `next_step` and `process` for each step, `finish` at the
+end, and `purge` much later.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -103,6 +103,10 @@ class Component(Generic[S]):
     form_panel = ""
     """A template that the request's form includes."""
 
+    def stand_in(self, request: Request) -> Request:
+        """Gives the request that is run for this one, where another component must do the work."""
+        return request
+
     def authorize(self, request: Request, user: User, saved: bool) -> None:
         """Raises PermissionDenied. Whoever may start runs may start a `saved` job as it is."""
         if not user.has_perm("engine.start_run" if saved else self.permission):
@@ -188,6 +192,9 @@ class SelfCommitting(Component[S]):
     """Whether `process` does only as many keys as `context.sizer` says, and leaves the rest."""
     sizes_itself = False
     """Whether those portions adapt to the time that they take, unless the request fixes a size."""
+    is_marked_with_its_work = False
+    """Whether it commits by itself only on another database. What it writes to the console's then
+    commits with the chunk's mark, in a transaction that has proved the attempt."""
 
     @property
     def commits_by_itself(self) -> bool:

@@ -43,8 +43,8 @@ class Context(Generic[S_co]):
         self._state: dict[object, Any] = {}
         self._closing = ExitStack()
         # Its own connection, so that a report shows before the work's transaction commits.
-        self._reports = connections.create_connection("default")
-        self._closing.callback(self._reports.close)
+        self._aside = connections.create_connection("default")
+        self._closing.callback(self._aside.close)
         self._reported_at = time.monotonic()
 
     @property
@@ -91,11 +91,20 @@ class Context(Generic[S_co]):
         if share is not None and now - self._reported_at < SECONDS_BETWEEN_REPORTS:
             return
         self._reported_at = now
-        with suppress(Error), self._reports.cursor() as cursor:
-            cursor.execute(
+        with suppress(Error):
+            self.commit_aside(
                 "UPDATE engine_attempt SET activity = %s, share = %s WHERE id = %s",
                 [activity[:200], share, self.attempt.pk],
             )
+
+    def commit_aside(self, statement: str, parameters: list[Any]) -> None:
+        """Commits a statement at once, whatever becomes of the transaction that is open."""
+        try:
+            with self._aside.cursor() as cursor:
+                cursor.execute(statement, parameters)
+        except Error:
+            self._aside.close()  # The next statement connects again.
+            raise
 
     def isolate(
         self,

@@ -48,7 +48,6 @@ def distribute_data(
     one that stopped half done, whereas a script or a schedule means what it says. `schedule` names
     the schedule that starts it, if one does.
     """
-    work = component.find(request.component)
     if inputs is None and job:
         inputs = job.read_inputs({})
     elif inputs is None:
@@ -58,6 +57,8 @@ def distribute_data(
     request = authorized(request, user, job, inputs)
     if started := started_with(key, Run):
         return started
+    request = component.find(request.component).stand_in(request)
+    work = component.find(request.component)
     settings = work.freeze(request)
     earlier = takeover.claim(request) if request.take_over else None
     for other in filter(None, [earlier, _undone_by(settings)]):

@@ -172,7 +172,7 @@ def _set_state_aside(rows: FileRows) -> None:
     for name, column in list(rows.others.items()):
         if fold(column.heading) == "state":
             ours = f"SELECT bool_and({name} = ANY(%s)) FROM import_rows"
-            if sql.fetch(ours, [Order.State.values])[0][0]:
+            if not rows.is_part and sql.fetch(ours, [Order.State.values])[0][0]:
                 del rows.others[name]
             else:
                 column.heading += " (file)"

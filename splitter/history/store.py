@@ -85,6 +85,12 @@ def indexed() -> QuerySet[Order]:
     return Order.objects.exclude(index_name="")
 
 
+def once_staged(pks: list[int]) -> QuerySet[Any]:
+    """Finds those of the orders that an index holds, at whichever version, with its name."""
+    orders = LiveOrder.objects.filter(pk__in=pks, staged__isnull=False)
+    return orders.annotate(index_name=F("staged__index_name"))
+
+
 def stage(receipt: Receipt, index_name: str, run: Run) -> int:
     return sql.execute(STAGE, [receipt.keys, receipt.versions, index_name, run.pk])
 

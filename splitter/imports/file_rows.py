@@ -1,6 +1,7 @@
 """A file's rows in a temporary table, from which a kind loads them set-based."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from django.db import connection
@@ -41,6 +42,7 @@ class FileRows:
             identifier(each.field.name) if each.field else f"other_{n}"
             for n, each in enumerate(columns)
         ]
+        self._types_of_columns = [each.type or Type.TEXT for each in columns]
         self._headings = {each.field.name: each.in_file for each in columns if each.field}
         self.all_headings: Sequence[str] = ()
         """Also of the columns that are left out."""
@@ -48,6 +50,8 @@ class FileRows:
         """False once it is known that no id stands on two lines."""
         self.is_whole = True
         """False in a preview of a long file's first lines."""
+        self.is_part = False
+        """True for a chunk of a link's rows. Its other chunks have other ids, and may be loading."""
         self.skipped_ids: set[str] = set()
         self.unidentified: list[int] = []
         """The lines of the bad rows whose id cannot be read."""
@@ -105,6 +109,21 @@ class FileRows:
                 for block in blocks:
                     copy.write(block)
             self.count = cursor.rowcount
+        self._analyze()
+
+    def fill_from(self, values: Sequence[str], rows: str) -> None:
+        """Takes SQL for each column's text, and the FROM clause of rows that have a `line`."""
+        casts = (
+            f"({value})::{FIELD_TYPES[kind]}"
+            for value, kind in zip(values, self._types_of_columns, strict=True)
+        )
+        self.count = sql.execute(
+            f"""INSERT INTO import_rows (line, {", ".join(self._names)})
+                SELECT line, {", ".join(casts)} FROM {rows}"""
+        )
+        self._analyze()
+
+    def _analyze(self) -> None:
         # Only fields are joined or grouped by, and sampling each column takes time.
         fields = ", ".join(["line", *(identifier(field.name) for field in self._fields)])
         sql.execute(f"ANALYZE import_rows ({fields})")
@@ -184,17 +203,17 @@ def _quoted(key: str) -> str:
     return Literal(key).as_string().replace("%", "%%")
 
 
-def insert_missing(statement: str, parameters: sql.Parameters = None) -> int:
-    """Runs an INSERT … WHERE NOT EXISTS, which is quicker than ON CONFLICT. Returns its count.
+@contextmanager
+def joining_by_hash() -> Iterator[None]:
+    """For statements that join the rows to a table, such as an INSERT … WHERE NOT EXISTS.
 
     The planner may take the table to be nearly empty, and read it anew for each row while the
     statement itself fills it. So where the rows are many, it is made to hash the table instead.
     """
     if sql.execute(f"SELECT FROM import_rows OFFSET {MANY} LIMIT 1"):
         sql.execute("SET LOCAL enable_nestloop = off")
-    created = sql.execute(statement, parameters)
+    yield
     sql.execute("SET LOCAL enable_nestloop TO DEFAULT")
-    return created
 
 
 def analyze(table: str, created: int) -> None:

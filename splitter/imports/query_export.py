@@ -44,24 +44,36 @@ class QueryExport(Export):
 
         return map(b",\n".join, self._copy(entry, VERBATIM))
 
+    def types(self) -> list[str]:
+        """Gives PostgreSQL's name for each column's type."""
+        if not (query := self._query()):
+            return ["text"] * len(self.headings)
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT * FROM ({query}) AS query LIMIT 0")
+            found = [types.get(column.type_code) for column in cursor.description]
+        return [each.name if each else "text" for each in found]
+
     def _copy(
         self, select: Callable[[list[tuple[str, str]]], str], options: str
     ) -> Iterator[list[Any]]:
         """Gives blocks of lines without their ends. `select` takes the columns' names and types."""
-        try:
-            query = connection.ops.compose_sql(*self.values.query.sql_with_params())  # type: ignore[attr-defined]
-        except EmptyResultSet:
+        if not (query := self._query()):
             return
         names = [f"c{place}" for place in range(len(self.headings))]
         # OFFSET keeps the planner from working a column out anew wherever it is mentioned.
         source = f"(SELECT * FROM ({query}) AS query ({', '.join(names)}) OFFSET 0) AS export"
+        cells = select(list(zip(names, self.types(), strict=True)))
+        statement = f"COPY (SELECT {cells} FROM {source}) TO STDOUT ({options})"
         with connection.cursor() as cursor, connection.wrap_database_errors:
-            cursor.execute(f"SELECT {', '.join(names)} FROM {source} LIMIT 0")
-            found = (types.get(column.type_code) for column in cursor.description)
-            kinds = [each.name if each else "" for each in found]
-            cells = select(list(zip(names, kinds, strict=True)))
-            with cursor.copy(f"COPY (SELECT {cells} FROM {source}) TO STDOUT ({options})") as copy:
+            with cursor.copy(statement) as copy:
                 yield from batched((line[:-1] for line in copy), BLOCK_ROWS)
+
+    def _query(self) -> str:
+        """Gives no SQL for a query that Django knows to be empty."""
+        try:
+            return connection.ops.compose_sql(*self.values.query.sql_with_params())  # type: ignore[attr-defined]
+        except EmptyResultSet:
+            return ""
 
 
 def _plain(name: str, kind: str) -> str:

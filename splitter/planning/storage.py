@@ -13,6 +13,8 @@ from splitter.planning.rules.notation import NUMBER, UNASSIGNED
 from splitter.planning.rules.shapes import Shape
 
 WHOLE_DIGITS = 20
+TELL_LINKS = """CREATE TRIGGER links_note_change AFTER INSERT OR UPDATE OR DELETE ON {}
+                EXECUTE FUNCTION links_note_change('plan-facts')"""
 
 
 def table(cube: Shape) -> str:
@@ -51,7 +53,7 @@ def reshape(cube: Shape, before: Shape | None) -> None:
     """
     if before is None:
         drop(cube)  # One may be left from before a restore.
-        sql.execute(f"CREATE TABLE {table(cube)} ()")
+        sql.execute(f"CREATE TABLE {table(cube)} (); {TELL_LINKS.format(table(cube))}")
     old, new = _types(before) if before else {}, _types(cube)
     changes = [f"DROP {column(name)}" for name in old.keys() - new.keys()]
     for name, kind in new.items():

@@ -15,7 +15,7 @@ from console.kit.wording import counted
 from splitter.engine.request import MAX_NAME
 from splitter.imports.exporting import columns_of, export_of
 from splitter.imports.fields import Field
-from splitter.imports.file_rows import FileRows, analyze, insert_missing
+from splitter.imports.file_rows import FileRows, analyze, joining_by_hash
 from splitter.imports.kind_registry import Comparable, Kind, Only, register
 from splitter.imports.options import Options
 from splitter.records.attribute_types import AttributeTypes
@@ -24,6 +24,7 @@ from splitter.records.owners import with_owner
 from splitter.records.replacing import ReplaceForm, Replacement, remove_records
 
 MAX_OBJECT_TYPES = 100
+STATISTICS = "records_record (object_type_id, key)"
 OWN_HEADINGS = ["object_type", "id", "name", "locked"]
 OBJECT_TYPE = Field(
     "object_type", "Such as Account.", required=True, max_length=MAX_NAME, names=ObjectType
@@ -36,7 +37,8 @@ UPDATE_RECORDS = """
     WITH changed AS MATERIALIZED (
         SELECT record.id, {fields}, {attributes}
         FROM records_record record JOIN ({incoming}) AS excluded ON excluded.key = record.key
-        WHERE record.object_type_id = %(type)s AND CASE
+        WHERE record.object_type_id = %(type)s AND record.key BETWEEN %(first)s AND %(last)s
+          AND CASE
             WHEN (record.name, record.locked) <> ({fields}) THEN true
             WHEN {may_differ} THEN record.attributes <> ({attributes}) END
         ORDER BY record.id FOR NO KEY UPDATE OF record)
@@ -44,12 +46,19 @@ UPDATE_RECORDS = """
     SET (name, locked, attributes) = (changed.name, changed.locked, changed.attributes)
     FROM changed AS changed (id, name, locked, attributes) WHERE record.id = changed.id
 """
-# Only imports add records, one at a time, which spares each row the cost of ON CONFLICT.
+# No two writers add the same records at once, which spares each row the cost of ON CONFLICT.
 INSERT_RECORDS = """
     INSERT INTO records_record (object_type_id, key, name, locked, attributes)
     SELECT %(type)s, key, name, locked, attributes FROM ({incoming}) AS incoming
     WHERE NOT EXISTS (
-        SELECT FROM records_record WHERE object_type_id = %(type)s AND key = incoming.key)
+        SELECT FROM records_record WHERE object_type_id = %(type)s AND key = incoming.key
+                                     AND key BETWEEN %(first)s AND %(last)s)
+"""
+INSERT_STAGED = """
+    INSERT INTO staged_row (request_id, object_type, id)
+    SELECT request_id, object_type, id FROM import_rows r WHERE NOT EXISTS (
+        SELECT FROM staged_row s
+        WHERE s.request_id = r.request_id AND s.object_type = r.object_type AND s.id = r.id)
 """
 # The staged rows under the file's request ids that it does not have.
 NOT_IN_FILE = """
@@ -99,24 +108,25 @@ class Records(Kind):
         return self.types.is_inferred_text(heading)
 
     def prepare(self, rows: FileRows) -> Iterable[BadRow]:
-        sql.lock("import records")
+        sql.lock("import records", shared=rows.is_part)
         return self.types.misfits(rows)
 
     def load(self, rows: FileRows) -> tuple[int, int]:
         if self.replacement:
             self._remove_missing(self.replacement, rows)
         self.notes += self.types.follow_the_data(rows)
-        filled = ", ".join(["0", *(f"count({name})" for name in rows.others)])
+        span = [f'{edge}(id COLLATE "C")' for edge in ("min", "max")]
+        filled = ", ".join([*span, *(f"count({name})" for name in rows.others)])
         found = sql.fetch(f"SELECT object_type, {filled} FROM import_rows GROUP BY 1 ORDER BY 1")
         created = updated = 0
         declared = []
-        for name, _, *counts in found:
+        for name, first, last, *counts in found:
             object_type = ObjectType.objects.get_or_create(
                 name__iexact=name, defaults={"name": name}
             )[0]
             if not object_type.lock("KEY SHARE"):
                 raise Refusal(f"The object type {quote(name)} has just been deleted.")
-            inserted, changed = self._save(rows, object_type, name)
+            inserted, changed = self._save(rows, object_type, name, first, last)
             created, updated = created + inserted, updated + changed
             for column, count in zip(rows.others.values(), counts, strict=True):
                 if count or len(found) == 1:
@@ -124,7 +134,8 @@ class Records(Kind):
         # Only now, because a file may spell one object type in two ways.
         for object_type, column in declared:
             self.types.declare(object_type, column)
-        analyze("records_record (object_type_id, key)", created)
+        if not rows.is_part:  # It would make the link's chunks wait for each other.
+            analyze(STATISTICS, created)
         return created, updated
 
     def compared(self, ids: RawSQL) -> Comparable:
@@ -142,8 +153,10 @@ class Records(Kind):
             self.removed, notes = remove_records(object_type.pk, replacement.value, rows)
             self.notes += notes
 
-    def _save(self, rows: FileRows, object_type: ObjectType, name: str) -> tuple[int, int]:
-        """Saves the records.
+    def _save(
+        self, rows: FileRows, object_type: ObjectType, name: str, first: str, last: str
+    ) -> tuple[int, int]:
+        """Saves the records, whose ids are from `first` to `last`.
 
         What the file has no column for stays as it is. An empty cell clears its attribute.
         """
@@ -159,8 +172,10 @@ class Records(Kind):
             may_differ=rows.others_differ("record.attributes"),
         )
         values = {"type": object_type.pk, "name": name, "keys": rows.other_keys}
-        updated = sql.execute(update, values)
-        return insert_missing(INSERT_RECORDS.format(incoming=incoming), values), updated
+        values |= {"first": first, "last": last}
+        with joining_by_hash():
+            updated = sql.execute(update, values)
+            return sql.execute(INSERT_RECORDS.format(incoming=incoming), values), updated
 
 
 def export_records(records: QuerySet[Record]) -> Export:
@@ -219,15 +234,10 @@ class StagedRows(Kind):
         sql.lock("import staged rows")
         if self.replacement:
             self._remove_missing(self.replacement, rows)
-        elif rows.is_whole:
+        elif rows.is_whole and not rows.is_part:
             self._note_earlier_lists()
-        created = insert_missing(
-            """INSERT INTO staged_row (request_id, object_type, id)
-               SELECT request_id, object_type, id FROM import_rows r WHERE NOT EXISTS (
-                   SELECT FROM staged_row s
-                   WHERE s.request_id = r.request_id AND s.object_type = r.object_type
-                     AND s.id = r.id)"""
-        )
+        with joining_by_hash():
+            created = sql.execute(INSERT_STAGED)
         analyze("staged_row", created)
         return created, 0
 

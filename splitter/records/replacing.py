@@ -75,15 +75,20 @@ def remove_records(object_type: int, name: str, rows: FileRows) -> tuple[int, li
            ORDER BY id FOR UPDATE OF record""",
         {"type": object_type, "name": name, "skipped": list(rows.skipped_ids)},
     )
-    sql.execute("ANALYZE removed_records")
-    for relation in Record._meta.related_objects:
-        if relation.on_delete is models.CASCADE:
-            table, column = relation.related_model._meta.db_table, relation.field.column
-            sql.execute(f"DELETE FROM {table} WHERE {column} IN (SELECT id FROM removed_records)")
-    sql.execute("DELETE FROM records_record WHERE id IN (SELECT id FROM removed_records)")
+    delete_records("removed_records")
     first = sql.fetch(f"SELECT key FROM removed_records ORDER BY key LIMIT {NAMED}")
     sql.execute("DROP TABLE removed_records")
     more = f" and {count - NAMED:,} more" if count > NAMED else ""
     named = some([quote(key) for (key,) in first])
     note = f"These records are removed with their assignments, since the file lacks them: {named}"
     return count, [f"{note}{more}."] if count else []
+
+
+def delete_records(listed: str) -> None:
+    """Deletes the locked records whose `id` stands in that table, with all that belongs to them."""
+    sql.execute(f"ANALYZE {listed}")
+    for relation in Record._meta.related_objects:
+        if relation.on_delete is models.CASCADE:
+            table, column = relation.related_model._meta.db_table, relation.field.column
+            sql.execute(f"DELETE FROM {table} WHERE {column} IN (SELECT id FROM {listed})")
+    sql.execute(f"DELETE FROM records_record WHERE id IN (SELECT id FROM {listed})")

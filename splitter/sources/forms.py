@@ -1,10 +1,58 @@
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
 
-from console.kit.forms import ListField
+from console.kit.forms import ListField, as_validation_error
+from console.kit.refusal import Refusal
+from splitter.sources.sql.text import Sql
 
 LONGEST = 7 * 86400
+LONGEST_SQL = 100_000
+
+
+def sql_field(
+    label: str, read: Callable[[str], object], example: str, help_text: str, required: bool = True
+) -> forms.Field:
+    def validate(value: str) -> None:
+        with as_validation_error():
+            read(value)
+
+    return forms.CharField(
+        label=label,
+        required=required,
+        max_length=LONGEST_SQL,
+        validators=[validate],
+        widget=forms.Textarea({"rows": 3, "spellcheck": "false", "placeholder": example}),
+        help_text=help_text,
+    )
+
+
+class SourceField(forms.RegexField):
+    def __init__(self, label: str, help_text: str, required: bool = True) -> None:
+        super().__init__(
+            r"^[\w.-]+\Z",
+            label=label,
+            required=required,
+            max_length=100,
+            strip=True,
+            widget=forms.TextInput({"list": "sources", "autocomplete": "off"}),
+            help_text=help_text,
+            error_messages={
+                "invalid": "Give the source's name. Its URL belongs in the environment."
+            },
+        )
+
+    def to_python(self, value: object) -> str:
+        return str(super().to_python(value)).lower()
+
+
+def read_expression(text: str) -> None:
+    read = Sql.read(text)
+    if not read.essence:
+        raise Refusal("It holds no SQL.")
+    if read.verb == "WHERE":
+        raise Refusal("Leave out the word WHERE.")
 
 
 def _seconds(label: str, default: int, help_text: str, least: float = 0.01) -> forms.FloatField:

@@ -1,49 +1,8 @@
-from collections.abc import Callable
-
 from django import forms
 
-from console.kit.forms import as_validation_error
 from splitter.sources import connections
-from splitter.sources.forms import Limits
+from splitter.sources.forms import Limits, SourceField, sql_field
 from splitter.sources.sql import text
-
-LONGEST_SQL = 100_000
-
-
-def sql_field(
-    label: str, read: Callable[[str], object], example: str, help_text: str, required: bool = True
-) -> forms.Field:
-    def validate(value: str) -> None:
-        with as_validation_error():
-            read(value)
-
-    return forms.CharField(
-        label=label,
-        required=required,
-        max_length=LONGEST_SQL,
-        validators=[validate],
-        widget=forms.Textarea({"rows": 3, "spellcheck": "false", "placeholder": example}),
-        help_text=help_text,
-    )
-
-
-class SourceField(forms.RegexField):
-    def __init__(self, label: str, help_text: str, required: bool = True) -> None:
-        super().__init__(
-            r"^[\w.-]+\Z",
-            label=label,
-            required=required,
-            max_length=100,
-            strip=True,
-            widget=forms.TextInput({"list": "sources", "autocomplete": "off"}),
-            help_text=help_text,
-            error_messages={
-                "invalid": "Give the source's name. Its URL belongs in the environment."
-            },
-        )
-
-    def to_python(self, value: object) -> str:
-        return str(super().to_python(value)).lower()
 
 
 class SourceParameters(Limits):

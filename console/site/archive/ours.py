@@ -16,6 +16,7 @@ MADE_BY_SQL = [
     "history_document_words",
     "history_order",
     "history_words",
+    "links_note_change",
     "loyalty_keep_in_use",
     "loyalty_refuse_change",
     "planning_change",

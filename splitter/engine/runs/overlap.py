@@ -57,9 +57,9 @@ def subjects_of_job(job: Job, given: Mapping[str, Any]) -> list[str]:
     """Gives the subjects that a run of the job would have, if it were started now."""
     try:
         work, inputs = component.find(job.component), job.read_inputs(given)
-        return subjects_of(
-            work.name, work.freeze(work.with_inputs(job.request, inputs)), job.pk, inputs
-        )
+        request = work.stand_in(work.with_inputs(job.request, inputs))
+        settings = component.find(request.component).freeze(request)
+        return subjects_of(request.component, settings, job.pk, inputs)
     except Refusal:  # Starting it will say what is wrong.
         return [job_subject(job.pk)]
 

@@ -27,7 +27,8 @@ LOCK_NEXT_CHUNK = f"{NEXT_CHUNK} FOR NO KEY UPDATE"
 
 def do_next_chunk(context: Context[Any]) -> bool:
     """Does the task's next chunk. Returns False if it has none."""
-    if component.self_committing(context.run):
+    work = component.self_committing(context.run)
+    if work and not work.is_marked_with_its_work:
         result = _work_then_mark(context)
     else:
         result = _work_and_mark_together(context)
@@ -57,7 +58,9 @@ def _work_and_mark_together(context: Context[Any]) -> Result | None:
     step, work, task = context.step, component.of(context.run), context.prove()
     if not (chunk := prepared.first(Chunk, LOCK_NEXT_CHUNK, claims.query_values(context.attempt))):
         return None
-    result = context.isolate(chunk.keys(step.key_type), partial(work.process, context))
+    keys, process = chunk.keys(step.key_type), partial(work.process, context)
+    isolates_by_itself = component.self_committing(context.run)
+    result = process(keys) if isolates_by_itself else context.isolate(keys, process)
     results.record(step, task, chunk, result, work.describe)
     return result
 

@@ -1,6 +1,6 @@
 """Moves staged orders to the archive, but never one that could not be found again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 
@@ -8,9 +8,10 @@ from django import forms
 from django.db.models import QuerySet
 
 from console.kit import sql
+from console.kit.files.text import fold
 from console.kit.refusal import Refusal, some
 from console.kit.wording import counted
-from splitter.engine.component import Context, Group, Result, Selection
+from splitter.engine.component import Context, Group, Result, Selection, cleaned
 from splitter.engine.keys import Keys
 from splitter.engine.request import Request
 from splitter.history import coverage, store
@@ -20,8 +21,10 @@ from splitter.history.index.base import Index
 from splitter.history.models import Enterprise, LiveOrder, Order
 from splitter.history.runs.order_component import OrderComponent, index_of
 from splitter.history.runs.rebuild import EnterpriseParameters
+from splitter.links.models import Link
 
 MAX_DAYS = 100_000
+LINKED = "archive_linked_orders"
 REBUILD = "Rebuild the index first (rebuild_order_index)."
 # Moves those of the orders that are still staged and old enough.
 MOVE = f"""
@@ -56,26 +59,25 @@ class Archive(OrderComponent[ArchiveSettings]):
     form = ArchiveParameters
     settings_type = ArchiveSettings
 
+    def stand_in(self, request: Request) -> Request:
+        if links_that_move(cleaned(self.form, request.parameters)["enterprise"]):
+            return replace(request, component=LINKED)
+        return request
+
     def freeze(self, request: Request) -> ArchiveSettings:
         common = self.common_settings(request)
         Enterprise.require(common["enterprise"])
         return ArchiveSettings(**common, before=cutoff(common["older_than"]))
 
     def next_step(self, context: Context[ArchiveSettings]) -> Selection | None:
-        """Checks the index first. That reads every order, which a request must not wait for."""
         if context.run.steps.exists():
             return None
-        enterprise, index = context.settings.enterprise, index_of(context.settings)
-        context.report("Checking the index")
-        if problem := obstacle(enterprise, index):
-            raise Refusal(problem)
-        _require_held(index, store.indexed().filter(enterprise=enterprise))
-        return Selection("Staged orders", _due(enterprise, context.settings.before).values("pk"))
+        return Selection("Staged orders", checked_and_due(context).values("pk"))
 
     def process(self, context: Context[ArchiveSettings], keys: Keys) -> Result:
         store.hold_imports()
         # Again, since the index may have been lost while the run worked or was paused.
-        _require_held(index_of(context.settings), store.indexed().filter(store.Among(keys)))
+        require_held(index_of(context.settings), store.indexed().filter(store.Among(keys)))
         moved = sql.execute(MOVE, [keys.literal, context.settings.before])
         passed = {"no_longer_staged": keys.size - moved} if moved < keys.size else {}
         return Result({"archived": moved, **passed})
@@ -87,6 +89,31 @@ class Preview:
     before: datetime
     count: int
     obstacle: str
+    tables: list[str]
+    """The linked tables whose real rows are moved too."""
+
+
+def checked_and_due(context: Context[ArchiveSettings]) -> QuerySet[LiveOrder]:
+    """Checks the index first. That reads every order, which a request must not wait for."""
+    enterprise, index = context.settings.enterprise, index_of(context.settings)
+    context.report("Checking the index")
+    if problem := obstacle(enterprise, index):
+        raise Refusal(problem)
+    require_held(index, store.indexed().filter(enterprise=enterprise))
+    return _due(enterprise, context.settings.before)
+
+
+def links_that_move(enterprise: str) -> list[Link]:
+    """Finds the links that may hold the enterprise's orders, and whose archiving moves rows."""
+    links = Link.objects.filter(kind="history-orders", direction=Link.Direction.IN)
+    return [
+        link
+        for link in links
+        if link.moves_rows
+        and all(
+            value == enterprise for name, value in link.set.items() if fold(name) == "enterprise"
+        )
+    ]
 
 
 def preview(enterprise: str, older_than: int) -> Preview:
@@ -94,7 +121,8 @@ def preview(enterprise: str, older_than: int) -> Preview:
     before = cutoff(older_than)
     with choice.reading() as index:
         problem = obstacle(enterprise, index)
-    return Preview(enterprise, before, _due(enterprise, before).count(), problem)
+    tables = [f"{link.table} on {link.source}" for link in links_that_move(enterprise)]
+    return Preview(enterprise, before, _due(enterprise, before).count(), problem, tables)
 
 
 def obstacle(enterprise: str, index: Index) -> str:
@@ -127,7 +155,7 @@ def _due(enterprise: str, before: datetime) -> QuerySet[LiveOrder]:
     return LiveOrder.objects.filter(store.IS_STAGED, enterprise=enterprise, order_date__lt=before)
 
 
-def _require_held(index: Index, orders: QuerySet[Order]) -> None:
+def require_held(index: Index, orders: QuerySet[Order]) -> None:
     if lacking := list(islice(index.lacking(orders), 5)):
         raise Refusal(
             f"The index does not hold what was staged, such as {', '.join(lacking)}. {REBUILD}"

@@ -59,6 +59,15 @@ def load(cube: Shape, query: str, figures: Sequence[str], slice: Region | None =
     return Loaded(cells, created, updated, removed, rounded)
 
 
+def remove(cube: Shape, which: str) -> int:
+    """Deletes the facts that meet an SQL condition, unless a running sequence holds any."""
+    facts = f"{table(cube)} WHERE {which}"
+    sql.execute(f"CREATE TEMPORARY TABLE planning_cells AS SELECT * FROM {facts}")
+    _require_cells_free(cube)
+    sql.execute("DROP TABLE planning_cells")
+    return sql.execute(f"DELETE FROM {facts}")
+
+
 def add_master_data(cube: Shape, cells: str) -> None:
     """Adds the values that a table of the cube's cells has."""
     for name in sorted(cube.characteristics):

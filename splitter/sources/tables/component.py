@@ -10,8 +10,9 @@ from splitter.sources.frozen import SourceStep
 from splitter.sources.receipts import own_tables
 from splitter.sources.session import Session
 from splitter.sources.source_component import SourceComponent
-from splitter.sources.tables import journal
-from splitter.sources.tables.frozen import OnTableSettings, TableStep
+from splitter.sources.tables import family, journal
+from splitter.sources.tables.archive import copies_of, create_missing, require_removable
+from splitter.sources.tables.frozen import OnTableSettings, TableSettings, TableStep
 from splitter.sources.tables.table_work import archive_session
 
 S = TypeVar("S", bound=OnTableSettings)
@@ -62,3 +63,14 @@ class OnTable(SourceComponent[S]):
         if to_source := OnTableSettings.of(run).to_source:
             with Session(run, source=to_source) as archive:
                 journal.settle(source, archive)
+
+
+def create_archive(context: Context[TableSettings]) -> None:
+    """Creates the tables that an archive lacks, and checks that they fit."""
+    settings, session = context.settings, archive_session(context)
+    tables = family.read(Session.of(context).connection, settings.table, settings.children).tables
+    create_missing(session, tables, settings.to_schema)
+    for table in tables:
+        copies = copies_of(session.connection, table, settings.to_schema, [*table.columns])
+        if settings.to_source or settings.undo_days:
+            require_removable(session.connection, copies.table)

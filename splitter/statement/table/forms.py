@@ -7,11 +7,11 @@ from django import forms
 
 from console.kit.files.export import plain
 from console.kit.forms import ListField, PairsField, as_validation_error
-from console.kit.refusal import Refusal, quote
+from console.kit.refusal import quote
+from splitter.sources.forms import LONGEST_SQL, SourceField, read_expression, sql_field
 from splitter.sources.receipts import own_tables
-from splitter.sources.sql.text import Sql
 from splitter.sources.tables.frozen import Action
-from splitter.statement.forms import LONGEST_SQL, SourceField, SourceParameters, sql_field
+from splitter.statement.forms import SourceParameters
 from splitter.statement.table.picker import Picker
 
 ACTIONS = get_args(Action)
@@ -26,14 +26,6 @@ ONLY_FOR = {
 LONGEST_NAME = 63
 MOST_TABLES = 1000
 BARE_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}($|[ T])")
-
-
-def read_expression(text: str) -> None:
-    read = Sql.read(text)
-    if not read.essence:
-        raise Refusal("It holds no SQL.")
-    if read.verb == "WHERE":
-        raise Refusal("Leave out the word WHERE.")
 
 
 class Names(ListField):

@@ -15,11 +15,10 @@ from splitter.sources.schema import catalog
 from splitter.sources.selections.selected import Selected
 from splitter.sources.session import Session
 from splitter.sources.source_component import Examined, require_source
-from splitter.sources.tables import archive, examining, family, kept
-from splitter.sources.tables.component import OnTable
+from splitter.sources.tables import examining, kept
+from splitter.sources.tables.component import OnTable, create_archive
 from splitter.sources.tables.frozen import TableSettings, TableStep
 from splitter.sources.tables.removing import Removing
-from splitter.sources.tables.table_work import archive_session
 from splitter.sources.tables.updating import Updating
 from splitter.sources.work import Work
 from splitter.statement.table import undo
@@ -93,18 +92,8 @@ class TableJob(OnTable[TableSettings]):
             own_tables.prepare(session.connection, session.source, [own_tables.KEPT])
 
     def prepare_archive(self, context: Context[TableSettings], step: SourceStep) -> None:
-        settings, session = context.settings, archive_session(context)
-        if settings.action == "archive":
-            tables = family.read(
-                Session.of(context).connection, settings.table, settings.children
-            ).tables
-            archive.create_missing(session, tables, settings.to_schema)
-            for table in tables:
-                copies = archive.copies_of(
-                    session.connection, table, settings.to_schema, [*table.columns]
-                )
-                if settings.to_source or settings.undo_days:
-                    archive.require_removable(session.connection, copies.table)
+        if context.settings.action == "archive":
+            create_archive(context)
 
     def work_for(self, context: Context[TableSettings], step: SourceStep) -> Work:
         assert isinstance(step, TableStep)

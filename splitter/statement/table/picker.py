@@ -11,8 +11,7 @@ from typing import Any
 import psycopg
 
 from console.kit.refusal import Refusal
-from splitter.engine.db.errors import explain
-from splitter.sources import connections
+from splitter.sources import connections, looking
 from splitter.sources.connections import Connection
 from splitter.sources.schema import catalog
 from splitter.sources.schema.catalog import PLACE
@@ -21,14 +20,8 @@ from splitter.sources.sql.text import Sql
 from splitter.sources.tables import family
 from splitter.sources.tables.frozen import enclosed
 
-SECONDS = 2
 FIRST_MATCHES = 5
 LONGEST_CELL = 100
-# Half-typed SQL runs on someone's production, so it may neither write nor last.
-HARMLESS = f"""
-    SET TRANSACTION READ ONLY; SET LOCAL statement_timeout = '{SECONDS}s';
-    SET LOCAL lock_timeout = '500ms'; SET LOCAL standard_conforming_strings = on
-"""
 
 
 class Picker:
@@ -104,17 +97,9 @@ def matches(source: str, name: str, where: str) -> Matches:
 
 @contextmanager
 def _looking(source: str) -> Iterator[Connection]:
-    if source not in connections.here():
-        raise Refusal(
-            f"The console lacks {connections.variable(source)}, so it cannot look into the source. "
-            "Type the names, and rehearse."
-        )
-    try:
-        with connections.connect(source) as connection, connection.transaction(force_rollback=True):
-            connection.execute(HARMLESS)
+    with looking.from_a_page(source) as connection:
+        with looking.harmlessly(connection, looking.PAGE_SECONDS):
             yield connection
-    except (psycopg.Error, connections.Unreachable) as error:
-        raise Refusal(explain(error)) from error
 
 
 def _as_shown(connection: Connection, name: str) -> str:

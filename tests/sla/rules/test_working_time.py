@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from console.kit.hours.arithmetic import MINUTE, Hours
+from console.kit.hours.lengths import describe_length, parse_length
 from console.kit.hours.notation import parse_days, parse_span, tidy_span
-from sla.rules.notation import describe_length, parse_length
 from sla.rules.working_time import Clock
 from tests.sla.support import utc
 

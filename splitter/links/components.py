@@ -1,0 +1,4 @@
+from splitter.engine.component import register
+from splitter.links.sync.component import SyncLink
+
+register(SyncLink)

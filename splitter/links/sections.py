@@ -1,0 +1,4 @@
+from console.kit.config.section import Section
+from splitter.links.forms import LinkForm
+
+Section("links", LinkForm, order=85)

@@ -1,0 +1,187 @@
+"""What the console remembers of a link's table: a hash for each key, and its cells."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from django.db import connection
+
+from console.kit import sql
+from console.kit.refusal import Refusal
+from console.kit.sql import literal
+from splitter.engine.keys import Keys
+from splitter.links import models
+from splitter.links.models import Link, Standing
+from splitter.links.rules.cells import Cell, Seen, Sent, State
+from splitter.links.tables.keys import any_of, keys_of
+from splitter.links.tables.linked_table import MODULUS, LinkedTable
+
+CELL_COLUMNS = "key, bucket, theirs, hash, agreed, ours, state, reason, is_initial"
+STATES = {state.value: state for state in State}
+
+
+class Outdated(Refusal):
+    """The link is no longer what its last sync took it for."""
+
+
+class Known(NamedTuple):
+    bucket: int
+    is_there: bool
+    generation: int | None
+    """None if it was never taken in."""
+    problem: str
+    missed_by: int | None
+    is_withdrawn: bool
+
+
+class Mirror:
+    """It lasts for one transaction, in which the link keeps its definition."""
+
+    def __init__(self, link_id: int, table: LinkedTable, generation: int) -> None:
+        self.link_id, self.table, self.generation = link_id, table, generation
+        self.of_link = f"link_id = {link_id}"
+        self._leftovers: list[Any] = []
+
+    @classmethod
+    def of(cls, link_id: int, table: LinkedTable, adapts: bool = False) -> "Mirror":
+        """If it `adapts`, it forgets what the link's present definition makes meaningless."""
+        link = current(link_id, table.definition)
+        standing = link.standing
+        stored = (standing.origin, standing.key_fields, standing.written)
+        if stored != (table.origin, table.key_fields, table.written_columns):
+            if not adapts:
+                raise Outdated(f"The link {link} has changed since its last sync. Sync it again.")
+            standing = _adapt(link, table)
+        return cls(link_id, table, standing.generation)
+
+    def parts(self, condition: str = "true") -> str:
+        """Writes SQL for the `key`, `bucket` and `hash` of all parts of the keys' hashes."""
+        rows = f"SELECT key, bucket, hash FROM {{}} WHERE {self.of_link} AND hash IS NOT NULL AND "
+        tables = ["links_row", "links_cell"] if self.table.written else ["links_row"]
+        return " UNION ALL ".join(rows.format(table) + condition for table in tables)
+
+    def hashes(self, keys: Keys) -> dict[str, int]:
+        parts = self.parts(f"key = {any_of(keys)}")
+        return dict(
+            sql.fetch(f"SELECT key, (sum(hash) % {MODULUS})::bigint FROM ({parts}) AS p GROUP BY 1")
+        )
+
+    def lock(self, keys: Keys) -> dict[str, Known]:
+        """Locks the keys that are known. That comes before their rows are read on the source."""
+        found = sql.fetch(
+            f"""SELECT key, bucket, hash IS NOT NULL, generation, problem, missed_by, is_withdrawn
+                FROM links_row WHERE {self.of_link} AND key = {any_of(keys)}
+                ORDER BY key FOR UPDATE"""
+        )
+        return {row[0]: Known._make(row[1:]) for row in found}
+
+    def cells(self, field: str, keys: Keys) -> dict[str, Cell]:
+        found = sql.fetch(f"SELECT {CELL_COLUMNS} FROM links_cell WHERE {self._of(field, keys)}")
+        return {
+            key: Cell(Seen(theirs, hash), agreed, ours, STATES[state], reason, is_initial)
+            for key, _, theirs, hash, agreed, ours, state, reason, is_initial in found
+        }
+
+    def save_cells(
+        self,
+        field: str,
+        before: Mapping[str, Cell],
+        after: Mapping[str, Cell],
+        buckets: Mapping[str, int],
+    ) -> None:
+        changed = {key: cell for key, cell in after.items() if cell != before.get(key)}
+        if replaced := [key for key in changed if key in before]:
+            sql.execute(f"DELETE FROM links_cell WHERE {self._of(field, keys_of(replaced))}")
+        if not changed:
+            return
+        statement = f"COPY links_cell (link_id, field, {CELL_COLUMNS}) FROM STDIN"
+        with connection.cursor() as cursor, cursor.copy(statement) as stream:
+            for key, (theirs, agreed, ours, state, *rest) in changed.items():
+                stream.write_row(
+                    (
+                        self.link_id,
+                        field,
+                        key,
+                        buckets[key],
+                        *theirs,
+                        agreed,
+                        ours,
+                        str(state),
+                        *rest,
+                    )
+                )
+
+    def forget_cells(self, keys: Keys) -> None:
+        for each in self.table.written:
+            sql.execute(f"DELETE FROM links_cell WHERE {self._of(each.field, keys)}")
+
+    def sent(self, field: str, keys: Iterable[str]) -> dict[str, Sent]:
+        """Finds the writes to these locked keys that their chunks did not live to record."""
+        found, wanted = {}, list(keys)
+        for each in models.Sent.objects.filter(link=self.link_id, field=field):
+            if own := {key: each.writes[key] for key in wanted if key in each.writes}:
+                self._leftovers.append((each.pk, list(own)))
+                found |= {key: Sent(ours, Seen(*theirs)) for key, (ours, *theirs) in own.items()}
+        return found
+
+    def forget_sent(self, except_keys: Iterable[str] = ()) -> None:
+        """Forgets what `sent` has found, once the rows have been locked on the source."""
+        kept = set(except_keys)
+        for pk, keys in sorted(self._leftovers):
+            sql.execute(
+                "UPDATE links_sent SET writes = writes - %s::text[] WHERE id = %s",
+                [[key for key in keys if key not in kept], pk],
+            )
+            models.Sent.objects.filter(pk=pk, writes={}).delete()
+
+    def _of(self, field: str, keys: Keys) -> str:
+        return f"{self.of_link} AND field = {literal(field)} AND key = {any_of(keys)}"
+
+
+def current(link_id: int, definition: object) -> Link:
+    """Keeps the link from being edited or deleted, and refuses if it has been."""
+    Link(pk=link_id).lock(shared=True)
+    link = Link.objects.select_related("standing").filter(pk=link_id).first()
+    if not link:
+        raise Refusal("The link has been deleted.")
+    if link.definition != definition:
+        raise Outdated(f"The link {link} was edited meanwhile. Sync it again.")
+    return link
+
+
+def as_json(sent: Mapping[str, Sent]) -> str:
+    return json.dumps({key: [ours, *theirs] for key, (ours, theirs) in sent.items()})
+
+
+def gather(lines: Iterable[tuple[Any, ...]]) -> dict[str, Seen]:
+    """Takes each line's key, value and hash. A key whose lines disagree has all their values."""
+    seen: dict[str, Seen] = {}
+    several: dict[str, set[str]] = {}
+    for key, text, hash in lines:
+        if earlier := seen.get(key):
+            values = several.setdefault(key, set(filter(None, [earlier.text])))
+            values.update(filter(None, [text]))
+            text, hash = " | ".join(sorted(values)) or None, (earlier.hash + hash) % MODULUS
+        seen[key] = Seen(text, hash)
+    return seen
+
+
+def _adapt(link: Link, table: LinkedTable) -> Standing:
+    link.lock()
+    standing = Standing.objects.select_for_update().get(pk=link.pk)
+    if (standing.origin, standing.key_fields) != (table.origin, table.key_fields):
+        link.forget()
+    elif standing.written != table.written_columns:
+        kept = [
+            name for name, to in standing.written.items() if table.written_columns.get(name) == to
+        ]
+        for model in (models.Cell, models.Sent):
+            sql.execute(
+                f"DELETE FROM {model._meta.db_table} WHERE link_id = %s AND field <> ALL(%s::text[])",
+                [link.pk, kept],
+            )
+        standing.generation += 1
+    standing.origin, standing.key_fields = table.origin, table.key_fields
+    standing.written = table.written_columns
+    standing.save()
+    return standing

@@ -1,0 +1,98 @@
+"""What the application has done to a column that we write to."""
+
+import json
+
+from console.kit import sql
+from console.kit.sql import identifier, literal
+from splitter.engine.keys import Keys
+from splitter.imports.file_rows import FIELD_TYPES
+from splitter.links.linkage import Taken
+from splitter.links.rules import cells
+from splitter.links.rules.cells import Cell, Seen, State
+from splitter.links.sync.landing import Landing
+from splitter.links.sync.mirror import Known, Mirror
+from splitter.links.tables.keys import keys_of
+from splitter.links.tables.mapping import Written
+
+
+class ReadBack:
+    """One field of one chunk. It is asked before the chunk's rows are loaded, and after."""
+
+    def __init__(
+        self, mirror: Mirror, written: Written, landing: Landing, known: dict[str, Known]
+    ) -> None:
+        self.mirror, self.table, self.field = mirror, mirror.table, written.field
+        self.is_mapped, self.known = written.is_mapped, known
+        self.theirs, self.buckets = landing.theirs(written)
+        good = landing.keys().difference(landing.bad).intersection(known) if known else set()
+        self.stored = mirror.cells(self.field, keys_of(list(good))) if good else {}
+        self.buckets |= {key: known[key].bucket for key in good}
+        sent = mirror.sent(self.field, good)
+        self.cells: dict[str, Cell] = {}
+        for key in {**self.theirs, **self.stored, **sent}:
+            theirs = self.theirs.setdefault(key, Seen())
+            self.cells[key] = cells.recognise(self.stored.get(key, Cell()), theirs, sent.get(key))
+        self.news = [
+            key for key, cell in self.cells.items() if cells.is_news(cell, self.theirs[key])
+        ]
+        self.changed = 0
+        """How many stored rows have taken a value in a way that the import does not count."""
+
+    def before_loading(self, keys: Keys) -> None:
+        """Leaves in the import only the values that are to become ours."""
+        if not self.is_mapped:
+            return
+        taken = self._to_take(self.table.stored.read([self.field], keys_of(self.news)))
+        self.table.linkage.make_way(self.field, list(taken.values()))
+        neutral = self.table.linkage.neutral.get(self.field, self.field)
+        field = next(each for each in self.table.kind.fields if each.name == self.field)
+        found = self.table.stored.read([neutral], keys)
+        values = {key: value for key, (_, value) in found.items() if key not in taken}
+        lines = sql.fetch("SELECT line, key FROM link_rows")
+        by_line = literal(json.dumps({line: values[key] for line, key in lines if key in values}))
+        sql.execute(
+            f"""UPDATE import_rows
+                SET {identifier(field.name)} = ({by_line}::jsonb ->> line::text)::{FIELD_TYPES[field.type]}
+                WHERE {by_line}::jsonb ? line::text"""
+        )
+
+    def after_loading(self) -> None:
+        linkage, stored = self.table.linkage, self.table.stored
+        ours = stored.read([self.field], keys_of(self.news))
+        reasons: dict[int, str] = {}
+        if self.field in linkage.adopted and (taken := self._to_take(ours)):
+            reasons |= linkage.adopt(self.field, list(taken.values()))
+            self.changed = len(taken) - len(reasons)
+            ours |= stored.read([self.field], keys_of(list(taken)))
+        placeholders = {self.table.defaults.get(self.field), linkage.placeholders.get(self.field)}
+        for key in self.news:
+            (pk, value), theirs = ours.get(key, (None, None)), self.theirs[key]
+            is_placeholder = self.field in linkage.claimed or theirs.text in placeholders
+            self.cells[key] = cells.after_reading(
+                self.cells[key],
+                theirs,
+                value,
+                self._is_first(key),
+                is_placeholder,
+                reasons.get(pk, ""),
+            )
+        # A value may be the same although its hash is not, as on a server of another kind.
+        for key in self.cells.keys() - set(self.news):
+            self.cells[key] = self.cells[key]._replace(theirs=self.theirs[key])
+        self.mirror.save_cells(self.field, self.stored, self.cells, self.buckets)
+
+    def _is_first(self, key: str) -> bool:
+        """Says whether the link had not read this column of the row before."""
+        if key in self.stored:
+            return False
+        return key not in self.known or self.known[key].generation != self.mirror.generation
+
+    def _to_take(self, ours: dict[str, tuple[int, str | None]]) -> dict[str, Taken]:
+        taken = {}
+        for key, (pk, value) in ours.items():
+            cell, theirs, is_first = self.cells[key], self.theirs[key], self._is_first(key)
+            if cells.is_taken(cell, theirs, value, is_first):
+                is_still_initial = cell.is_initial and theirs.text == cell.theirs.text
+                is_initial = is_first or (is_still_initial and cell.state != State.TO_TAKE)
+                taken[key] = Taken(pk, theirs.text, is_initial)
+        return taken

@@ -1,0 +1,155 @@
+"""Takes the rows of some keys in, as they are now, in the caller's transaction."""
+
+import json
+from dataclasses import dataclass, field
+
+from django.db import IntegrityError
+
+from console.kit import sql
+from console.kit.sql import literal
+from splitter.engine.component import Result, Retry
+from splitter.engine.keys import Keys
+from splitter.links.models import Standing
+from splitter.links.sync.landing import Landing
+from splitter.links.sync.mirror import Known, Mirror
+from splitter.links.sync.reading_back import ReadBack
+from splitter.links.tables.keys import any_of, keys_of
+from splitter.links.tables.linked_table import MODULUS
+
+GONE = "Its row is gone."
+STAYS = "What was taken in stays as it is."
+# A bad row's cells stay as they were, so its own hash makes up the difference.
+REMEMBER = """
+    INSERT INTO links_row AS known (link_id, key, bucket, hash, generation, problem)
+    SELECT {link}, key, min(bucket),
+           ((sum(hash) + {modulus} - coalesce((problems -> key ->> 1)::numeric, sum({cells}))
+                                     % {modulus}) % {modulus}),
+           CASE WHEN NOT problems ? key THEN {generation} END, coalesce(problems -> key ->> 0, '')
+    FROM link_rows, (SELECT {problems}::jsonb) AS given (problems)
+    WHERE {which} GROUP BY key, problems ORDER BY key
+"""
+AGAIN = """
+    ON CONFLICT (link_id, key) DO UPDATE
+    SET hash = excluded.hash, bucket = excluded.bucket, problem = excluded.problem,
+        generation = coalesce(excluded.generation, known.generation), missed_by = NULL,
+        is_withdrawn = known.is_withdrawn AND excluded.generation IS NULL
+"""
+
+
+@dataclass
+class Intake:
+    created: int = 0
+    updated: int = 0
+    removed: int = 0
+    bad: dict[str, str] = field(default_factory=dict)
+    listed: dict[str, str] = field(default_factory=dict)
+    """The keys whose rows have changed or gone, although what they brought is final."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def result(self) -> Result:
+        counters = {"created": self.created, "updated": self.updated, "removed": self.removed}
+        return Result(counters, failed=self.bad, skipped=self.listed)
+
+
+def take_in(mirror: Mirror, keys: Keys, run_id: int | None = None) -> Intake:
+    """Of the keys that have no rows, it removes those that this run has counted as gone."""
+    known, intake = mirror.lock(keys), Intake()
+    landing = Landing(mirror.table, keys)
+    if landing.count:
+        _load(mirror, keys, landing, known, intake)
+    missed = {key for key, row in known.items() if run_id and row.missed_by == run_id}
+    if gone := missed and missed - landing.keys():
+        _remove(mirror, {key: known[key] for key in gone}, intake)
+    return intake
+
+
+def _load(
+    mirror: Mirror, keys: Keys, landing: Landing, known: dict[str, Known], intake: Intake
+) -> None:
+    table, kind = mirror.table, mirror.table.kind
+    kind.notes = intake.notes
+    rows = landing.as_import()
+    for key, problem in landing.bad.items():
+        if table.linkage.is_final and key in known and known[key].generation is not None:
+            intake.listed[key] = f"{problem} {STAYS}"
+        else:
+            intake.bad[key] = problem
+    _remember(mirror, landing, known, intake.bad | intake.listed)
+    if not rows.count:
+        return
+    back = [key for key, row in known.items() if row.is_withdrawn and key not in landing.bad]
+    if back := back and list(landing.keys().intersection(back)):
+        intake.updated = table.linkage.bring_back(table.stored.pks(keys_of(back)))
+    read_back = [ReadBack(mirror, each, landing, known) for each in table.written]
+    for each in read_back:
+        each.before_loading(keys)
+    intake.created, updated = kind.load(rows)
+    for each in read_back:
+        each.after_loading()
+    # One row may have changed in several of these ways, and is then counted too often.
+    intake.updated += updated + sum(each.changed for each in read_back)
+    intake.updated = min(intake.updated, max(rows.count - intake.created, 0))
+
+
+def _remember(
+    mirror: Mirror, landing: Landing, known: dict[str, Known], problems: dict[str, str]
+) -> None:
+    in_cells = dict.fromkeys(problems, 0)
+    for each in mirror.table.written if problems else []:
+        for key, cell in mirror.cells(each.field, keys_of(list(problems))).items():
+            in_cells[key] += cell.theirs.hash
+
+    def statement(which: str) -> str:
+        return REMEMBER.format(
+            link=mirror.link_id,
+            modulus=MODULUS,
+            cells=" + ".join(["0", *(f"hash_{n}" for n in range(len(mirror.table.written)))]),
+            generation=mirror.generation,
+            problems=literal(json.dumps({key: [problems[key], in_cells[key]] for key in problems})),
+            which=which,
+        )
+
+    is_known = f"key = {any_of(keys_of(list(known)))}"
+    if known:
+        sql.execute(statement(is_known) + AGAIN)
+    try:
+        sql.execute(statement(f"NOT {is_known}"))
+    except IntegrityError as error:
+        # A new key has no lock yet, so what we have read of it may be older than what they have.
+        raise Retry("Another sync of the link has just taken in the same rows.") from error
+
+
+def _remove(mirror: Mirror, gone: dict[str, Known], intake: Intake) -> None:
+    table, linkage = mirror.table, mirror.table.linkage
+    brought = {key for key, row in gone.items() if row.generation is not None}
+    ours = keys_of(list(brought - _held_by_other_links(mirror, keys_of(list(brought)))))
+    affected = list(table.stored.read([], ours, linkage.removable))
+    if affected:
+        intake.removed = linkage.remove(table.stored.pks(keys_of(affected)))
+    kept = []
+    if linkage.can_bring_back or linkage.is_final:
+        kept = [*{*affected, *(key for key, row in gone.items() if row.is_withdrawn)}]
+    problem = f"{GONE} {STAYS}" if linkage.is_final else ""
+    if problem:
+        intake.listed |= dict.fromkeys(affected, problem)
+    mirror.forget_cells(keys_of(list(gone)))
+    sql.execute(
+        f"""DELETE FROM links_row
+            WHERE {mirror.of_link} AND key = {any_of(keys_of(list(gone.keys() - set(kept))))};
+            UPDATE links_row
+            SET hash = NULL, generation = 0, is_withdrawn = true, problem = {literal(problem)}
+            WHERE {mirror.of_link} AND key = {any_of(keys_of(kept))}"""
+    )
+
+
+def _held_by_other_links(mirror: Mirror, keys: Keys) -> set[str]:
+    """Finds the rows that have only moved to another linked table."""
+    alike = Standing.objects.filter(key_fields=mirror.table.key_fields).exclude(pk=mirror.link_id)
+    if not (others := list(alike.values_list("pk", flat=True))):
+        return set()
+    found = sql.fetch(
+        f"""SELECT key FROM links_row WHERE link_id = ANY('{sql.array(others)}')
+            AND key = {any_of(keys)} AND hash IS NOT NULL"""
+    )
+    return {key for (key,) in found}

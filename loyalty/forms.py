@@ -1,6 +1,7 @@
 from typing import Any
 
 from django import forms
+from django.conf import settings
 
 from loyalty.kinds import Transactions
 from loyalty.models import Partner, Program, Transaction
@@ -12,7 +13,7 @@ HELP = {field.name: field.help for field in Transactions.fields}
 class TransactionForm(forms.Form):
     """It only reads the values. What makes a transaction valid is in `intake`."""
 
-    id = forms.CharField(max_length=255)
+    id = forms.CharField(max_length=255, widget=forms.TextInput({"data-once": True}))
     member = forms.CharField(max_length=255)
     type = forms.ChoiceField(
         required=False, choices=[("", "Accrual, or return if negative"), *Transaction.Type.choices]
@@ -35,6 +36,7 @@ class TransactionForm(forms.Form):
         super().__init__(*args, **kwargs)
         for name, field in self.fields.items():
             field.help_text = HELP[name]
+        self.fields["date"].help_text += f" In {settings.TIME_ZONE}."
         self.fields[
             "type"
         ].help_text = (

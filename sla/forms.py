@@ -88,7 +88,7 @@ class AssignmentForm(forms.Form):
     )
     start = MomentField(f"In {settings.TIME_ZONE}. Default: now.")
     deadline = MomentField(f"In {settings.TIME_ZONE}. Default: the service level's.")
-    resolved = MomentField("For work that is already done. Default: it is open.")
+    resolved = MomentField(f"For work that is done, in {settings.TIME_ZONE}. Default: it is open.")
 
 
 class ReassignForm(forms.Form):

@@ -110,13 +110,6 @@
     template.previousElementSibling.querySelector("select, input").focus();
   });
 
-  // A result that was worked out from a form goes when the form is edited.
-  addEventListener("input", (event) => {
-    for (const each of event.target.form?.querySelectorAll("[data-until-edited] > *") ?? []) {
-      each.replaceWith(Object.assign(document.createElement("div"), { id: each.id }));
-    }
-  });
-
   htmx.config.timeout = 15000;
   htmx.config.defaultSettleDelay = 0;
 })();

@@ -11,5 +11,5 @@ class KitConfig(AppConfig):
     def ready(self) -> None:
         from console.kit.roles import maintain_groups
 
-        autodiscover_modules("preferences")
+        autodiscover_modules("preferences", "names")
         post_migrate.connect(maintain_groups, sender=self)

@@ -1,6 +1,7 @@
 """Users, groups and the audit log, in the console's look."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import auditlog.admin  # noqa: F401 (registers the screen that this module replaces)
@@ -17,7 +18,10 @@ from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from console.kit.files.export import Export
 from console.kit.ui.screens import ReadOnlyScreen, Screen
+from console.kit.wording import counted
+from console.site import lockout
 from console.site.sso.accounts import uses_sso
+from splitter.engine.models import Chain, Job, Run
 
 # The last is how auditlog writes a reverse relation.
 NOTHING = re.compile(r"|None|null|\[\]|\{\}|\w+\.\w+\.None")
@@ -26,9 +30,13 @@ FROM_THE_PROVIDER = ["subject", "first_name", "last_name", "email", "group_list"
 admin.site.unregister([User, Group, LogEntry])
 
 
+class UserForm(lockout.KeepsAnAdministrator, forms.UserChangeForm):
+    pass
+
+
 @admin.register(User)
 class UserScreen(auth.UserAdmin[User], Screen):
-    form = forms.UserChangeForm
+    form = UserForm
     add_form = forms.UserCreationForm
     change_password_form = forms.AdminPasswordChangeForm
     list_display = ["username", "email", "group_list", "logs_in_with", "is_active", "last_login"]
@@ -60,6 +68,26 @@ class UserScreen(auth.UserAdmin[User], Screen):
         field.help_text = "Viewers look, operators run things, administrators configure."
         return field
 
+    def get_deleted_objects(self, users: Any, request: HttpRequest) -> Any:
+        deleted, counts, lacking, protected = super().get_deleted_objects(users, request)
+        chosen = User.objects.filter(pk__in=[each.pk for each in users])
+        if chosen.filter(pk=request.user.pk).exists():
+            protected = ["Your own account. Another administrator can delete it."]
+        elif objection := lockout.objection_to(lambda: chosen.update(is_active=False)):
+            protected = [objection]
+        return deleted, counts, lacking, protected
+
+    def effects_of_deleting(self, users: Any) -> Iterator[str]:
+        if runs := Run.objects.filter(user__in=users).count():
+            yield (
+                f"{counted(runs, 'run')} will no longer say who started them, though the audit log "
+                "will. Deactivating the user keeps that."
+            )
+        for model in (Job, Chain):
+            theirs = model.objects.filter(run_as__in=[each.username for each in users])
+            for routine in theirs.exclude(schedule=""):
+                yield f"The schedule of {routine} runs as {routine.run_as}, and will not start."
+
     @admin.display(description="Groups")
     def group_list(self, user: User) -> str:
         return ", ".join(group.name for group in user.groups.all())
@@ -74,7 +102,21 @@ class UserScreen(auth.UserAdmin[User], Screen):
 
 @admin.register(Group)
 class GroupScreen(auth.GroupAdmin, Screen):
+    form = lockout.KeepsAnAdministrator
     list_display = ["name"]
+
+    def get_deleted_objects(self, groups: Any, request: HttpRequest) -> Any:
+        deleted, counts, lacking, protected = super().get_deleted_objects(groups, request)
+        chosen = Group.objects.filter(pk__in=[each.pk for each in groups])
+        if objection := lockout.objection_to(chosen.delete):
+            protected = [objection]
+        return deleted, counts, lacking, protected
+
+    def effects_of_deleting(self, groups: Any) -> Iterator[str]:
+        if members := User.objects.filter(groups__in=groups).distinct().count():
+            yield f"{counted(members, 'user')} will lose its permissions."
+        for job in Job.objects.filter(groups__overlap=[each.name for each in groups]):
+            yield f"Its members will no longer be able to start the job {job}."
 
     def formfield_for_manytomany(self, db_field: Any, request: Any = None, **kwargs: Any) -> Any:
         permissions = Permission.objects.select_related("content_type")
@@ -96,7 +138,7 @@ class AuditScreen(ReadOnlyScreen):
         lines = (
             [entry.timestamp, self.who(entry), self.what(entry), self.subject(entry), *change]
             for entry in rows.iterator(2000)
-            for change in _changes(entry)
+            for change in _changes(entry) or [("", "", "")]
         )
         return Export(["when", "who", "action", "subject", "field", "before", "after"], lines)
 
@@ -111,6 +153,8 @@ class AuditScreen(ReadOnlyScreen):
 
     @admin.display(description="Action")
     def what(self, entry: LogEntry) -> str:
+        if entry.action == LogEntry.Action.UPDATE and entry.changes_dict.keys() == {"password"}:
+            return "Change the password"
         return entry.changes_text or capfirst(entry.get_action_display())
 
     @admin.display(ordering="object_repr")
@@ -136,6 +180,7 @@ def _changes(entry: LogEntry) -> list[tuple[str, str, str]]:
             names = ", ".join(change["objects"])
             change = ["None", names] if change["operation"] == "add" else [names, "None"]
         before, after = ("–" if NOTHING.fullmatch(str(each)) else each for each in change)
-        if name != "id" and before != after:
+        # A password is concealed, and so looks the same before and after.
+        if name == "password" or (name != "id" and before != after):
             changes.append((name, before, after))
     return changes

@@ -158,7 +158,7 @@ UNFOLD = {
     "SHOW_VIEW_ON_SITE": False,
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/icon.svg"}],
     "STYLES": ["/static/console.css"],
-    "SCRIPTS": ["/static/console.js"],
+    "SCRIPTS": ["/static/console.js", "/static/forms.js"],
     "SIDEBAR": {"navigation": "console.kit.menu.navigation"},
     "COLORS": {
         "primary": {

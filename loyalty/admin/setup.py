@@ -74,6 +74,9 @@ class BlockScreen(SetupScreen):
     def export(self, rows: QuerySet[Any]) -> Export:
         return export_blocks(rows)
 
+    def lock_for_editing(self, block: Any) -> None:
+        PointBlock.objects.all().lock()
+
     def get_deleted_objects(self, rows: Any, request: HttpRequest) -> Any:
         if request.method == "POST":
             # Held until the deletion commits, so that no award can come in between.

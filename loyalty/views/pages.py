@@ -70,7 +70,7 @@ def statement(request: HttpRequest, pk: int) -> HttpResponseBase:
 
 @page("loyalty.add_transaction")
 def new_transaction(request: HttpRequest) -> HttpResponse:
-    # The id is filled in, so that a form sent twice pays once.
+    # The id is filled in, and kept after Back, so that a form sent twice pays once.
     initial = {"id": uuid4().hex[:12], "member": request.GET.get("member")}
     form = style(TransactionForm(request.POST or None, initial=initial))
     if form.is_valid():

@@ -2,13 +2,14 @@ from typing import Any
 
 from django.contrib import messages
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from console.kit.config.system_preference import Preference
-from console.kit.forms import bind, style
+from console.kit.forms import style
 from console.kit.ui.pages import page, render
 from sla import preferences
 from sla.escalation.interval import Settings
@@ -46,10 +47,10 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 @page("sla.view_interval")
 def advisor(request: HttpRequest) -> HttpResponse:
-    typed = {name: text for name in LoadForm.base_fields if (text := request.GET.get(name))}
+    typed = _typed(request.GET)
     form = style(LoadForm({**figures.live_load(), **typed}))
     context = {"form": form, "typed": typed, "settings": Settings.read()}
-    if form.is_valid() and any(form.cleaned_data[type] for type in TYPES):
+    if _has_events(form):
         context |= {"usual": _advice(form, peaks=False), "peaks": _advice(form, peaks=True)}
     return render(request, "sla/advisor.html", "Tuning advisor", **context)
 
@@ -57,7 +58,11 @@ def advisor(request: HttpRequest) -> HttpResponse:
 @page("kit.change_preferencevalue")
 @require_POST
 def apply_advice(request: HttpRequest) -> HttpResponse:
-    form = bind(LoadForm, {name: request.POST.get(name) for name in LoadForm.base_fields})
+    """Applies the advice for the figures as they are typed. Wrong ones go back to the advisor."""
+    typed = _typed(request.POST)
+    form = LoadForm({**figures.live_load(), **typed})
+    if "advise" in request.POST or not _has_events(form):
+        return redirect(reverse("sla_advisor", query=typed))
     advice = _advice(form, peaks="peaks" in request.POST)
     values: dict[Preference[Any], object] = {
         preferences.TO_PROCESS: advice.process,
@@ -71,6 +76,14 @@ def apply_advice(request: HttpRequest) -> HttpResponse:
     summary = ", ".join(f"{each.name} is {value}" for each, value in values.items())
     messages.success(request, f"On every server, {summary}.")
     return redirect("sla_agent")
+
+
+def _typed(data: QueryDict) -> dict[str, str]:
+    return {name: text for name in LoadForm.base_fields if (text := data.get(name, ""))}
+
+
+def _has_events(form: LoadForm) -> bool:
+    return form.is_valid() and any(form.cleaned_data[type] for type in TYPES)
 
 
 def _advice(form: LoadForm, peaks: bool) -> Advice:

@@ -1,11 +1,13 @@
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
-from console.kit.forms import bind, style
+from console.kit.forms import style
 from console.kit.refusal import Refusal
 from console.kit.ui.pages import page, render
+from console.kit.ui.stale import Edit
 from sla import changes
 from sla.forms import AssignmentForm, ReassignForm
 from sla.models import Assignment, ServiceLevel
@@ -25,6 +27,13 @@ BUTTONS = {
 @page("sla.view_assignment")
 def show(request: HttpRequest, pk: int) -> HttpResponse:
     assignment = get_object_or_404(Assignment, pk=pk)
+    form = ReassignForm(initial={"assignee": assignment.assignee})
+    return _show(request, assignment, form, Edit(QueryDict(), [form]))
+
+
+def _show(
+    request: HttpRequest, assignment: Assignment, form: ReassignForm, edit: Edit
+) -> HttpResponse:
     return render(
         request,
         "sla/assignment.html",
@@ -37,7 +46,8 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
         working_time_left=timeline.working_time_left(assignment),
         timeline=TimelineTable(timeline.timeline(assignment)),
         hidden=max(assignment.events.count() - timeline.SHOWN, 0),
-        form=style(ReassignForm(initial={"assignee": assignment.assignee})),
+        form=style(form),
+        edit=edit,
     )
 
 
@@ -62,8 +72,19 @@ def change(request: HttpRequest, pk: int) -> HttpResponse:
         if action in BUTTONS:
             BUTTONS[action](pk, author)
         elif action == "reassign":
-            form = bind(ReassignForm, {"assignee": request.POST.get("assignee", "")})
-            changes.reassign(pk, author, **form.cleaned_data)
+            return _reassign(request, pk)
     except Refusal as refusal:
         messages.warning(request, str(refusal))
+    return redirect(assignment)
+
+
+@transaction.atomic
+def _reassign(request: HttpRequest, pk: int) -> HttpResponse:
+    assignment = get_object_or_404(Assignment.objects.select_for_update(no_key=True), pk=pk)
+    edit = Edit(request.POST, [ReassignForm(initial={"assignee": assignment.assignee})])
+    form = ReassignForm(edit.data)
+    # The page of a resolved one has no form, so the refusal must say why.
+    if not form.is_valid() or (edit.differences and not assignment.resolved):
+        return _show(request, assignment, form, edit)
+    changes.reassign(pk, str(request.user), **form.cleaned_data)
     return redirect(assignment)

@@ -23,7 +23,7 @@ class TypeTable(Table):
 
 
 class IntervalTable(Table):
-    ended = tables.DateTimeColumn(format="H:i:s")
+    ended = tables.DateTimeColumn(format="H:i:s T")
     goal = NumberColumn()
     deadline = NumberColumn()
     late = NumberColumn()

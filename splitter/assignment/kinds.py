@@ -10,6 +10,7 @@ from console.kit.files.table import BadRow
 from splitter.assignment import inactive, store
 from splitter.assignment.files import assignments_file, people_file
 from splitter.assignment.models import Assignment, Change, Person
+from splitter.assignment.models.people import ids_of_everyone
 from splitter.assignment.rules.decision import Seat
 from splitter.engine.models import Run
 from splitter.imports.exporting import FETCHED, columns_of, with_details
@@ -124,7 +125,7 @@ def export_changes(changes: QuerySet[Change]) -> Export:
 
 
 def _changes(changes: QuerySet[Change]) -> Iterator[tuple[Any, dict[int, Any], dict[int, Any]]]:
-    people = dict(Person.objects.values_list("pk", "key"))
+    people = ids_of_everyone()
 
     def cells(seats: Iterable[Seat]) -> dict[int, Any]:
         return {seat.person: (people.get(seat.person, "(deleted)"), *seat[1:5]) for seat in seats}

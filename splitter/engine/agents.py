@@ -9,7 +9,7 @@ from splitter.engine.db.errors import explain
 from splitter.engine.db.sessions import end_connections
 from splitter.engine.models import Run, Server, Task
 from splitter.engine.routines import chains, schedules
-from splitter.engine.runs import halting, rescue, retention, wakeups
+from splitter.engine.runs import halting, notices, rescue, retention, wakeups
 from splitter.engine.states import HALTING, WORKING, TaskState
 from splitter.engine.timing import TICK
 
@@ -32,7 +32,7 @@ def complete_halts(server: str) -> None:
         try:
             halting.halt(run.pk)
         except Exception as error:
-            run.note(f"It cannot be halted yet, and the servers keep trying: {explain(error)}")
+            notices.log_failure_to_halt(run, explain(error))
 
 
 @agent(

@@ -3,6 +3,7 @@ from django.urls import reverse
 
 from console.kit.ui.dashboard_card import Card
 from splitter.engine.models import Chain, ChainRun, Job
+from splitter.engine.routines import schedules
 
 
 def cards(user: User) -> list[Card]:
@@ -15,8 +16,8 @@ def cards(user: User) -> list[Card]:
         "Chains running": ChainRun.objects.filter(ended_at=None).count(),
     }
     problems = [
-        f"The schedule of {each} did not start it. {each.schedule_error}"
+        f"The schedule of {each} did not start it. {problem}"
         for each in scheduled
-        if each.schedule_error and not each.schedule_paused
+        if (problem := schedules.problem_of(each))
     ]
     return [Card("Schedules", reverse("admin:engine_job_changelist"), figures, problems)]

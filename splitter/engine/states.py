@@ -93,6 +93,12 @@ class ServerState(Status):
     OFFLINE = "offline", "bad", "Offline"
 
 
+class Drained(Status):
+    """What screens call a draining server once its last task has ended."""
+
+    DRAINED = "drained", "off", "Drained"
+
+
 class Priority(models.IntegerChoices):
     URGENT = 1
     HIGH = 2

@@ -24,6 +24,8 @@ NOBODY = "(nobody)"
 
 panels: list[Callable[[HttpRequest, Record], SafeString]] = []
 """What the areas above this one show on a record's page."""
+savers: list[Callable[[HttpRequest, Record], None]] = []
+"""What saves the fields that those panels have added to the record's form."""
 filters: list[type[admin.SimpleListFilter]] = []
 """What they add to the filters of the list."""
 
@@ -92,6 +94,8 @@ class RecordScreen(LargeScreen):
             name: (form.initial[name], getattr(obj, name)) for name in form.changed_data
         }:
             log_action(obj, "Change", **changes)
+        for save in savers:
+            save(request, obj)
 
     def owner(self, record: Any) -> str | None:
         return record.owner

@@ -108,6 +108,20 @@ class RequestEditor:
             )
 
     @property
+    def all_forms(self) -> list[forms.Form]:
+        parts = (each for part in self.targets for each in (part.form, part.parameters))
+        return [self.form, self.parameters, *parts]
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """Gives the object type that each part's forms are about, by their prefixes."""
+        return {
+            str(each.prefix): part.object_type.name
+            for part in self.targets
+            for each in (part.form, part.parameters)
+        }
+
+    @property
     def main(self) -> list[forms.BoundField]:
         folded = {field.html_name for field in self.more}
         return [field for field in (*self.form, *self.parameters) if field.html_name not in folded]

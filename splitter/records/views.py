@@ -2,14 +2,17 @@ from dataclasses import replace
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 
 from console.kit.files.text import tidy
 from console.kit.forms import style
+from console.kit.names import NameField, Watcher
 from console.kit.refusal import Refusal, Unconfirmed
 from console.kit.ui.pages import page, render, user_of
+from console.kit.ui.stale import OPENED, Edit, deleted_meanwhile
 from splitter.engine import component
 from splitter.engine.models import Job, Run
 from splitter.engine.request import Request
@@ -28,7 +31,7 @@ FIRST_MATCHES = 5
 def distribute(request: HttpRequest) -> HttpResponse:
     if _has_yet_to_choose(request):
         return render(request, "records/choices.html", "Distribute Data", offered=_choices(request))
-    editor = _editor(request, _template(request))
+    editor = _editor(request, _template(request), request.POST)
     if request.method == "POST" and (wanted := editor.request()):
         try:
             return redirect(start_from_page(request, wanted))
@@ -48,27 +51,40 @@ def new_job(request: HttpRequest) -> HttpResponse:
 
 
 @page("engine.change_job")
+@transaction.atomic
 def edit_job(request: HttpRequest, pk: int) -> HttpResponse:
-    job = get_object_or_404(Job, pk=pk)
-    return _edit(request, job, job.request)
+    jobs = Job.objects.select_for_update(no_key=True) if request.POST else Job.objects.all()
+    if OPENED in request.POST and not jobs.filter(pk=pk).exists():
+        return deleted_meanwhile(request, "job")
+    job = get_object_or_404(jobs, pk=pk)
+    stored = _editor(request, job.request, None)
+    del stored.form.fields["take_over"]
+    forms = [JobForm(instance=job), *stored.all_forms]
+    edit = Edit(request.POST, forms, titles=stored.titles)
+    return _edit(request, job, job.request, edit)
 
 
-def _edit(request: HttpRequest, job: Job, like: Request) -> HttpResponse:
-    editor = _editor(request, like)
+def _edit(request: HttpRequest, job: Job, like: Request, edit: Edit | None = None) -> HttpResponse:
+    data, title = edit.data if edit else request.POST, f"Job: {job}" if job.pk else "New job"
+    editor = _editor(request, like, data)
     del editor.form.fields["take_over"]
-    saving = "save" in request.POST
-    form = JobForm(request.POST if saving else None, instance=job, user=user_of(request))
+    saving = "save" in data
+    form = JobForm(data if saving else None, instance=job, user=user_of(request))
+    Watcher(data).watch(form)
     if saving and (wanted := editor.request()):
         editor.component.authorize(wanted, user_of(request), saved=False)
         job.request = wanted
-        if form.is_valid():
+        if form.is_valid() and not (edit and edit.differences):
             return redirect(form.save())
+    else:
+        form.checks_request = False
     context = {
         "editor": editor,
+        "edit": edit,
         "form": style(form),
         "offered": [] if job.pk else _offered(request),
     }
-    return render(request, "records/job.html", f"Job: {job}" if job.pk else "New job", **context)
+    return render(request, "records/job.html", title, **context)
 
 
 def _offered(request: HttpRequest) -> list[component.Component[Any]]:
@@ -88,11 +104,14 @@ def _choices(request: HttpRequest) -> list[component.Component[Any]]:
     return sorted(in_order, key=lambda each: groups.index(each.group))
 
 
-def _editor(request: HttpRequest, like: Request) -> RequestEditor:
+def _editor(request: HttpRequest, like: Request, data: QueryDict | None) -> RequestEditor:
     chosen = component.find(like.component)
     if not request.user.has_perm(chosen.permission):
         raise PermissionDenied
-    return RequestEditor(chosen, request.POST or None, like)
+    editor = RequestEditor(chosen, data or None, like)
+    # In the user's own components, a parameter called “source” or “user” may mean anything.
+    Watcher(request.POST).watch(editor.parameters, only=NameField)
+    return editor
 
 
 @page("records.view_record")

@@ -3,6 +3,7 @@ from collections.abc import Callable
 from django import forms
 
 from console.kit.forms import as_validation_error
+from console.kit.names import NameField
 from splitter.sources import connections
 from splitter.sources.forms import Limits
 from splitter.sources.sql import text
@@ -27,7 +28,7 @@ def sql_field(
     )
 
 
-class SourceField(forms.RegexField):
+class SourceField(forms.RegexField, NameField):
     def __init__(self, label: str, help_text: str, required: bool = True) -> None:
         super().__init__(
             r"^[\w.-]+\Z",

@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.views.decorators.http import require_POST
 
+from console.kit.audit import log_action
 from console.kit.refusal import Refusal
 from console.kit.ui.pages import page, user_of
 from splitter.engine.models import Run
@@ -31,6 +32,8 @@ def test_source(request: HttpRequest, pk: int) -> HttpResponse:
     contact = get_object_or_404(Contact, pk=pk)
     if not contacts.ask(Contact.objects.filter(pk=pk)):
         messages.warning(request, f"Server {contact.server} is offline, and cannot test it.")
+    else:
+        log_action(contact, "Test")
     return redirect("admin:statement_contact_changelist")
 
 

@@ -47,7 +47,7 @@ def words(name: str) -> str:
 def once(context: template.RequestContext) -> SafeString:
     """Writes the CSRF token, and one that `posted_key` reads."""
     return csrf_input(context.request) + format_html(
-        '<input type="hidden" name="token" value="{}">', uuid4().hex
+        '<input type="hidden" name="token" value="{}" data-once>', uuid4().hex
     )
 
 

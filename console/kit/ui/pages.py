@@ -4,6 +4,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
+from hashlib import sha256
 from typing import Any
 
 from django.contrib import admin, messages
@@ -16,6 +17,13 @@ from django.utils.http import content_disposition_header
 from console.kit.files.export import WRITERS, Export
 from console.kit.refusal import Refusal, Unconfirmed
 from console.kit.ui.relay import in_turns, relay
+
+NO_PART_OF_THE_FORM = ("csrfmiddlewaretoken", "confirmed", "accepted")
+REMEMBERED = 20
+SENT_BEFORE = (
+    "This form had been sent before, so nothing was done a second time. This is what came of it. "
+    "To do it again, reload the form."
+)
 
 View = Callable[..., Any]
 CONTENT_TYPES = {
@@ -32,7 +40,7 @@ def page(*permissions: str) -> Callable[[View], View]:
         @wraps(view)
         def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
             try:
-                return view(request, *args, **kwargs)
+                return _tell_of_a_repeat(request, view(request, *args, **kwargs))
             except Unconfirmed as question:
                 return _ask(request, question)
             except Refusal as refusal:
@@ -96,8 +104,25 @@ def user_of(request: HttpRequest) -> User:
 
 
 def posted_key(request: HttpRequest) -> str:
-    """Gives the idempotency key of a form that holds `{% once %}`, so that two clicks start one
-    run.
+    """Gives the idempotency key of a form that holds `{% once %}`, so that it starts one run.
+
+    The key covers what was typed. Whoever goes back and corrects the form means a new run.
     """
-    token = request.POST.get("token", "")
-    return f"form {request.path[:200]} {token[:32]}" if token.isalnum() else ""
+    if not request.POST.get("token", "").isalnum():
+        return ""
+    typed = [pair for pair in request.POST.lists() if pair[0] not in NO_PART_OF_THE_FORM]
+    files = [(name, file.name, file.size) for name, file in request.FILES.items()]  # type: ignore[union-attr]
+    key = f"form {request.path[:150]} {sha256(ascii([sorted(typed), files]).encode()).hexdigest()}"
+    request.posted_key = key  # type: ignore[attr-defined]
+    return key
+
+
+def _tell_of_a_repeat(request: HttpRequest, response: HttpResponse) -> HttpResponse:
+    """Says so when a form's key leads to an earlier run, which would look like a new one."""
+    if (key := getattr(request, "posted_key", "")) and "Location" in response:
+        outcome, sent = [key, response["Location"]], request.session.get("sent", [])
+        if outcome in sent:
+            messages.info(request, SENT_BEFORE)
+        else:
+            request.session["sent"] = [*sent, outcome][-REMEMBERED:]
+    return response

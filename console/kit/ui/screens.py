@@ -18,45 +18,28 @@ from django.urls import URLPattern, path, reverse
 from django.utils.html import strip_tags
 from django.utils.safestring import SafeString
 from django.utils.text import capfirst, slugify
-from unfold.admin import ModelAdmin
-from unfold.mixins import BaseModelAdminMixin
 
 from console.kit import menu
 from console.kit.audit import log_action
 from console.kit.batches import batched
 from console.kit.files.export import Export
 from console.kit.ui.columns import link
+from console.kit.ui.editing import Editing, Inline
 from console.kit.ui.listing import Listing
 from console.kit.ui.pages import download, page, render
 
-
-class Suggesting(BaseModelAdminMixin):
-    suggestions: dict[str, Callable[[], Iterable[str]]] = {}
-    """For text fields, by name: what gives the values that the browser offers."""
-
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        field = super().formfield_for_dbfield(db_field, request, **kwargs)
-        if field and db_field.name in self.suggestions:
-            field.widget.attrs["list"] = f"known-{db_field.name}"
-        return field
-
-
-class Inline(Suggesting):
-    """Goes before one of Unfold's inlines. Only a new object's form starts with blank rows."""
-
-    extra = 1
-
-    def get_extra(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> int:
-        return 0 if obj else self.extra
-
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        # In a table, only the column's heading names a field.
-        if field := super().formfield_for_dbfield(db_field, request, **kwargs):
-            field.widget.attrs["aria-label"] = field.label
-        return field
+__all__ = [
+    "Inline",
+    "LargeScreen",
+    "ReadOnlyScreen",
+    "RunnableScreen",
+    "Screen",
+    "confirm_deletion",
+    "delete_in_batches",
+]
 
 
-class Screen(Suggesting, ModelAdmin):
+class Screen(Editing):
     change_form_template: Any = "kit/change_form.html"
     change_list_template: Any = "kit/change_list.html"
     list_per_page = 50
@@ -132,6 +115,20 @@ class Screen(Suggesting, ModelAdmin):
         log = reverse("admin:auditlog_logentry_changelist")
         kind = ContentType.objects.get_for_model(self.model)
         return redirect(f"{log}?{urlencode({'content_type': kind.pk, 'object_pk': object_id})}")
+
+    def get_deleted_objects(self, rows: Any, request: HttpRequest) -> Any:
+        """Lets rows that have only a read-only list go with their owner, and adds the effects."""
+        deleted, counts, lacking, protected = super().get_deleted_objects(rows, request)
+        read_only = {
+            model._meta.verbose_name
+            for model, screen in self.admin_site._registry.items()
+            if isinstance(screen, ReadOnlyScreen) and model is not self.model
+        }
+        return [*deleted, *self.effects_of_deleting(rows)], counts, lacking - read_only, protected
+
+    def effects_of_deleting(self, rows: Any) -> Iterable[str]:
+        """Gives a sentence for each effect that no foreign key shows."""
+        return []
 
     def _cells(self, row: Model) -> Iterator[Any]:
         for name in self.list_display:

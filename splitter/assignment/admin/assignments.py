@@ -17,17 +17,31 @@ from splitter.assignment.explanation import explain
 from splitter.assignment.forms import ManualForm
 from splitter.assignment.kinds import export_assignments, export_changes
 from splitter.assignment.models import Assignment, Change, Person
+from splitter.assignment.models.people import ids_of_everyone
 from splitter.assignment.rules.decision import Seat
 from splitter.assignment.runs import outcomes
-from splitter.records.admin import filters, panels
+from splitter.assignment.views.records import assign_as_posted
+from splitter.records.admin import filters, panels, savers
 from splitter.records.models import ObjectType, Record
 
 
 def _why(request: HttpRequest, record: Record) -> SafeString:
     if not request.user.has_perms(["assignment.view_assignment", "assignment.view_rule"]):
         return SafeString()
-    context = {**explain(record), "form": style(ManualForm())}
+    form = style(ManualForm(initial=request.POST.dict()))
+    form.fields["person"].queryset = Person.objects.filter(active=True)  # type: ignore[attr-defined]
+    # As part of the record's own form, so that neither Save nor Assign drops the other's fields.
+    if is_in_form := request.user.has_perm("records.change_record"):
+        for field in form.fields.values():
+            field.widget.attrs["form"] = "record_form"
+    context = {**explain(record), "form": form, "is_in_form": is_in_form}
     return render_to_string("assignment/explanation.html", context, request)
+
+
+def _save_choice(request: HttpRequest, record: Record) -> None:
+    was_asked = request.POST.get("person") or request.POST.get("_continue") == "assign"
+    if was_asked and request.user.has_perm("assignment.change_assignment"):
+        assign_as_posted(request, record)
 
 
 class OutcomeFilter(admin.SimpleListFilter):
@@ -52,6 +66,7 @@ class OutcomeFilter(admin.SimpleListFilter):
 
 
 panels.append(_why)
+savers.append(_save_choice)
 filters.append(OutcomeFilter)
 
 
@@ -107,7 +122,7 @@ class PersonFilter(admin.SimpleListFilter):
     parameter_name = "person"
 
     def lookups(self, request: HttpRequest, screen: Any) -> Any:
-        return Person.objects.values_list("pk", "key")
+        return ids_of_everyone().items()
 
     def queryset(self, request: HttpRequest, changes: QuerySet[Any]) -> QuerySet[Any]:
         if not (person := str(self.value() or "")[:18]).isdecimal():
@@ -136,7 +151,7 @@ class ChangeScreen(RecordRowScreen):
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         listing = super().get_changelist_instance(request)
-        names = dict(Person.objects.values_list("pk", "key"))
+        names = ids_of_everyone()
         for change in listing.result_list:
             change.names = names
         return listing

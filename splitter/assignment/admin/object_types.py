@@ -1,16 +1,75 @@
+from contextlib import suppress
 from typing import Any
 
+from django import forms
 from django.contrib import admin
 from django.db import transaction
 from django.db.models import Func, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
+from unfold.forms import PaginationInlineFormSet
 
-from console.kit.refusal import some
+from console.kit.files.text import fold
+from console.kit.names import require_a_tick
+from console.kit.refusal import Refusal, quote, some
 from console.kit.ui.columns import number
 from console.kit.ui.screens import Screen, delete_in_batches
+from console.kit.wording import counted
 from splitter.assignment.forms import ObjectTypeForm
+from splitter.assignment.models import Criterion
+from splitter.engine.models import Job
+from splitter.records import where
 from splitter.records.admin import AttributeInline
-from splitter.records.models import ObjectType, Record
+from splitter.records.models import Attribute, ObjectType, Record
+
+
+class AttributeFormSet(PaginationInlineFormSet):
+    def clean(self) -> None:
+        """Refuses to delete an attribute that is in use, and asks before it erases values."""
+        super().clean()
+        doomed = [form.instance for form in self.initial_forms if self._should_delete_form(form)]
+        for attribute in doomed:
+            if users := _users_of(attribute):
+                raise forms.ValidationError(
+                    f"{quote(attribute)} cannot be deleted, because it is used by {some(users)}."
+                )
+        keys = sorted(each.key for each in doomed)
+        if keys and (count := self.instance.records.filter(attributes__has_any_keys=keys).count()):
+            listed = some([quote(each) for each in doomed])
+            problem = f"Deleting {listed} erases values from {counted(count, 'record')}, for good."
+            require_a_tick(self.data, f"erase {' '.join(keys)}", problem, "Erase them")
+
+
+def _users_of(attribute: Attribute) -> list[str]:
+    criteria = Criterion.objects.filter(rule__object_type=attribute.object_type_id)
+    fields = criteria.order_by("rule__name").values_list("rule__name", "field")
+    rules = dict.fromkeys(rule for rule, field in fields if fold(field) == attribute.key)
+    object_type = attribute.object_type
+    working = _jobs_that_work_on(object_type)
+    with transaction.atomic():
+        # Not the model's own `delete`, which would rewrite the records.
+        Attribute.objects.filter(pk=attribute.pk).delete()
+        broken = working - _jobs_that_work_on(object_type)
+        transaction.set_rollback(True)
+    return [
+        *(f"the rule {quote(name)}" for name in rules),
+        *(f"the job {quote(name)}" for name in sorted(broken)),
+    ]
+
+
+def _jobs_that_work_on(object_type: ObjectType) -> set[str]:
+    """Names the jobs that list the object type, with a clause that can be read."""
+    stored, names = ObjectType.objects.get(pk=object_type.pk), set()
+    for job in Job.objects.exclude(object_types=[]):
+        for target in job.request.object_types:
+            if target.name.lower() == stored.name.lower():
+                with suppress(Refusal):
+                    where.select(stored, target.where)
+                    names.add(job.name)
+    return names
+
+
+class GuardedAttributeInline(AttributeInline):
+    formset = AttributeFormSet
 
 
 @admin.register(ObjectType)
@@ -19,7 +78,7 @@ class ObjectTypeScreen(Screen):
     list_display = ["name", "record_count", "owner", "attribute_list"]
     list_filter = [("default_owner__person", admin.RelatedOnlyFieldListFilter)]
     search_fields = ["name", "attributes__name"]
-    inlines = [AttributeInline]
+    inlines = [GuardedAttributeInline]
     actions = None
     when_empty = "There are no object types. Importing records creates them, or add one here."
     record_count = number("record_count", "Records")
@@ -44,7 +103,9 @@ class ObjectTypeScreen(Screen):
         lacking = {
             name for name, permission in needed.items() if not request.user.has_perm(permission)
         }
-        return [str(each) for each in types], counts, lacking, []
+        jobs = sorted(name for each in types for name in _jobs_that_work_on(each))
+        effects = [f"The job {quote(name)} works on it, and will no longer start." for name in jobs]
+        return [*map(str, types), *effects], counts, lacking, []
 
     @transaction.atomic
     def delete_model(self, request: HttpRequest, obj: ObjectType) -> None:

@@ -70,6 +70,11 @@ class PersonScreen(Screen):
             return [], {}, set(), holders
         return super().get_deleted_objects(people, request)
 
+    def effects_of_deleting(self, people: Any) -> list[str]:
+        return [
+            "Reports of earlier runs keep the id. An undo no longer gives them their records back."
+        ]
+
     @admin.display(description="Today", ordering="presence")
     def presence(self, person: Any) -> str:
         return Presence(person.presence).badge

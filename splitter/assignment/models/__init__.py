@@ -1,5 +1,5 @@
 from splitter.assignment.models.assignments import Assignment, Change, Load, Outcome, Tally
-from splitter.assignment.models.people import DefaultOwner, Person
+from splitter.assignment.models.people import DefaultOwner, FormerPerson, Person
 from splitter.assignment.models.rules import Candidate, Criterion, Rule
 
 __all__ = [
@@ -8,6 +8,7 @@ __all__ = [
     "Change",
     "Criterion",
     "DefaultOwner",
+    "FormerPerson",
     "Load",
     "Outcome",
     "Person",

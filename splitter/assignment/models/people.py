@@ -1,8 +1,12 @@
 from datetime import date
+from typing import Any
 
 from auditlog.registry import auditlog
 from django.db import models
-from django.db.models import F, Q
+from django.db.models import F, OuterRef, Q, Subquery, Value
+from django.db.models.functions import Coalesce, Concat
+from django.db.models.signals import pre_delete
+from django.dispatch import receiver
 
 from console.kit.files.text import fold
 from splitter.records.models import ObjectType
@@ -52,6 +56,38 @@ class Person(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class FormerPerson(models.Model):
+    """Keeps the id of a deleted person, for the reports of the runs that they had a part in."""
+
+    id = models.BigIntegerField(primary_key=True, help_text="The number that the person had.")
+    key = models.CharField(max_length=255)
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"{self.key} (deleted)"
+
+
+@receiver(pre_delete, sender=Person)
+def remember(instance: Person, **_: Any) -> None:
+    FormerPerson.objects.update_or_create(pk=instance.pk, defaults={"key": instance.key})
+
+
+def ids_of_everyone() -> dict[int, str]:
+    """Gives each person's id by their number, also if they have been deleted."""
+    former = {each.pk: str(each) for each in FormerPerson.objects.order_by("key")}
+    return dict(Person.objects.values_list("pk", "key")) | former
+
+
+def id_of(number: str) -> Coalesce:
+    """Gives the same in a query, for the field that holds a person's number."""
+    present = Person.objects.filter(pk=OuterRef(number)).values("key")
+    former = FormerPerson.objects.filter(pk=OuterRef(number))
+    marked = former.values(marked=Concat("key", Value(" (deleted)")))
+    return Coalesce(Subquery(present), Subquery(marked), Value("(deleted)"))
 
 
 def skills_of_everyone(name: str) -> list[str]:

@@ -12,13 +12,16 @@ from splitter.records.models import Record
 @page("assignment.change_assignment")
 @require_POST
 def assign_by_hand(request: HttpRequest, pk: int) -> HttpResponse:
-    record = get_object_or_404(Record, pk=pk)
+    assign_as_posted(request, get_object_or_404(Record, pk=pk))
+    return redirect("admin:records_record_change", pk)
+
+
+def assign_as_posted(request: HttpRequest, record: Record) -> None:
     form = ManualForm(request.POST)
     if not form.is_valid():
-        messages.error(request, "Choose a person.")
+        messages.error(request, "Nobody was assigned. Choose a person.")
     elif "remove" in request.POST:
         manual.unassign(record, form.cleaned_data["person"])
     else:
         with refusal_as_message(request):
             manual.assign(record, **form.cleaned_data)
-    return redirect("admin:records_record_change", pk)

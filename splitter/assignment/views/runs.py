@@ -9,6 +9,7 @@ from console.kit.refusal import Refusal
 from console.kit.ui.pages import download, page, posted_key, render, user_of
 from console.kit.ui.tables import NumberColumn, Table
 from splitter.assignment.models import Change, Tally
+from splitter.assignment.models.people import id_of
 from splitter.assignment.runs import undo
 from splitter.engine.models import Run
 from splitter.engine.start import undo_run
@@ -16,7 +17,7 @@ from splitter.engine.states import RunState
 
 
 class TallyTable(Table):
-    person = tables.Column(order_by="person__key", linkify=lambda record: _changes_of(record))
+    who = tables.Column("Person", linkify=lambda record: _changes_of(record))
     gained = NumberColumn("Gains")
     lost = NumberColumn("Loses")
     net = NumberColumn()
@@ -34,14 +35,15 @@ def _changes_of(tally: Tally) -> str:
 @page("assignment.view_change")
 def report(request: HttpRequest, pk: int) -> HttpResponseBase:
     run = get_object_or_404(Run, pk=pk)
-    tallies = Tally.objects.filter(run=run, person__key__icontains=request.GET.get("q", ""))
+    tallies = Tally.objects.filter(run=run).annotate(who=id_of("person_id"))
+    tallies = tallies.filter(who__icontains=request.GET.get("q", ""))
     tallies = tallies.exclude(gained=0, lost=0).annotate(net=F("gained") - F("lost"))
     if "format" in request.GET:
-        rows = tallies.order_by("person__key").values_list("person__key", "gained", "lost", "net")
+        rows = tallies.order_by("who").values_list("who", "gained", "lost", "net")
         return download(
             request, f"run-{pk}-by-person", Export(["person", "gains", "loses", "net"], rows)
         )
-    table = TallyTable(tallies.select_related("person"), orderable=True)
+    table = TallyTable(tallies, orderable=True)
     tables.RequestConfig(request, paginate={"per_page": 50}).configure(table)
     title = "What run {} would change" if undo.is_reporting(run) else "What run {} changed"
     return render(request, "assignment/report.html", title.format(pk), run=run, table=table)

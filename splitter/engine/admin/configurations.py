@@ -27,7 +27,6 @@ class ServerInline(Inline, TabularInline):
     verbose_name = "server"
     verbose_name_plural = "Server configuration"
     hide_title = True
-    suggestions = {"server": lambda: Server.objects.values_list("name", flat=True)}
 
 
 @admin.register(Configuration)

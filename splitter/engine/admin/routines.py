@@ -5,6 +5,7 @@ from django.contrib import admin
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django.template.loader import render_to_string
+from django.utils.html import format_html
 from unfold.admin import StackedInline
 from unfold.forms import PaginationInlineFormSet
 
@@ -16,6 +17,7 @@ from console.kit.ui.screens import Inline, ReadOnlyScreen, RunnableScreen
 from console.kit.ui.status import badge
 from splitter.engine import component
 from splitter.engine.models import Chain, ChainRun, Job, Process
+from splitter.engine.routines import schedules
 from splitter.engine.rules import chain_graph
 from splitter.engine.states import RunState
 from splitter.engine.views.forms import ChainForm, ProcessForm
@@ -30,9 +32,18 @@ class RoutineScreen(RunnableScreen):
         runs = link.related_model.objects.filter(**{link.field.name: OuterRef("pk")})
         return super().get_queryset(request).annotate(last_state=Subquery(runs.values("state")[:1]))
 
+    @admin.display(description="Schedule", ordering="schedule")
+    def when(self, routine: Job | Chain) -> str | None:
+        if not routine.schedule:
+            return None
+        text = '<code class="whitespace-nowrap">{}</code> <p class="ls-help">{}, in {}</p>'
+        return format_html(text, routine.schedule, routine.schedule_in_words, routine.zone)
+
+    when.exported = "schedule"  # type: ignore[attr-defined]
+
     @admin.display(description="Next run", ordering="next_at")
     def next_run(self, routine: Job | Chain) -> Any:
-        if routine.schedule_error:
+        if schedules.problem_of(routine):
             return badge("Did not start", "bad")
         return badge("Paused", "warn") if routine.schedule_paused else routine.next_at
 
@@ -43,7 +54,7 @@ class RoutineScreen(RunnableScreen):
 
 @admin.register(Job)
 class JobScreen(RoutineScreen):
-    list_display = ["title", "work", "schedule", "next_run", "last_run"]
+    list_display = ["title", "work", "when", "next_run", "last_run"]
     list_filter = ["component", *RoutineScreen.list_filter]
     when_empty = "There are no jobs. Add one, or save a request from Distribute Data."
 
@@ -77,7 +88,7 @@ class ProcessInline(Inline, StackedInline):
 @admin.register(Chain)
 class ChainScreen(RoutineScreen):
     form = ChainForm
-    list_display = ["title", "schedule", "next_run", "last_run"]
+    list_display = ["title", "when", "next_run", "last_run"]
     fields = [
         "name",
         ("schedule", "time_zone"),
@@ -85,7 +96,7 @@ class ChainScreen(RoutineScreen):
         ("run_as", "schedule_paused"),
         ("notify", "channels"),
     ]
-    readonly_fields = ["times"]
+    readonly_fields = ["times", "when"]
     inlines = [ProcessInline]
     when_empty = "There are no chains. Add one to run jobs one after another."
 
@@ -102,6 +113,11 @@ class ChainScreen(RoutineScreen):
     @admin.display(description="The next five times")
     def times(self, chain: Chain) -> str:
         return render_to_string("engine/schedule_preview.html")
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        """The preview reads the form's inputs, and a reader's page has none."""
+        is_read = obj and not self.has_change_permission(request, obj)
+        return ["when" if is_read and each == "times" else each for each in self.fields]
 
 
 @admin.register(ChainRun)

@@ -37,7 +37,7 @@ class ServerScreen(Screen):
 
     @admin.display(description="State", ordering="live")
     def status(self, server: Server) -> str:
-        return server.state.badge
+        return server.status.badge
 
     @admin.display(description="Busy slots", ordering="busy")
     def busy(self, server: Server) -> int:

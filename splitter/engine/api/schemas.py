@@ -9,7 +9,9 @@ from ninja.errors import ValidationError
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
 from console.kit.endpoints import Input
+from splitter.engine.models import Chain, Job
 from splitter.engine.request import RANGES, PriorityName, Request, refusal_for
+from splitter.engine.routines import schedules
 
 
 def _with_our_words(value: object, validate: ValidatorFunctionWrapHandler) -> object:
@@ -55,6 +57,10 @@ class RoutineOut(Schema):
     schedule_paused: bool
     schedule_error: str
     next_at: datetime | None
+
+    @staticmethod
+    def resolve_schedule_error(routine: Job | Chain) -> str:
+        return schedules.problem_of(routine)
 
 
 class JobOut(RoutineOut):

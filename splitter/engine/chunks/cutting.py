@@ -90,8 +90,8 @@ def create_step(run: Run, selection: Selection, chunk_size: int) -> list[Task]:
     }[selection.split]
     placement = place(layout, Server.objects.candidates(run.needs))
     shares = split(step.total, layout, placement.places)
-    for note in placement.notes if shares else []:
-        run.note(note)
+    if shares:
+        run.log_placement(placement)
     return _deal(step, shares)
 
 

@@ -87,6 +87,10 @@ class Routine(models.Model):
     def zone(self) -> str:
         return self.time_zone or settings.TIME_ZONE
 
+    @property
+    def schedule_in_words(self) -> str:
+        return self.schedule and cron.explain(self.schedule)
+
     def following(self) -> datetime | None:
         return None if self.schedule_paused else next(iter(self.upcoming(1)), None)
 

@@ -22,7 +22,7 @@ from splitter.engine.models.job import Job
 from splitter.engine.models.log import Event
 from splitter.engine.models.work import Step, Task
 from splitter.engine.request import Request
-from splitter.engine.rules.split import Layout
+from splitter.engine.rules.split import Layout, Placement
 from splitter.engine.states import (
     ENDED,
     HALTING,
@@ -278,6 +278,18 @@ class Run(models.Model):
         Event.objects.create(run=self, message=storable(message), level=level, server=server)
 
     def note(self, message: str) -> None:
-        """Tells the user something once, beside the run's result."""
-        if not self.events.filter(level=Event.Level.NOTE, message=storable(message)).exists():
-            self.log(message, Event.Level.NOTE)
+        """Tells the user something once, beside the run's result, where it stays for good.
+
+        What may stop being true belongs in `runs/notices.py`.
+        """
+        self._log_once(message, Event.Level.NOTE)
+
+    def log_placement(self, placement: Placement) -> None:
+        for message in placement.left_out:
+            self._log_once(message, Event.Level.WARNING)
+        if placement.fallback:
+            self.note(placement.fallback)
+
+    def _log_once(self, message: str, level: Event.Level) -> None:
+        if not self.events.filter(level=level, message=storable(message)).exists():
+            self.log(message, level)

@@ -7,7 +7,7 @@ from django.db.models.functions import Now
 
 from splitter.engine.models.work import Attempt
 from splitter.engine.rules.split import Candidate
-from splitter.engine.states import ServerState
+from splitter.engine.states import Drained, ServerState
 from splitter.engine.timing import DEAD_AFTER
 
 LIVE = Q(stopped=False, heartbeat_at__gt=Now() - DEAD_AFTER)
@@ -59,6 +59,11 @@ class Server(models.Model):
         if not self.live:
             return ServerState.OFFLINE
         return ServerState.DRAINING if self.drained else ServerState.ONLINE
+
+    @property
+    def status(self) -> ServerState | Drained:
+        is_done = self.state == ServerState.DRAINING and not self.busy
+        return Drained.DRAINED if is_done else self.state
 
 
 class Turn(models.Model):

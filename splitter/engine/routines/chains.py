@@ -11,11 +11,11 @@ from django.db.models.functions import Now
 from django.dispatch import receiver
 
 from console.kit import sql
-from console.kit.audit import log_action
+from console.kit.audit import as_whoever_did, log_action
 from console.kit.models import Notification
 from console.kit.refusal import Refusal, Unconfirmed
 from splitter.engine.db.sessions import brief_transaction
-from splitter.engine.models import Chain, ChainRun, ProcessRun, Run
+from splitter.engine.models import Chain, ChainRun, Process, ProcessRun, Run
 from splitter.engine.routines import chain_restart
 from splitter.engine.routines.notifications import announce
 from splitter.engine.rules import chain_graph
@@ -40,11 +40,7 @@ def start(
         raise PermissionDenied
     if earlier := started_with(key, ChainRun):
         return earlier
-    processes = {each.name: each for each in chain.processes.all()}
-    if not processes:
-        raise Refusal(f"The chain {chain} has no processes.")
-    for each in processes.values():
-        each.job.require_open_to(user)
+    processes = startable_processes(chain, user)
     _require_idle(chain)
     if attended:
         chain_restart.ask_if_half_done(chain, user)
@@ -64,6 +60,18 @@ def start(
     log_action(run, "Start", chain=(None, chain))
     advance(run.pk)
     return run
+
+
+def startable_processes(chain: Chain, user: User | None) -> dict[str, Process]:
+    """Gives the chain's processes by name, if it has any and the user may start them all."""
+    if user and not user.has_perm("engine.start_run"):
+        raise PermissionDenied
+    processes = {each.name: each for each in chain.processes.all()}
+    if not processes:
+        raise Refusal(f"The chain {chain} has no processes.")
+    for each in processes.values():
+        each.job.require_open_to(user)
+    return processes
 
 
 def behind() -> QuerySet[ProcessRun, int]:
@@ -203,7 +211,7 @@ def _name_of(user: User | None) -> str:
 
 def _start(chain_run: ChainRun, process: ProcessRun, can_ask: bool) -> None:
     try:
-        with transaction.atomic():
+        with transaction.atomic(), as_whoever_did(chain_run, "Start", "Restart"):
             process.run = chain_restart.begin(chain_run, process)
         process.state = ProcessState.RUNNING
     except overlap.Busy as busy:

@@ -5,9 +5,12 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
+from django.utils import timezone
 
+from console.kit.audit import acting
 from console.kit.models import Notification
 from console.kit.refusal import Refusal, quote
+from splitter.engine import component
 from splitter.engine.db.sessions import brief_transaction
 from splitter.engine.models import Chain, ChainRun, Job, ProcessRun, Run
 from splitter.engine.routines import chains
@@ -15,7 +18,7 @@ from splitter.engine.routines.notifications import announce
 from splitter.engine.runs import overlap
 from splitter.engine.runs.approval import OWN_SCHEDULE
 from splitter.engine.runs.summary import wait_of
-from splitter.engine.start import distribute_data
+from splitter.engine.start import authorized, distribute_data
 from splitter.engine.states import ProcessState, RunState
 
 
@@ -44,7 +47,7 @@ def fire(routine: Job | Chain) -> None:
             _wait_for(routine, busy)
             return
         try:
-            with transaction.atomic():
+            with transaction.atomic(), acting(None, {"user": _name_in_the_log(routine)}):
                 _launch(routine)
                 row.update(schedule_error="")
         except overlap.Busy as other:
@@ -53,8 +56,41 @@ def fire(routine: Job | Chain) -> None:
         except Refusal as refusal:
             _complain(routine, str(refusal))
         except PermissionDenied:
-            _complain(routine, f"The user {quote(routine.run_as)} may not run it.")
+            _complain(routine, _not_allowed(routine))
         row.update(next_at=routine.following())
+
+
+def problem_of(routine: Job | Chain) -> str:
+    """Says why the schedule did not start it, for as long as the cause is there."""
+    if not (routine.schedule_error and routine.next_at):
+        return ""
+    if routine.next_at <= timezone.now():  # Still due, so each tick brings the error up to date.
+        return routine.schedule_error
+    try:
+        _check(routine)
+    except Refusal as refusal:
+        return str(refusal)
+    except PermissionDenied:
+        return _not_allowed(routine)
+    return ""
+
+
+def _check(routine: Job | Chain) -> None:
+    """Refuses as a start would, and starts nothing."""
+    user = _user(routine)
+    if isinstance(routine, Chain):
+        chains.startable_processes(routine, user)
+        return
+    inputs = routine.read_inputs(routine.schedule_inputs)
+    component.find(routine.component).freeze(authorized(routine.request, user, routine, inputs))
+
+
+def _not_allowed(routine: Job | Chain) -> str:
+    return f"The user {quote(routine.run_as)} may not run it."
+
+
+def _name_in_the_log(routine: Job | Chain) -> str:
+    return f"The schedule, as {routine.run_as}" if routine.run_as else "The schedule"
 
 
 def set_paused(routine: Job | Chain, paused: bool) -> Job | Chain:
@@ -67,6 +103,8 @@ def _wait_for(routine: Job | Chain, busy: Run | ChainRun) -> None:
     """Leaves the schedule due, and complains if only a person can get the busy run going."""
     if obstacle := _obstacle(busy):
         _complain(routine, obstacle)
+    elif routine.schedule_error:
+        type(routine).objects.filter(pk=routine.pk).update(schedule_error="")
 
 
 def _obstacle(busy: Run | ChainRun) -> str:

@@ -53,7 +53,14 @@ class Candidate:
 @dataclass(frozen=True)
 class Placement:
     places: list[Place]
-    notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """A sentence for each listed server that cannot take work now."""
+    fallback: str = ""
+    """Why the configuration could not be used at all."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [self.fallback] if self.fallback else self.left_out
 
 
 ANY_SERVER = ""
@@ -78,7 +85,8 @@ def place(layout: Layout, servers: Sequence[Candidate]) -> Placement:
     if registered and all(known[place.server].drained for place in registered):
         # Draining is a decision, not a fault: the work must not spill onto other servers.
         return Placement(registered)
-    reasons = "; ".join(f"{name} {why}" for name, why in obstacles.items())
+    # In the past tense, because the run keeps this note when the servers are back.
+    reasons = "; ".join(f"{name} {_in_the_past(why)}" for name, why in obstacles.items())
     cause = layout.problem or (
         f"No server of the configuration “{layout.name}” was found: {reasons}."
         if wanted
@@ -86,7 +94,14 @@ def place(layout: Layout, servers: Sequence[Candidate]) -> Placement:
     )
     spare = next((server.name for server in servers if not server.obstacle), ANY_SERVER)
     target = spare or "the first live server"
-    return Placement([Place(spare, 1)], [f"{cause} Everything goes as one batch to {target}."])
+    return Placement(
+        [Place(spare, 1)], fallback=f"{cause} Everything goes as one batch to {target}."
+    )
+
+
+def _in_the_past(obstacle: str) -> str:
+    verb, _, rest = obstacle.partition(" ")
+    return f"{'was' if verb == 'is' else 'lacked'} {rest}"
 
 
 def split(rows: int, layout: Layout, places: Sequence[Place]) -> list[Share]:

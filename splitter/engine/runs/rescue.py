@@ -93,8 +93,7 @@ def rehome(run_id: int) -> None:
         queued = run.tasks.filter(state=TaskState.QUEUED).exclude(server__in=[*usable, ANY_SERVER])
         for task in queued.select_for_update(no_key=True):
             _hand_over(run, task, places)
-            for note in placement.notes:
-                run.note(note)
+            run.log_placement(placement)
         for task in run.tasks.filter(state=TaskState.MOVED, server__in=usable):
             _bring_back(run, task, places)
 

@@ -10,7 +10,7 @@ from splitter.engine import component
 from splitter.engine.models import Event, Run, Server
 from splitter.engine.models.run import RunQuerySet
 from splitter.engine.rules.split import ANY_SERVER
-from splitter.engine.runs import wakeups, window
+from splitter.engine.runs import notices, wakeups, window
 from splitter.engine.states import OPEN, RunState, TaskState
 
 
@@ -78,7 +78,8 @@ def summarise(run: Run) -> RunSummary:
 
 def notes(run: Run) -> list[str]:
     said = run.events.filter(level=Event.Level.NOTE).values_list("message", flat=True)
-    return [note for note in [*dict.fromkeys(said), run.error, why_waiting(run)] if note]
+    present = [*notices.of_the_present(run), run.error, why_waiting(run)]
+    return [note for note in [*dict.fromkeys(said), *present] if note]
 
 
 def why_waiting(run: Run) -> str:

@@ -9,12 +9,15 @@ from django.utils import timezone
 
 from console.kit import sql
 from splitter.engine.models import Attempt, Chunk, Run
+from splitter.engine.runs import window
+from splitter.engine.runs.summary import wait_of
 from splitter.engine.states import Outcome, RunState
 
 MAX_BARS = 600
 BUCKETS = 48
 RECENT_CHUNKS = 20
 FEWEST_CHUNKS = 9
+LEAST_STALL = timedelta(seconds=10)
 LONGEST_SECONDS = 365 * 86400
 
 
@@ -108,18 +111,30 @@ def pace(run: Run) -> tuple[float | None, float | None]:
         return handled / run.seconds if handled and run.seconds else None, None
     if run.state != RunState.RUNNING or not handled:
         return None, None
+    if (wait := wait_of(run)).reason and wait.reason != window.why_closed(run):
+        return None, None
     chunks = Chunk.objects.filter(step__run=run, finished_at__isnull=False).order_by("-finished_at")
     recent: list[Any] = list(chunks.values_list("finished_at", "size")[: RECENT_CHUNKS + 1])
     since: datetime = recent.pop()[0] if len(recent) > RECENT_CHUNKS else _first_work(run)
     now = timezone.now()
     worked = run.hours.between(since, now) if run.hours else now - since
+    if not recent or _has_stalled(run, recent[0][0], worked, len(recent)):
+        return None, None
     rate = sum(size for _, size in recent) / max(worked.total_seconds(), 0.001)
     left = (run.total - handled) / rate
     if run.hours:
         left = (
             run.hours.add(now, timedelta(seconds=min(left, LONGEST_SECONDS))) - now
         ).total_seconds()
-    return rate, left
+    # Outside its window nothing moves, but the time left allows for that.
+    return None if wait.reason else rate, left
+
+
+def _has_stalled(run: Run, last_commit: datetime, worked: timedelta, chunks: int) -> bool:
+    """Says whether the next commit is long overdue, going by the recent ones."""
+    now = timezone.now()
+    silence = run.hours.between(last_commit, now) if run.hours else now - last_commit
+    return silence > max(LEAST_STALL, 5 * (worked - silence) / chunks)
 
 
 def _first_work(run: Run) -> datetime:

@@ -5,13 +5,14 @@ from django.contrib.auth.models import Group, User
 
 from console.kit.forms import ListField, PairsField, as_validation_error
 from console.kit.hours.field import HoursField
-from console.kit.refusal import Refusal, require_known
+from console.kit.names import offer, usernames
+from console.kit.refusal import Refusal, require_known, suggest
 from splitter.engine import component
 from splitter.engine.inputs import check_declared, stand_ins
 from splitter.engine.models import Chain, Job, Process
 from splitter.engine.models.job import ROLLOUT_FIELDS
 from splitter.engine.request import PRIORITIES, RANGES, help_for
-from splitter.engine.rules import trial
+from splitter.engine.rules import cron, trial
 from splitter.engine.views.input_forms import ValuesField, check_values
 
 
@@ -62,6 +63,18 @@ class RoutineForm(forms.ModelForm[Any]):
         self.user = user or self.user
         if self.user and not self.instance.pk:
             self.initial["run_as"] = self.user.username
+        if self.user:
+            self._offer_names(self.user)
+
+    def _offer_names(self, user: User) -> None:
+        if "schedule" in self.fields:
+            offer(self.fields["schedule"], cron.NICKNAMES)
+        if "time_zone" in self.fields:
+            offer(self.fields["time_zone"], cron.zones())
+        if "run_as" in self.fields and user.has_perm("auth.change_user"):
+            offer(self.fields["run_as"], usernames())
+        if "groups" in self.fields:
+            offer(self.fields["groups"], Group.objects.values_list("name", flat=True))
 
     def clean_run_as(self) -> str:
         name = self.cleaned_data["run_as"]
@@ -69,7 +82,9 @@ class RoutineForm(forms.ModelForm[Any]):
             if not self.user.has_perm("auth.change_user"):
                 raise forms.ValidationError("You may schedule work only under your own name.")
             if name and not User.objects.filter(username=name, is_active=True).exists():
-                raise forms.ValidationError("There is no active user of this name.")
+                raise forms.ValidationError(
+                    f"There is no active user of this name. {suggest(name, usernames())}"
+                )
         return name
 
 
@@ -84,6 +99,9 @@ class JobForm(RoutineForm):
             "schedule_inputs": ValuesField,
             "window": HoursField,
         }
+
+    checks_request = True
+    """Off while the request's own fields have errors, so that there is no request to check."""
 
     @property
     def main(self) -> list[forms.BoundField]:
@@ -128,7 +146,7 @@ class JobForm(RoutineForm):
         job = self.instance
         job.parameters, job.object_types = job.parameters or {}, job.object_types or []
         job.editor = self.user.username if self.user else ""
-        if "inputs" in self.errors:
+        if "inputs" in self.errors or not self.checks_request:
             return
         try:
             work = component.find(job.request.component)

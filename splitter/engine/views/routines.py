@@ -16,11 +16,11 @@ from splitter.engine import component
 from splitter.engine.models import Chain, ChainRun, Job, Run
 from splitter.engine.models.routine import Routine
 from splitter.engine.routines import chains, schedules
-from splitter.engine.rules import cron
 from splitter.engine.runs import approval
 from splitter.engine.states import ProcessState
 from splitter.engine.views import starting
 from splitter.engine.views.chain_diagram import draw
+from splitter.engine.views.parameters import asked_for
 from splitter.engine.views.tables import OutcomeTable, ProcessTable
 
 RECENT = 30
@@ -36,6 +36,7 @@ def job_page(request: HttpRequest, pk: int) -> HttpResponse:
         component=component.find_or_blank(job.component),
         is_closed=not job.is_open_to(user_of(request)),
         schedule_approval=_schedule_approval(job),
+        asked=asked_for(job.request),
         request_json=json.dumps(job.request.dump(), indent=2, ensure_ascii=False),
         **_history(job, list(job.runs.defer("frozen")[:RECENT])),
     )
@@ -55,6 +56,7 @@ def chain_page(request: HttpRequest, pk: int) -> HttpResponse:
     }
     picture = draw([each.node for each in processes], looks)
     context = _history(chain, list(chain.runs.all()[:RECENT]))
+    context["is_closed"] = not all(each.job.is_open_to(user_of(request)) for each in processes)
     return render(request, "engine/chain.html", f"Chain: {chain}", picture=picture, **context)
 
 
@@ -145,15 +147,16 @@ def _run_now(request: HttpRequest, routine: Job | Chain) -> HttpResponse:
 def _times(routine: Routine) -> dict[str, Any]:
     zone = ZoneInfo(routine.zone) if routine.schedule else None
     return {
-        "meaning": routine.schedule and cron.explain(routine.schedule),
+        "meaning": routine.schedule_in_words,
         "times": [f"{each.astimezone(zone):%a %Y-%m-%d %H:%M %Z}" for each in routine.upcoming()],
     }
 
 
-def _history(routine: Routine, runs: Sequence[Run | ChainRun]) -> dict[str, Any]:
+def _history(routine: Job | Chain, runs: Sequence[Run | ChainRun]) -> dict[str, Any]:
     longest = max((run.seconds for run in runs), default=0) or 1
     return {
         "routine": routine,
+        "schedule_problem": schedules.problem_of(routine),
         "outcomes": OutcomeTable(runs, empty_text="It has not run yet."),
         "trend": [(run, round(100 * run.seconds / longest)) for run in reversed(runs)],
         "longest": longest,

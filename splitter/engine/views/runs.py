@@ -3,7 +3,9 @@ from dataclasses import replace
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.http import HttpRequest, HttpResponse
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.utils.functional import SimpleLazyObject
@@ -13,15 +15,17 @@ from console.kit.forms import style
 from console.kit.refusal import Alternative, Refusal
 from console.kit.ui.listing import COUNT_ALL, MOST_COUNTED
 from console.kit.ui.pages import is_confirmed, page, posted_key, refusal_as_message, render, user_of
+from console.kit.ui.stale import Edit
 from splitter.engine import component
 from splitter.engine.chunks import takeover
 from splitter.engine.models import Attempt, Job, Run, Server
 from splitter.engine.request import Request
-from splitter.engine.runs import approval, control, overlap, summary, window
+from splitter.engine.runs import approval, control, notices, overlap, summary, window
 from splitter.engine.start import authorized, distribute_data
 from splitter.engine.states import Priority
 from splitter.engine.views import charts
 from splitter.engine.views.forms import PaceForm
+from splitter.engine.views.parameters import asked_for
 from splitter.engine.views.tables import EventTable, FailureTable, TaskTable, size_of
 
 SHOWN = 12
@@ -30,22 +34,11 @@ SHOWN = 12
 @page("engine.view_run")
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run.objects.with_progress(), pk=pk)
-    context = _live_context(run, user_of(request))
     if "HX-Request" in request.headers:
+        context = _live_context(run, user_of(request))
         return TemplateResponse(request, "engine/run_live.html", context)
-    pace = {
-        "priority": Priority(run.priority).name.lower(),
-        "rate_limit": run.rate_limit,
-        "failure_limit": run.failure_limit,
-    }
-    return render(
-        request,
-        "engine/run.html",
-        f"{run}: {run.title}",
-        pace_form=style(PaceForm(initial=pace, unit=component.of(run).unit)),
-        request_json=json.dumps(run.request_data, indent=2, ensure_ascii=False),
-        **context,
-    )
+    form = _pace_form(run)
+    return _show(request, run, form, Edit(QueryDict(), [form]))
 
 
 @page("engine.control_run")
@@ -54,14 +47,9 @@ def control_run(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run, pk=pk)
     action = request.POST.get("action", "")
     with refusal_as_message(request):
-        if action in control.ACTIONS:
-            control.act(action, pk, is_confirmed(request), user_of(request))
-        elif (form := PaceForm(request.POST)).is_valid():
-            typed = form.cleaned_data
-            # An empty field lifts the rate limit.
-            control.tune(pk, typed["rate_limit"] or 0, typed["priority"], typed["failure_limit"])
-        else:
-            raise Refusal(" ".join(str(errors[0]) for errors in form.errors.values()))
+        if action not in control.ACTIONS:
+            return _tune(request, pk)
+        control.act(action, pk, is_confirmed(request), user_of(request))
     return redirect(run)
 
 
@@ -78,10 +66,7 @@ def decide_on_run(request: HttpRequest, pk: int) -> HttpResponse:
 @page("engine.start_run")
 def run_again(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Run.objects.with_progress(), pk=pk)
-    wanted = component.settings_of(run).request_again(replace(run.request, take_over=None))
-    job = _job_that_asks_for(run, wanted)
-    wanted = job.request if job else wanted
-    authorized(wanted, user_of(request), job, run.inputs if job else {})
+    wanted, job = _again(run, user_of(request))
     # Runs that took each other over have done the work between them.
     family = run.last_successor().lineage()
     if request.method == "POST":
@@ -115,6 +100,62 @@ def drain_server(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect("admin:engine_server_changelist")
 
 
+def _show(request: HttpRequest, run: Run, pace_form: PaceForm, edit: Edit) -> HttpResponse:
+    return render(
+        request,
+        "engine/run.html",
+        f"{run}: {run.title}",
+        pace_form=style(pace_form),
+        edit=edit,
+        asked=asked_for(run.request, with_options=False),
+        request_json=json.dumps(run.request_data, indent=2, ensure_ascii=False),
+        **_live_context(run, user_of(request)),
+    )
+
+
+def _pace_form(run: Run, data: QueryDict | None = None) -> PaceForm:
+    pace = {
+        "priority": Priority(run.priority).name.lower(),
+        "rate_limit": run.rate_limit,
+        "failure_limit": run.failure_limit,
+    }
+    return PaceForm(data, initial=pace, unit=component.of(run).unit)
+
+
+def _tune(request: HttpRequest, pk: int) -> HttpResponse:
+    with transaction.atomic():
+        run = Run.objects.lock(pk)
+        edit = Edit(request.POST, [_pace_form(run)])
+        form = _pace_form(run, edit.data)
+        if run.ended_at and not run.can_be_retried:
+            raise Refusal(f"{run} has ended.")
+        if form.is_valid() and not edit.differences:
+            typed = form.cleaned_data
+            # An empty field lifts the rate limit.
+            control.tune(pk, typed["rate_limit"] or 0, typed["priority"], typed["failure_limit"])
+            return redirect(run)
+    return _show(request, summary.find_run(pk), form, edit)
+
+
+def _again(run: Run, user: User) -> tuple[Request, Job | None]:
+    """Gives what would run it again, if the user may start that."""
+    wanted = component.settings_of(run).request_again(replace(run.request, take_over=None))
+    job = _job_that_asks_for(run, wanted)
+    wanted = job.request if job else wanted
+    authorized(wanted, user, job, run.inputs if job else {})
+    return wanted, job
+
+
+def _may_run_again(run: Run, user: User) -> bool:
+    if not run.ended_at or run.undoes_id or component.of(run).is_rehearsal:
+        return False
+    try:
+        _again(run, user)
+    except (PermissionDenied, Refusal):
+        return False
+    return user.has_perm("engine.start_run")
+
+
 def _job_that_asks_for(run: Run, wanted: Request) -> Job | None:
     """Gives the run's job, unless it has been edited so that it would do something else."""
     if not (job := run.original_job()):
@@ -141,6 +182,10 @@ def _live_context(run: Run, user: User) -> dict[str, Any]:
     job = run.original_job()
     may_go_on = job is None or job.is_open_to(user)
     actions = control.allowed_actions(run)
+    undoing = notices.undoing(run)
+    # Undoing a paused run cancels it first.
+    needed = ["engine.start_run"] if run.ended_at else ["engine.start_run", "engine.control_run"]
+    can_be_undone = run.is_at_rest and not (undoing and undoing.leaves_nothing)
     return {
         "run": run,
         "component": component.of(run),
@@ -155,6 +200,10 @@ def _live_context(run: Run, user: User) -> dict[str, Any]:
         "is_for_a_schedule": run.approval != approval.BY_HAND,
         "actions": [each for each in actions if may_go_on or each not in control.GOING_ON],
         "may_go_on": may_go_on,
+        "may_run_again": _may_run_again(run, user),
+        "undoing": undoing,
+        "may_undo": can_be_undone and may_go_on and user.has_perms(needed),
+        "to_approve": asked_for(run.request) if run.approval else [],
         "is_outside_window": run.is_working and window.why_closed(run),
         "can_take_over": may_go_on and run.done < run.total and not takeover.obstacle(run),
         "activity": Attempt.objects.filter(task__run=run, ended_at=None)

@@ -34,7 +34,7 @@ class RunTable(Table):
 
 class ServerTable(Table):
     name = tables.Column("Server")
-    state = StatusColumn()
+    status = StatusColumn("State")
     busy = NumberColumn("Busy")
     slots = NumberColumn()
 
@@ -50,7 +50,9 @@ class TaskTable(Table):
 
 
 class EventTable(Table):
-    at = tables.DateTimeColumn(verbose_name="Time", format="H:i:s")
+    at = tables.DateTimeColumn(
+        verbose_name="Time", format="H:i:s T", attrs={"td": {"class": "whitespace-nowrap"}}
+    )
     status = StatusColumn("Level")
     server = tables.Column()
     message = tables.Column()

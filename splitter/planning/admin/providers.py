@@ -30,6 +30,10 @@ class CubeScreen(ProviderScreen):
     search_fields = ["name", "characteristics"]
     when_empty = "There are no cubes. Add one, then import its facts."
 
+    def lock_for_editing(self, cube: Any) -> None:
+        storage.guard([cube.pk])
+        super().lock_for_editing(cube)
+
     def get_deleted_objects(self, cubes: Any, request: HttpRequest) -> Any:
         deleted, counts, lacking, protected = super().get_deleted_objects(cubes, request)
         locks = Lock.objects.on(*(cube.pk for cube in cubes))

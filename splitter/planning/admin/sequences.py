@@ -25,13 +25,20 @@ class FunctionScreen(ModelScreen):
     list_filter = ["type", "aggregation_level"]
     search_fields = ["name"]
     when_empty = "There are no functions. Add one on an aggregation level."
-    # One that holds something stays in view, since it may be why the form is refused. On a
-    # read-only form the script does not know the type.
+    # One that holds something stays in view, since it may be why the form is refused.
     conditional_fields = {
         name: f"!type || {name} || {[kind for kind, own in PARAMETERS.items() if name in own]}"
         ".includes(type)"
         for name in forms.FUNCTION_PARAMETERS
     }
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        """Shows a reader only the parameters that the function's type takes."""
+        fields = super().get_fields(request, obj)
+        if obj is None or self.has_change_permission(request, obj):
+            return fields
+        unused = {*forms.FUNCTION_PARAMETERS} - {*PARAMETERS[obj.type]}
+        return [name for name in fields if name not in unused]
 
 
 class StepInline(Inline, StackedInline):

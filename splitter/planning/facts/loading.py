@@ -90,7 +90,7 @@ def edit_fact(cube: Cube, cell: Mapping[str, str], figures: Mapping[str, Decimal
     spelt = [
         ", ".join(f"{n}: {v}" for n, v in each.items()) or None for each in (cell, before, figures)
     ]
-    log_action(cube, "Edit a fact", cell=(spelt[0], spelt[0]), figures=(spelt[1], spelt[2]))
+    log_action(cube, "Edit a fact", cell=(None, spelt[0]), figures=(spelt[1], spelt[2]))
 
 
 def _only(cell: Mapping[str, str]) -> Region:

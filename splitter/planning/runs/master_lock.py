@@ -101,7 +101,7 @@ def delete(lock: Lock, user: User) -> None:
     with transaction.atomic():
         run = Run.objects.lock(lock.run_id)
         if not run.ended_at and run.error != deleted:  # A paused run has nothing to stop.
-            run.note(f"{deleted} Others may change its data until a resume locks it again.")
+            run.note(f"{deleted} That left its data open to others while it was paused.")
         release(run)
 
 

@@ -47,7 +47,9 @@ class Undo(Component[UndoSettings]):
         settings = UndoSettings.of(run)
         _guard(settings)
         if earlier := find_run(settings.run).takes_over:
-            run.note(f"Run {settings.run} took over run {earlier.pk}. Undo that one next.")
+            run.note(
+                f"Run {settings.run} took over run {earlier.pk}, which takes an undo of its own."
+            )
 
     def next_step(self, context: Context[UndoSettings]) -> Selection | None:
         if context.run.steps.exists():

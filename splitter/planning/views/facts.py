@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 
@@ -13,6 +14,7 @@ from console.kit.files.text import tidy
 from console.kit.forms import as_validation_error, style
 from console.kit.refusal import Refusal
 from console.kit.ui.pages import download, page, render
+from console.kit.ui.stale import Edit
 from splitter.planning import storage
 from splitter.planning.facts import loading, reports
 from splitter.planning.fields import TermsField
@@ -93,13 +95,18 @@ def fact_list(request: HttpRequest, pk: int) -> HttpResponseBase:
 
 
 @page("planning.view_cube", "planning.change_facts")
+@transaction.atomic
 def edit_fact(request: HttpRequest, pk: int) -> HttpResponse:
     cube = get_object_or_404(Cube, pk=pk)
     names = cube.characteristics
     cell = {name: tidy(request.GET.get(name, "")) for name in names}
+    if request.POST:
+        storage.guard([cube.pk])
     stored = loading.stored_fact(cube.shape, cell)
-    form = FactForm(cube.shape, request.POST or None, {**cell, **stored}, bool(stored))
-    if form.is_valid():
+    initial = {**cell, **stored}
+    edit = Edit(request.POST, [FactForm(cube.shape, None, initial, bool(stored))])
+    form = FactForm(cube.shape, edit.data or None, initial, bool(stored))
+    if form.is_valid() and not edit.differences:
         cell = {name: tidy(form.cleaned_data[name]) for name in names}
         figures = {name: form.cleaned_data[name] for name in cube.shape.decimals}
         try:
@@ -111,5 +118,5 @@ def edit_fact(request: HttpRequest, pk: int) -> HttpResponse:
                 request, f"The fact is {'deleted' if 'delete' in request.POST else 'saved'}."
             )
             return redirect("facts", pk)
-    context = {"cube": cube, "form": style(form), "stored": stored}
+    context = {"cube": cube, "form": style(form), "stored": stored, "edit": edit}
     return render(request, "planning/fact.html", f"A fact in {cube}", **context)

@@ -51,6 +51,13 @@ class Names(ListField):
 
 
 class AssignmentRows(forms.Widget):
+    def as_posted(self, name: str, rows: list[tuple[str, str]]) -> dict[str, list[str]]:
+        """Tells `Edit` what the page posts for these rows."""
+        return {
+            f"{name}-column": [column for column, _ in rows],
+            f"{name}-value": [value for _, value in rows],
+        }
+
     def value_from_datadict(self, data: Any, files: Any, name: str) -> Any:
         """Gives a page's rows as pairs if they repeat a column, so that the field can say so."""
         if not hasattr(data, "getlist") or name in data:

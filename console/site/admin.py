@@ -35,7 +35,7 @@ class UserForm(lockout.KeepsAnAdministrator, forms.UserChangeForm):
 
 
 @admin.register(User)
-class UserScreen(auth.UserAdmin[User], Screen):
+class UserScreen(auth.UserAdmin[User], Screen):  # type: ignore[misc]
     form = UserForm
     add_form = forms.UserCreationForm
     change_password_form = forms.AdminPasswordChangeForm
@@ -71,7 +71,7 @@ class UserScreen(auth.UserAdmin[User], Screen):
     def get_deleted_objects(self, users: Any, request: HttpRequest) -> Any:
         deleted, counts, lacking, protected = super().get_deleted_objects(users, request)
         chosen = User.objects.filter(pk__in=[each.pk for each in users])
-        if chosen.filter(pk=request.user.pk).exists():
+        if request.user in users:
             protected = ["Your own account. Another administrator can delete it."]
         elif objection := lockout.objection_to(lambda: chosen.update(is_active=False)):
             protected = [objection]

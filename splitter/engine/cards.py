@@ -9,7 +9,10 @@ from splitter.engine.routines import schedules
 def cards(user: User) -> list[Card]:
     if not user.has_perms(["engine.view_job", "engine.view_chain"]):
         return []
-    scheduled = [*Job.objects.exclude(schedule=""), *Chain.objects.exclude(schedule="")]
+    scheduled: list[Job | Chain] = [
+        *Job.objects.exclude(schedule=""),
+        *Chain.objects.exclude(schedule=""),
+    ]
     figures: dict[str, object] = {
         "Active": sum(not each.schedule_paused for each in scheduled),
         "Paused": sum(each.schedule_paused for each in scheduled),

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from django import forms
-from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from console.kit.forms import clean_value
@@ -59,12 +58,6 @@ class Preference(Generic[T]):
 
     def remove_override(self) -> None:
         self._store(override=None)
-
-    @transaction.atomic
-    def promote(self) -> None:
-        stored = PreferenceValue.objects.select_for_update().filter(name=self.name).first()
-        if stored and stored.override is not None:
-            self._store(application=stored.override, override=None)
 
     def clean(self, value: object) -> T:
         try:

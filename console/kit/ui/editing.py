@@ -99,9 +99,13 @@ class Editing(Suggesting, ModelAdmin):
     def get_form(
         self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
     ) -> Any:
-        # Told of no change, the admin leaves the fields in a reader's form, which shows by them.
-        form = super().get_form(request, obj, change=False, **kwargs)
         is_editable = obj is None or self.has_change_permission(request, obj)
+        if not is_editable and kwargs.get("fields"):
+            # The admin would leave all fields out of a reader's form, but they know the notation.
+            own = {each.name for each in self.opts.get_fields() if each.editable}
+            own.update(self.form.declared_fields)
+            change, kwargs["fields"] = False, [name for name in kwargs["fields"] if name in own]
+        form = super().get_form(request, obj, change=change, **kwargs)
         return self._for_screen(form, request, is_editable)
 
     def changeform_view(

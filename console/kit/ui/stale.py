@@ -184,12 +184,12 @@ def _fill(data: QueryDict, field: forms.BoundField) -> QueryDict:
     """Writes what a browser would post for the field, if the user left it alone."""
     name, value = field.html_name, field.value()
     # The admin wraps the widgets of relations.
-    widget = getattr(field.field.widget, "widget", field.field.widget)
+    widget: Any = getattr(field.field.widget, "widget", field.field.widget)
     if hasattr(widget, "as_posted"):
         parts = widget.as_posted(name, value)
     elif isinstance(widget, forms.CheckboxInput):
         parts = {name: ["on"] if value else []}
-    elif isinstance(widget, forms.MultiWidget):
+    elif hasattr(widget, "decompress"):
         each = zip(widget.widgets_names, widget.widgets, widget.decompress(value), strict=True)
         parts = {name + suffix: [own.format_value(part) or ""] for suffix, own, part in each}
     else:
@@ -203,7 +203,7 @@ def _fill(data: QueryDict, field: forms.BoundField) -> QueryDict:
 
 
 def _value(field: forms.BoundField, data: QueryDict, name: str) -> Any:
-    return field.field.widget.value_from_datadict(data, {}, name)  # type: ignore[arg-type]
+    return field.field.widget.value_from_datadict(data, {}, name)
 
 
 def _stored(field: forms.BoundField) -> Any:

@@ -64,6 +64,7 @@ class Placement:
 
 
 ANY_SERVER = ""
+LEFT_OUT = " and is left out."
 
 
 def place(layout: Layout, servers: Sequence[Candidate]) -> Placement:
@@ -77,16 +78,13 @@ def place(layout: Layout, servers: Sequence[Candidate]) -> Placement:
         name: known[name].obstacle if name in known else "is not running" for name, _ in wanted
     }
     if usable := [place for place in wanted if not obstacles[place.server]]:
-        left_out = [
-            f"Server {name} {why} and is left out." for name, why in obstacles.items() if why
-        ]
+        left_out = [f"Server {name} {why}{LEFT_OUT}" for name, why in obstacles.items() if why]
         return Placement(usable, left_out)
     registered = [place for place in wanted if place.server in known]
     if registered and all(known[place.server].drained for place in registered):
         # Draining is a decision, not a fault: the work must not spill onto other servers.
         return Placement(registered)
-    # In the past tense, because the run keeps this note when the servers are back.
-    reasons = "; ".join(f"{name} {_in_the_past(why)}" for name, why in obstacles.items())
+    reasons = "; ".join(in_the_past(f"{name} {why}") for name, why in obstacles.items())
     cause = layout.problem or (
         f"No server of the configuration “{layout.name}” was found: {reasons}."
         if wanted
@@ -99,9 +97,9 @@ def place(layout: Layout, servers: Sequence[Candidate]) -> Placement:
     )
 
 
-def _in_the_past(obstacle: str) -> str:
-    verb, _, rest = obstacle.partition(" ")
-    return f"{'was' if verb == 'is' else 'lacked'} {rest}"
+def in_the_past(text: str) -> str:
+    """Rewords what is said of a server, for a note that stays when the server is back."""
+    return text.replace(" is ", " was ").replace(" lacks ", " lacked ")
 
 
 def split(rows: int, layout: Layout, places: Sequence[Place]) -> list[Share]:

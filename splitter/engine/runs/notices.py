@@ -8,7 +8,7 @@ from django.utils.safestring import SafeString
 from console.kit.sql import storable
 from console.kit.ui.status import badge
 from splitter.engine.models import Event, Run, Server
-from splitter.engine.rules.split import place
+from splitter.engine.rules.split import LEFT_OUT, in_the_past, place
 from splitter.engine.states import HALTING, WORKING, RunState
 
 CANNOT_HALT = "It cannot be halted yet, and the servers keep trying: "
@@ -61,6 +61,8 @@ def of_the_present(run: Run) -> list[str]:
         notices += place(run.layout, Server.objects.candidates(run.needs)).left_out
     elif run.state in WORKING | HALTING and (failure := _failures_to_halt(run).last()):
         notices.append(failure.message)
+    elif run.ended_at:
+        notices += _left_out_to_the_end(run)
     return notices
 
 
@@ -68,6 +70,15 @@ def log_failure_to_halt(run: Run, error: str) -> None:
     message = storable(CANNOT_HALT + error)
     if not _failures_to_halt(run).filter(message=message).exists():
         run.log(message, Event.Level.WARNING)
+
+
+def _left_out_to_the_end(run: Run) -> list[str]:
+    logged = run.events.filter(level=Event.Level.WARNING, message__endswith=LEFT_OUT)
+    if not (messages := list(logged.values_list("message", flat=True))):
+        return []
+    servers = set(run.tasks.filter(done__gt=0).values_list("server", flat=True))
+    of_those_that_worked = tuple(f"Server {name} " for name in servers)
+    return [in_the_past(each) for each in messages if not each.startswith(of_those_that_worked)]
 
 
 def _failures_to_halt(run: Run) -> QuerySet[Event]:

@@ -6,12 +6,7 @@ from splitter.engine.preferences import FAILURE_LIMIT
 def change(client, action, value=""):
     data = {"name": FAILURE_LIMIT.name, "action": action, "value": value}
     page = client.post("/preferences/change/", data, follow=True)
-    (row,) = [
-        row
-        for _, rows in page.context["areas"]
-        for row in rows
-        if row["preference"] is FAILURE_LIMIT
-    ]
+    (row,) = [row for row in page.context["rows"] if row["preference"] is FAILURE_LIMIT]
     assert row["value"] == FAILURE_LIMIT.get()
     return row["value"], row["origin"].split(">")[1].split()[0]
 
@@ -21,8 +16,8 @@ def test_the_three_origins(administrator):
     assert change(administrator, "remove") == (100, "Shipped")
     assert change(administrator, "set", 50) == (50, "Application")
     assert change(administrator, "override", 5) == (5, "Temporary")
-    assert change(administrator, "promote") == (5, "Application")
-    assert change(administrator, "promote") == (5, "Application")
+    assert change(administrator, "promote", 5) == (5, "Application")
+    assert change(administrator, "promote", 5) == (5, "Application")
     assert change(administrator, "reset") == (100, "Shipped")
 
 

@@ -1,5 +1,6 @@
 """The fields that a kind of data has, and the columns of a file that give them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from django.db.models import Model
@@ -7,6 +8,7 @@ from django.db.models import Model
 from console.kit.files.cells import Type
 
 ModelClass = type[Model]
+MOST_SUGGESTED = 200
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,11 @@ class Field:
     max_length: int = 255
     names: ModelClass | None = None
     """The model whose names the upload page suggests."""
+
+    def suggestions(self) -> Iterable[str]:
+        if not self.names:
+            return []
+        return self.names._default_manager.values_list("name", flat=True)[:MOST_SUGGESTED]
 
 
 @dataclass

@@ -51,7 +51,7 @@ class FileRows:
         self.is_whole = True
         """False in a preview of a long file's first lines."""
         self.is_part = False
-        """True for a chunk of a link's rows. Its other chunks have other ids, and may be loading."""
+        """True for a chunk of a link's rows. Others, with other ids, may be loading too."""
         self.skipped_ids: set[str] = set()
         self.unidentified: list[int] = []
         """The lines of the bad rows whose id cannot be read."""

@@ -1,5 +1,5 @@
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,6 @@ from splitter.imports.fields import Field
 from splitter.imports.kind_registry import Kind, own_options
 from splitter.imports.options import Options
 
-MOST_SUGGESTED = 200
 AUTOMATIC = ("", "Work it out from the file")
 
 
@@ -140,7 +139,7 @@ class MappingForm(forms.Form):
     @property
     def rows(self) -> list[tuple[Any, ...]]:
         return [
-            (each, self[f"map-{each.name}"], self[f"set-{each.name}"], _suggestions(each))
+            (each, self[f"map-{each.name}"], self[f"set-{each.name}"], each.suggestions())
             for each in self._fields
         ]
 
@@ -190,9 +189,3 @@ def as_posted(kind: Kind, options: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in posted.pop(option, {}).items():
             posted[f"{option}-{names.get(fold(name), name)}"] = value
     return posted
-
-
-def _suggestions(field: Field) -> Iterable[str]:
-    if not field.names:
-        return []
-    return field.names._default_manager.values_list("name", flat=True)[:MOST_SUGGESTED]

@@ -67,6 +67,11 @@ class Kind:
     removed: int | None
     """How many stored rows `load` has removed, if it was asked to remove any."""
 
+    @property
+    def is_stored(self) -> bool:
+        """Whether it can be exported without naming a run."""
+        return type(self).export_stored is not Kind.export_stored
+
     def for_import(self, options: Options, user: User | None = None) -> Self:
         """Makes a copy of the kind for one import.
 

@@ -64,9 +64,12 @@ class QueryExport(Export):
         source = f"(SELECT * FROM ({query}) AS query ({', '.join(names)}) OFFSET 0) AS export"
         cells = select(list(zip(names, self.types(), strict=True)))
         statement = f"COPY (SELECT {cells} FROM {source}) TO STDOUT ({options})"
-        with connection.cursor() as cursor, connection.wrap_database_errors:
-            with cursor.copy(statement) as copy:
-                yield from batched((line[:-1] for line in copy), BLOCK_ROWS)
+        with (
+            connection.cursor() as cursor,
+            connection.wrap_database_errors,
+            cursor.copy(statement) as copy,
+        ):
+            yield from batched((line[:-1] for line in copy), BLOCK_ROWS)
 
     def _query(self) -> str:
         """Gives no SQL for a query that Django knows to be empty."""

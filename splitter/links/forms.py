@@ -28,7 +28,7 @@ def _read_where(text: str) -> None:
         raise Refusal(f"A link has no inputs, so :{names[0]} has no value.")
 
 
-class LinkForm(forms.ModelForm[Link], Limits):  # type: ignore[misc]
+class LinkForm(forms.ModelForm[Link], Limits):
     """Checks all that does not need the source, which may be reached only by the workers."""
 
     source = SourceField("Data source", "One of the databases that Data sources lists.")
@@ -110,7 +110,7 @@ class LinkForm(forms.ModelForm[Link], Limits):  # type: ignore[misc]
                 raise Refusal(f"It is only for the kind {only_kind}.", name)
         if not is_out:
             linkage_of(Definition(**{name: values[name] for name in Definition.model_fields}))
-        elif type(kind).export_stored is kind_registry.Kind.export_stored:
+        elif not kind.is_stored:
             raise Refusal(
                 f"{quote(kind.name)} is an export of one run, not of stored data.", "kind"
             )

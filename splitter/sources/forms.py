@@ -4,6 +4,7 @@ from typing import Any
 from django import forms
 
 from console.kit.forms import ListField, as_validation_error
+from console.kit.names import NameField
 from console.kit.refusal import Refusal
 from splitter.sources.sql.text import Sql
 
@@ -28,7 +29,7 @@ def sql_field(
     )
 
 
-class SourceField(forms.RegexField):
+class SourceField(forms.RegexField, NameField):
     def __init__(self, label: str, help_text: str, required: bool = True) -> None:
         super().__init__(
             r"^[\w.-]+\Z",

@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.cookiejar import CookieJar
 from pathlib import Path
 from urllib.parse import urlencode
@@ -66,7 +66,8 @@ class Installation:
 
     def family(self):
         for process in alive(self.seen):
-            self.seen |= set(process.children(recursive=True))
+            with suppress(psutil.NoSuchProcess):  # It has ended just now.
+                self.seen |= set(process.children(recursive=True))
         return alive(self.seen)
 
     def stop(self, how=signal.SIGINT):

@@ -53,10 +53,18 @@ class Candidate:
 @dataclass(frozen=True)
 class Placement:
     places: list[Place]
-    notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """A sentence for each listed server that cannot take work now."""
+    fallback: str = ""
+    """Why the configuration could not be used at all."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [self.fallback] if self.fallback else self.left_out
 
 
 ANY_SERVER = ""
+LEFT_OUT = " and is left out."
 
 
 def place(layout: Layout, servers: Sequence[Candidate]) -> Placement:
@@ -70,15 +78,13 @@ def place(layout: Layout, servers: Sequence[Candidate]) -> Placement:
         name: known[name].obstacle if name in known else "is not running" for name, _ in wanted
     }
     if usable := [place for place in wanted if not obstacles[place.server]]:
-        left_out = [
-            f"Server {name} {why} and is left out." for name, why in obstacles.items() if why
-        ]
+        left_out = [f"Server {name} {why}{LEFT_OUT}" for name, why in obstacles.items() if why]
         return Placement(usable, left_out)
     registered = [place for place in wanted if place.server in known]
     if registered and all(known[place.server].drained for place in registered):
         # Draining is a decision, not a fault: the work must not spill onto other servers.
         return Placement(registered)
-    reasons = "; ".join(f"{name} {why}" for name, why in obstacles.items())
+    reasons = "; ".join(in_the_past(f"{name} {why}") for name, why in obstacles.items())
     cause = layout.problem or (
         f"No server of the configuration “{layout.name}” was found: {reasons}."
         if wanted
@@ -86,7 +92,14 @@ def place(layout: Layout, servers: Sequence[Candidate]) -> Placement:
     )
     spare = next((server.name for server in servers if not server.obstacle), ANY_SERVER)
     target = spare or "the first live server"
-    return Placement([Place(spare, 1)], [f"{cause} Everything goes as one batch to {target}."])
+    return Placement(
+        [Place(spare, 1)], fallback=f"{cause} Everything goes as one batch to {target}."
+    )
+
+
+def in_the_past(text: str) -> str:
+    """Rewords what is said of a server, for a note that stays when the server is back."""
+    return text.replace(" is ", " was ").replace(" lacks ", " lacked ")
 
 
 def split(rows: int, layout: Layout, places: Sequence[Place]) -> list[Share]:

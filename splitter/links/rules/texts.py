@@ -23,7 +23,7 @@ def type_of(sql_type: str) -> Type:
 
 
 def as_text(value: str, sql_type: str, zone: str, trimmed: bool = False) -> str:
-    """Gives NULL for an empty text and for NaN. A number that is `trimmed` has no trailing zeros."""
+    """Gives NULL for an empty text and for NaN. A `trimmed` number has no trailing zeros."""
     if sql_type == LOCAL_MOMENT:
         return IN_UTC.format(f"({value} AT TIME ZONE {Literal(zone).as_string()})")
     if sql_type == MOMENT:

@@ -19,7 +19,7 @@ from splitter.engine.models import Chunk, Event, Run, Step
 from splitter.engine.request import Request
 from splitter.imports.file_rows import analyze
 from splitter.links.frozen import SyncSettings
-from splitter.links.models import Change, Link, Standing, Sync
+from splitter.links.models import Change, Link, Sync
 from splitter.links.rules.cells import State
 from splitter.links.sync import comparing, outcome, writing_back
 from splitter.links.sync.mirror import Mirror, current
@@ -28,7 +28,7 @@ from splitter.links.sync.writing_back import WritingBack
 from splitter.links.tables.keys import keys_of
 from splitter.links.tables.linked_table import LinkedTable, reading_in_a_run
 from splitter.links.tables.mapping import linkage_of
-from splitter.links.tables.own_table import Contents, OwnTable
+from splitter.links.tables.own_table import OwnTable
 from splitter.sources.holds import strain
 from splitter.sources.models import ReplicaTarget
 from splitter.sources.schema.effects import Effect, dealing_for
@@ -151,7 +151,7 @@ def _to_take_in(context: Context[SyncSettings], mirror: Mirror) -> Selection | N
     found = comparing.compare(mirror)
     if found.is_suspicious and not run.confirmed_at:
         raise Unconfirmed(
-            f"{found.gone:,} of the {counted(found.known, 'row')} that the link knows are gone from "
+            f"{found.gone:,} of the link's {counted(found.known, 'row')} are gone from "
             f"{table.relation}. The table may be half loaded, so nothing was changed. "
             f"{table.linkage.when_gone}"
         )
@@ -222,14 +222,14 @@ def _write_back(context: Context[SyncSettings], keys: Keys) -> Result:
 
 
 def _copy(context: Context[SyncSettings]) -> Result:
-    """Makes a table of ours equal to its export, in one transaction, so that readers see it whole."""
+    """Makes a table of ours equal to its export, in one transaction, for its readers' sake."""
     settings, session = context.settings, Session.of(context)
     current(settings.link_id, settings.definition)
     with session.transaction(settings.select_timeout):
         session.prove()
         table = OwnTable(settings.definition, session.connection)
         table.create_and_lock()
-        possible = [Contents(**each) for each in Standing.objects.get(pk=settings.link_id).contents]
+        possible = outcome.contents(settings.link_id)
         before = table.require_ours(possible)
         counters, after = table.make_equal(table.was_written(possible))
         # Before the source commits, so that the table is known for ours whether it does or not.

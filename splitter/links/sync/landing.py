@@ -1,4 +1,4 @@
-"""Reads a chunk's rows into the table `link_rows`, and checks them as a file's cells are checked."""
+"""Reads a chunk's rows into the table `link_rows`, and checks them as a file's are checked."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -132,7 +132,7 @@ class Landing:
         elif column.type == Type.DATE:
             self._spell_dates(cell)
             pattern = literal(f"^({RETYPING[Type.DATE][0]})$")
-            yield f"{cell} !~ {pattern}", "is not a date, or not one that has a single reading"
+            yield f"{cell} !~ {pattern}", "is not a date with a single reading"
 
     def _spell_dates(self, cell: str) -> None:
         spelled = {}

@@ -117,7 +117,8 @@ class Mirror:
 
     def sent(self, field: str, keys: Iterable[str]) -> dict[str, Sent]:
         """Finds the writes to these locked keys that their chunks did not live to record."""
-        found, wanted = {}, list(keys)
+        found: dict[str, Sent] = {}
+        wanted = list(keys)
         for each in models.Sent.objects.filter(link=self.link_id, field=field):
             if own := {key: each.writes[key] for key in wanted if key in each.writes}:
                 self._leftovers.append((each.pk, list(own)))
@@ -177,7 +178,7 @@ def _adapt(link: Link, table: LinkedTable) -> Standing:
         ]
         for model in (models.Cell, models.Sent):
             sql.execute(
-                f"DELETE FROM {model._meta.db_table} WHERE link_id = %s AND field <> ALL(%s::text[])",
+                f"DELETE FROM {model._meta.db_table} WHERE link_id = %s AND field <> ALL(%s)",
                 [link.pk, kept],
             )
         standing.generation += 1

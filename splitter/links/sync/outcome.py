@@ -15,6 +15,7 @@ from splitter.engine.timing import HEARTBEAT
 from splitter.links.frozen import SyncSettings
 from splitter.links.models import Cell, Change, Link, Row, Standing
 from splitter.links.rules.cells import LISTED
+from splitter.links.tables.own_table import Contents
 
 COUNTERS = ("created", "updated", "removed", "written_back")
 # After a sync that was stopped, so that neither its error nor the run that a user has just
@@ -28,6 +29,12 @@ def conflicts(link_id: int) -> QuerySet[Cell]:
 
 def bad_rows(link_id: int) -> QuerySet[Row]:
     return Row.objects.filter(link=link_id).exclude(problem="").order_by("key")
+
+
+def contents(link_id: int) -> list[Contents]:
+    """Gives what a table of ours may hold, by what we have written to it."""
+    stored = Standing.objects.filter(pk=link_id).values_list("contents", flat=True).first()
+    return [Contents(**each) for each in stored or []]
 
 
 def record(run: Run) -> None:

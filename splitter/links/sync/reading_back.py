@@ -50,9 +50,9 @@ class ReadBack:
         values = {key: value for key, (_, value) in found.items() if key not in taken}
         lines = sql.fetch("SELECT line, key FROM link_rows")
         by_line = literal(json.dumps({line: values[key] for line, key in lines if key in values}))
+        value = f"({by_line}::jsonb ->> line::text)::{FIELD_TYPES[field.type]}"
         sql.execute(
-            f"""UPDATE import_rows
-                SET {identifier(field.name)} = ({by_line}::jsonb ->> line::text)::{FIELD_TYPES[field.type]}
+            f"""UPDATE import_rows SET {identifier(field.name)} = {value}
                 WHERE {by_line}::jsonb ? line::text"""
         )
 

@@ -1,6 +1,6 @@
 """A user settles conflicts, by choosing the table's value or ours."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from django.db import transaction
 from django.db.models import TextField
@@ -17,14 +17,18 @@ CHOICES = {"ours": State.DUE, "theirs": State.TO_TAKE}
 
 @transaction.atomic
 def settle(
-    link: Link, choice: str, keys: Collection[str] = (), shown: str = "", **cell: str | None
+    link: Link,
+    choice: str,
+    keys: Collection[str] = (),
+    shown: str = "",
+    seen: Mapping[str, str | None] | None = None,
 ) -> int:
     """Settles the conflicts of these keys, or all. The next sync then writes or takes the values.
 
-    `cell` narrows them to what the user saw, and `shown` is the `fingerprint` of all that they saw.
+    `seen` narrows them to the one that a page showed, and `shown` is the `fingerprint` of all.
     """
     link.lock(shared=True)
-    chosen = outcome.conflicts(link.pk).filter(**cell, **({"key__in": keys} if keys else {}))
+    chosen = outcome.conflicts(link.pk).filter(**seen or {}, **({"key__in": keys} if keys else {}))
     rows = Row.objects.filter(link=link, key__in=chosen.values("key")).order_by("key")
     names = list(rows.select_for_update().values_list("key", flat=True).iterator())
     if shown and shown != fingerprint(link):

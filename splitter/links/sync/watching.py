@@ -28,7 +28,7 @@ from splitter.links.sync.mirror import Mirror, Outdated, current
 from splitter.links.sync.taking_in import take_in
 from splitter.links.tables.keys import keys_of
 from splitter.links.tables.linked_table import LinkedTable
-from splitter.links.tables.own_table import Contents, OwnTable
+from splitter.links.tables.own_table import OwnTable
 from splitter.sources import connections
 from splitter.sources.connections import Connection
 from splitter.sources.looking import harmlessly
@@ -137,7 +137,7 @@ def _what_is_wanted(
                 Change.objects.filter(link=link).delete()
                 with reading():
                     table = OwnTable(link.definition, connection)
-                    is_equal = table.is_equal([Contents(**each) for each in standing.contents])
+                    is_equal = table.is_equal(outcome.contents(link.pk))
                 return Wanted.EVERYTHING if may_start and not is_equal else Wanted.NOTHING
             mirror = Mirror.of(link.pk, LinkedTable(link.definition, reading))
             wanted = _to_take_in(mirror) if is_time else Wanted.NOTHING

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from typing import Any
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from console.kit import sql
 from console.kit.sql import literal
@@ -25,7 +25,7 @@ from splitter.sources.work import Work
 ANNOUNCE = "INSERT INTO links_sent (id, link_id, field, writes) VALUES (%s, %s, %s, %s)"
 
 
-def due(mirror: Mirror, *further_states: State) -> str:
+def due(mirror: Mirror, *further_states: State, keys: Keys | None = None) -> str:
     """Writes SQL for the keys that have a cell to look at. It agrees with `cells.is_due`."""
     fields = [each.field for each in mirror.table.written]
     states = ", ".join(f"'{each}'" for each in (State.DUE, State.IN_DOUBT, *further_states))
@@ -39,7 +39,7 @@ def due(mirror: Mirror, *further_states: State) -> str:
         tests.append(f"value_{place} IS DISTINCT FROM {cell}.ours OR {cell}.state IN ({states})")
     return f"""
         SELECT known.key FROM links_row known
-        JOIN ({mirror.table.stored.query(fields)}) AS stored ON stored.key = known.key
+        JOIN ({mirror.table.stored.query(fields, keys)}) AS stored ON stored.key = known.key
         {" ".join(joins)}
         WHERE known.{mirror.of_link} AND generation = {mirror.generation} AND ({" OR ".join(tests)})
         UNION SELECT jsonb_object_keys(writes) FROM links_sent WHERE {mirror.of_link}"""
@@ -214,7 +214,7 @@ class WritingBack(Work):
             ]
         return to_write
 
-    def _announce(self, mirror: Mirror, field: FieldToWrite) -> object:
+    def _announce(self, mirror: Mirror, field: FieldToWrite) -> UUID:
         self.context.commit_aside(
             ANNOUNCE, [id := uuid4(), mirror.link_id, field.name, as_json(field.sent)]
         )

@@ -215,7 +215,9 @@ class LinkedTable:
         """Gives, by field, what a row holds if the application has not named the column."""
         if not self.written:
             return {}
-        expressions = dict(connection.execute(DEFAULTS, [self.relation.oid]).fetchall())
+        expressions: dict[str, str] = dict(
+            connection.execute(DEFAULTS, [self.relation.oid]).fetchall()
+        )
         found = {}
         for each in self.written:
             if CONSTANT.fullmatch(expression := expressions.get(each.column.name, "")):

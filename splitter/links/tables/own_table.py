@@ -190,9 +190,8 @@ class OwnTable:
             for name in columns
         ]
         row = f'ROW({", ".join(values)})::text COLLATE "C"'
-        ((checksum,),) = self.connection.execute(
-            f"SELECT concat(count(*), ' ', sum(hashtextextended({row}, 0))) FROM {self.relation.sql}"
-        )
+        total = f"concat(count(*), ' ', sum(hashtextextended({row}, 0)))"
+        ((checksum,),) = self.connection.execute(f"SELECT {total} FROM {self.relation.sql}")
         return str(checksum)
 
 

@@ -16,7 +16,7 @@ TABLES = """
     WHERE nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'loadsplitter_runs')
       AND has_schema_privilege(space.oid, 'USAGE')
 """
-LISTED = f"{TABLES} AND relkind IN ('r', 'p') AND NOT relispartition ORDER BY 2 LIMIT 10000"
+LISTED = f"{TABLES} AND relkind::text = ANY(%s) AND NOT relispartition ORDER BY 2 LIMIT 10000"
 # As its name is written in SQL, or as it is spelled.
 NAMED = f"""{TABLES} AND (
     class.oid = %(parsed)s OR nspname || '.' || relname = %(name)s
@@ -154,8 +154,9 @@ def abridged(names: Iterable[str], length: int) -> list[str]:
     ]
 
 
-def table_names(connection: Connection) -> list[str]:
-    return [shown for _, shown, _, _ in connection.execute(LISTED)]
+def table_names(connection: Connection, with_views: bool = False) -> list[str]:
+    kinds = ["r", "p", "v", "m", "f"] if with_views else ["r", "p"]
+    return [shown for _, shown, _, _ in connection.execute(LISTED, [kinds])]
 
 
 def find(connection: Connection, name: str, field: str = "table") -> int:

@@ -97,9 +97,11 @@ def matches(source: str, name: str, where: str) -> Matches:
 
 @contextmanager
 def _looking(source: str) -> Iterator[Connection]:
-    with looking.from_a_page(source) as connection:
-        with looking.harmlessly(connection, looking.PAGE_SECONDS):
-            yield connection
+    with (
+        looking.from_a_page(source) as connection,
+        looking.harmlessly(connection, looking.PAGE_SECONDS),
+    ):
+        yield connection
 
 
 def _as_shown(connection: Connection, name: str) -> str:

@@ -1,0 +1,85 @@
+import re
+from html import unescape
+
+import pytest
+from django.core.management import CommandError
+from playwright.sync_api import expect
+
+from splitter.links.models import Link, Row
+from splitter.records.models import Record
+from tests.splitter.links.support import (
+    ACCOUNTS,
+    accounts,
+    assign,
+    conflicts,
+    link,
+    owners,
+    sync,
+)
+from tests.support.work import command
+
+
+def test_linking_a_table_in_the_browser(shop, cluster, page):
+    shop.sql(f"{ACCOUNTS.format(30)}; UPDATE account SET owner_id = 'zoe' WHERE account_no = 1")
+    cluster.start(a=1)
+    page.goto("/records/record/")
+    page.locator(".ls-empty").get_by_role("link", name="Link a table").click()
+    page.get_by_label("Table", exact=True).select_option("account")
+    expect(page.locator("#first-rows")).to_contain_text("Account 2")
+    page.get_by_label("Name", exact=True).fill("Accounts")
+    page.get_by_label("Column for id").select_option("account_no")
+    page.get_by_label("One value for object_type").fill("Account")
+    page.get_by_label("country").check()
+    page.get_by_label("Write back owner").select_option("owner_id")
+    expect(page.locator("#preview")).to_contain_text("No person has this id")
+    expect(page.locator("#preview dd").first).to_have_text("30")
+    assert not (Record.objects.exists() or Row.objects.exists())
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Write ours").click(timeout=60_000)
+    expect(page.locator("#state")).to_have_text("In step", timeout=60_000)
+    assert owners(shop)[0] is None and Link.objects.get().columns == ["country"]
+
+
+def test_only_the_conflicts_that_were_seen_are_settled(shop, client_in):
+    operator, address = client_in("Operator"), f"/links/{accounts(shop).pk}/"
+    sync(), assign()
+    shop.sql("UPDATE account SET owner_id = 'kim'")
+    sync()
+    text = operator.get(address).text
+    (shown,) = re.findall(r'name="shown" value="(.*?)"', text)
+    first, second, *_ = map(unescape, re.findall(r'name="ours" value="(.*?)"', text))
+    shop.sql("UPDATE account SET owner_id = 'eve' WHERE account_no = 1")
+    sync()
+    for posted in [{"all": "ours", "shown": shown}, {"ours": first}, {"ours": "["}]:
+        assert "changed" in operator.post(f"{address}settle/", posted, follow=True).text
+    assert len(conflicts()) == 4
+    operator.post(f"{address}settle/", {"ours": second}), sync()
+    assert owners(shop) == ["eve", "ana", "kim", "kim"]
+
+
+def test_a_stale_form_loses_neither_change(shop, administrator):
+    address = f"/links/{accounts(shop).pk}/edit/"
+    opened = unescape(re.search(r'name="opened" value="(.*?)"', administrator.get(address).text)[1])
+    posted = {"name": "L", "source": "shop", "table": "account", "kind": "records", "every": "5m"}
+    posted |= {"direction": "in", "map-id": "account_no", "set-object_type": "Account"}
+    posted |= {"columns": ["country", "revenue"], "write_back-owner": "owner_id", "opened": opened}
+    link(write_back={}, map={"id": "account_no", "name": "secret"})
+    form = administrator.post(address, posted).context["form"]
+    assert form["every"].data == "5m" and not form["write_back"].data
+    assert (
+        form["map"].data == {"id": "account_no", "name": "secret"} and not Link.objects.get().every
+    )
+
+
+def test_the_command(shop, cluster):
+    accounts(shop, 30)
+    cluster.start(a=1)
+    shop.sql("UPDATE account SET owner_id = 'zoe' WHERE account_no > 28")
+    assert command("sync_link", "L")["counters"]["conflicts"] == 2
+    assert command("sync_link", "L", "--keep", "ours", "--id", 29)["counters"]["conflicts"] == 1
+    shop.sql("DELETE FROM account WHERE account_no <= 10")
+    with pytest.raises(CommandError, match="half loaded"):
+        command("sync_link", "L")
+    assert command("sync_link", "L", "--confirm")["counters"]["removed"] == 10
+    with pytest.raises(CommandError, match="Unknown link"):
+        command("sync_link", "M")

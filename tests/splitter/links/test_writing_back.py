@@ -1,0 +1,179 @@
+import pytest
+
+from console.kit.config import config_file
+from splitter.assignment import manual
+from splitter.assignment.models import Person
+from splitter.engine.start import undo_run
+from splitter.links.models import Sent
+from splitter.links.sync.mirror import Mirror
+from splitter.records.models import Record
+from tests.splitter.links.support import (
+    accounts,
+    assign,
+    conflicts,
+    link,
+    look,
+    our_owners,
+    owners,
+    settle,
+    start,
+    sync,
+)
+from tests.support.work import add_server, chunk_by_chunk, exported, go_on, work
+
+
+def give(key, person):
+    manual.assign(Record.objects.get(key=key), Person.objects.get(key=person), primary=True)
+
+
+def set_owner(shop, key, owner):
+    shop.sql("UPDATE account SET owner_id = %s WHERE account_no = %s", [owner, key])
+
+
+def manual_seats():
+    return {each["id"]: each["person"] for each in exported("assignments") if each["manual"]}
+
+
+def test_owners_follow_a_run_an_undo_and_a_manual_change_by_themselves(shop):
+    accounts(shop)
+    shop.sql("UPDATE account SET owner_id = 'luc' WHERE account_no <= 2")
+    sync()
+    assert our_owners() == ["luc", "luc", None, None] and not manual_seats()
+    assign(reporting_mode=True)
+    assert look() == []
+    run, versions = assign(), shop.sql("SELECT xmin::text FROM account WHERE account_no = 1")
+    (followed,) = look()
+    assert followed.counters()["written_back"] == 3 and owners(shop) == ["luc", "ana", "luc", "ana"]
+    assert shop.sql("SELECT xmin::text FROM account WHERE account_no = 1") == versions
+    assert look() == [] and work(start()).total == 0
+    work(undo_run(run)), look()
+    assert owners(shop) == ["luc", "luc", None, None]
+    give("3", "kim"), look()
+    assert owners(shop) == ["luc", "luc", "kim", None]
+
+
+def test_an_owner_that_changes_there_becomes_manual(shop):
+    accounts(shop)
+    sync(), assign(), sync()
+    set_owner(shop, 1, "kim"), set_owner(shop, 2, None)
+    assert sync() == {"updated": 2}
+    assert our_owners() == ["kim", None, "luc", "ana"] and manual_seats() == {"1": "kim"}
+    assign(), sync()
+    assert owners(shop) == ["kim", "ana", "luc", "ana"]
+
+
+def test_what_both_have_changed_is_a_conflict_until_they_agree_or_a_user_picks(shop):
+    accounts(shop)
+    sync(), assign()
+    shop.sql("UPDATE account SET owner_id = 'kim'")
+    assert sync() == sync() == {"conflicts": 4} and owners(shop) == ["kim"] * 4
+    assert conflicts()[0] == ("1", "owner", "kim", "luc")
+    set_owner(shop, 1, "luc"), give("2", "kim")
+    assert sync() == {"conflicts": 2}
+    settle("ours", "3"), settle("theirs")
+    assert sync() == {"written_back": 1, "updated": 1}
+    assert owners(shop) == our_owners() == ["luc", "kim", "luc", "kim"]
+
+
+def test_a_change_after_the_selection_or_after_the_choice_is_not_overwritten(shop):
+    accounts(shop)
+    sync(), assign()
+    run = start(only_write_back=True)
+    chunk_by_chunk(add_server("a"), 1)
+    set_owner(shop, 1, "kim")
+    assert work(run).counters()["conflicts"] == 1
+    settle("ours")
+    set_owner(shop, 1, "ana")
+    assert sync(only_write_back=True) == {"conflicts": 1} and owners(shop)[0] == "ana"
+
+
+def test_an_unknown_owner_is_a_conflict_until_they_are_known(shop):
+    accounts(shop, every="1h")
+    set_owner(shop, 1, "zoe"), set_owner(shop, 2, "max")
+    assert sync() == {"created": 4, "conflicts": 2} and look() == []
+    assert exported("link-conflicts")[0]["reason"] == "No person has this id."
+    config_file.apply({"people": [{"id": "zoe"}]})
+    assert len(look()) == 1 and our_owners()[0] == "zoe" and not manual_seats()
+    assign(), sync()
+    assert owners(shop) == ["luc", "max", "luc", "ana"]
+    settle("theirs")
+    assert sync() == sync() == {} and owners(shop)[1] == "max"
+
+
+def test_a_write_back_that_is_added_later_finds_the_current_assignees(shop):
+    accounts(shop, write_back={})
+    set_owner(shop, 1, "kim"), set_owner(shop, 2, "kim")
+    sync(), give("2", "ana"), give("3", "ana")
+    link(write_back={"owner": "owner_id"})
+    assert sync() == {"updated": 1, "conflicts": 1, "written_back": 1}
+    assert owners(shop) == ["kim", "kim", "ana", None] and manual_seats() == {
+        "2": "ana",
+        "3": "ana",
+    }
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "a sync", "our change", "their change"])
+def test_a_crash_between_the_two_commits_loses_nothing(shop, monkeypatch, meanwhile):
+    accounts(shop)
+    sync(), assign()
+    with monkeypatch.context() as patch:
+        patch.setattr(Mirror, "forget_sent", lambda *_, **__: 1 / 0)
+        assert work(start()).state == "failed"
+    expected = ["luc", "ana", "luc", "ana"]
+    assert owners(shop) == expected and Sent.objects.exists()
+    if meanwhile == "our change":
+        give("1", "kim")
+        expected[0] = "kim"
+    if meanwhile == "their change":
+        set_owner(shop, 1, "kim")
+        expected[0] = "kim"
+    sync() if meanwhile != "nothing" else look()
+    assert owners(shop) == expected and not Sent.objects.exists()
+    assert len(conflicts()) == (meanwhile == "their change")
+    assert manual_seats() == ({"1": "kim"} if meanwhile == "our change" else {})
+
+
+def test_a_value_that_the_source_refuses_is_listed_and_never_cut(shop):
+    accounts(shop)
+    shop.sql(
+        """CREATE TABLE staff (id text PRIMARY KEY); INSERT INTO staff VALUES ('ana'), ('lon');
+           ALTER TABLE account ALTER owner_id TYPE varchar(3),
+           ADD FOREIGN KEY (owner_id) REFERENCES staff DEFERRABLE INITIALLY DEFERRED"""
+    )
+    config_file.apply({"people": [{"id": "long"}]})
+    sync(), assign(), give("3", "long")
+    assert sync(state="partial") == {"written_back": 2, "conflicts": 2}
+    assert owners(shop) == [None, "ana", None, "ana"] and look() == []
+    assert ["foreign key" in each["reason"] for each in exported("link-conflicts")] == [True, False]
+    shop.sql("INSERT INTO staff VALUES ('luc')")
+    assert sync(state="partial") == {"written_back": 1, "conflicts": 1}
+
+
+def test_values_are_compared_as_the_columns_type_has_them(shop):
+    accounts(shop, 2)
+    shop.sql("ALTER TABLE account ALTER owner_id TYPE int USING NULL")
+    config_file.apply({"people": [{"id": "007"}]})
+    sync(), give("1", "007"), give("2", "007"), set_owner(shop, 2, 7)
+    assert sync() == {"written_back": 1} and sync() == {} and owners(shop) == [7, 7]
+
+
+def test_it_waits_for_a_lock_only_as_long_as_a_table_job(shop):
+    accounts(shop, lock_timeout=0.05)
+    sync(), assign()
+    with shop.connect() as application:
+        application.execute("UPDATE account SET owner_id = 'kim' WHERE account_no = 1")
+        run = work(start())
+        assert "lock timeout" in run.tasks.exclude(waiting="").get().waiting
+    assert go_on(run).counters()["conflicts"] == 1 and owners(shop) == ["kim", "ana", "luc", "ana"]
+
+
+def test_it_holds_while_the_source_is_busy(shop):
+    accounts(shop, max_active_connections=1)
+    sync(), assign()
+    with shop.connect() as one, shop.connect() as other:
+        for each in (one, other):
+            each.pgconn.send_query(b"SELECT pg_sleep(30)")
+        run = work(start())
+        assert "Holding" in run.tasks.exclude(waiting="").get().waiting and not any(owners(shop))
+        for each in (one, other):
+            each.cancel(), each.close()

@@ -22,6 +22,7 @@ class Transactions(Linkage):
 class Members(Linkage):
     name = "loyalty-members"
     written = ("balance", "name", "program")
+    changes_with_time = True  # A balance leaves out what has expired.
     removable = "false"
     meant_to_go = "true"
     when_gone = "A member whose row is gone stays, with their points."

@@ -12,6 +12,8 @@ from console.kit.batches import batched
 
 KEY_TYPES = {"bigint": "int8", "text": "text", "uuid": "uuid"}
 ELEMENT = re.compile(r'"(?:[^"\\]|\\.)*+"|[^,]+', re.DOTALL)
+PLAIN = re.compile(r"[\w.@/:+-]++(?:\0[\w.@/:+-]++)*+")
+"""Texts, with NUL between them, that need no quotes in an array."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,12 @@ class Keys(Sequence[Any]):
 
     @classmethod
     def of(cls, values: Sequence[Any], type: str = "bigint") -> "Keys":
-        texts = [str(value) for value in values]
+        texts = list(map(str, values))
+        if (
+            PLAIN.fullmatch(joined := "\0".join(texts))
+            and "\0null\0" not in f"\0{joined.lower()}\0"
+        ):
+            return cls.joined(texts, type)
         literal = Transformer().get_dumper(texts, PyFormat.TEXT).dump(texts)
         return cls(bytes(literal or b"").decode(), len(texts), type)
 
@@ -45,6 +52,8 @@ class Keys(Sequence[Any]):
 
     @cached_property
     def values(self) -> list[Any]:
+        if self.type == "text" and '"' not in self.literal:
+            return self.elements
         array = postgres.types[KEY_TYPES[self.type]].array_oid
         return Transformer().get_loader(array, Format.TEXT).load(self.literal.encode())
 

@@ -11,8 +11,8 @@ from django.db.models import QuerySet
 from psycopg.postgres import types
 from psycopg.sql import Literal
 
-from console.kit.batches import batched
-from console.kit.files.export import BLOCK_ROWS, FORMULA, Export
+from console.kit.copying import blocks_of_lines
+from console.kit.files.export import FORMULA, Export
 
 INTEGERS = {"int2", "int4", "int8"}
 NUMBERS = {*INTEGERS, "numeric", "float4", "float8"}
@@ -64,12 +64,9 @@ class QueryExport(Export):
         source = f"(SELECT * FROM ({query}) AS query ({', '.join(names)}) OFFSET 0) AS export"
         cells = select(list(zip(names, self.types(), strict=True)))
         statement = f"COPY (SELECT {cells} FROM {source}) TO STDOUT ({options})"
-        with (
-            connection.cursor() as cursor,
-            connection.wrap_database_errors,
-            cursor.copy(statement) as copy,
-        ):
-            yield from batched((line[:-1] for line in copy), BLOCK_ROWS)
+        with connection.wrap_database_errors:
+            for lines in blocks_of_lines(connection.connection, statement):
+                yield [line[:-1] for line in lines]
 
     def _query(self) -> str:
         """Gives no SQL for a query that Django knows to be empty."""

@@ -47,6 +47,8 @@ class Linkage:
     """Those that only we can know, so that what a new row has there is a placeholder."""
     placeholders: Mapping[str, str] = {}
     """For some others, a value that only stands for none. So does a column's default."""
+    changes_with_time = False
+    """Whether their values may change although nothing is written."""
     neutral: Mapping[str, str] = {}
     """Where importing a field's own value would change something, the column that does not."""
 

@@ -62,7 +62,7 @@ class RecordScreen(LargeScreen):
     formfield_overrides = {TextField: {"widget": UnfoldAdminTextInputWidget}}
     change_form_outer_after_template = "records/panels.html"
     import_kind = "records"
-    when_empty = "There are no records. Import a file of them."
+    when_empty = "There are no records. Upload a file of them, or link a table."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Record]:
         return with_owner(Record.objects.prefetch_related("object_type__attributes").order_by("pk"))

@@ -46,13 +46,18 @@ def compare(mirror: Mirror) -> Differences:
            ON COMMIT DROP"""
     )
     _forget_what_was_deleted(mirror)
+    place = table.line if table.linkage.order else "0"
+    if not sql.execute(f"{mirror.parts()} LIMIT 1"):
+        # Everything is new, so no hash is needed yet.
+        keys = f"SELECT {table.key_text} AS key, {place} AS place {table.rows()}"
+        once = f"SELECT key, min(place), true FROM ({keys}) AS keys GROUP BY key"
+        return Differences(table.copy(f"{once} ORDER BY key", "link_changes"))
     if not (buckets := _differing_buckets(mirror)):
         return Differences()
     bits = bytearray(BUCKETS // 8)
     for bucket in buckets:
         bits[bucket // 8] |= 1 << bucket % 8
     is_in_them = f"get_bit(decode({literal(bits.hex())}, 'hex'), {{}}) = 1"
-    place = f"row_number() OVER (ORDER BY {table.order})" if table.linkage.order else "0::bigint"
     sql.execute(
         """CREATE TEMPORARY TABLE link_found (key text COLLATE "C", hash bigint, place bigint)
            ON COMMIT DROP"""
@@ -90,9 +95,12 @@ def unsettled(mirror: Mirror, only_chosen: bool = False) -> str:
 
 
 def add_unsettled(mirror: Mirror, only_chosen: bool) -> int:
+    keys = unsettled(mirror, only_chosen)
+    if not sql.execute(f"{keys} LIMIT 1"):
+        return 0
     return sql.execute(
         f"""INSERT INTO link_changes SELECT key, 0, true
-            FROM (({unsettled(mirror, only_chosen)}) EXCEPT SELECT key FROM link_changes) AS more"""
+            FROM (({keys}) EXCEPT SELECT key FROM link_changes) AS more"""
     )
 
 
@@ -112,8 +120,6 @@ def changed_keys(size: int) -> Iterator[list[str]]:
 def _differing_buckets(mirror: Mirror) -> set[int]:
     table, sums = mirror.table, f"(sum(hash) % {MODULUS})::bigint"
     ours = sql.fetch(f"SELECT bucket, {sums} FROM ({mirror.parts()}) AS parts GROUP BY 1")
-    if not ours:
-        return set(range(BUCKETS))
     rows = f"SELECT {table.bucket} AS bucket, {table.hash} AS hash {table.rows()}"
     with table.reading() as connection:
         theirs = connection.execute(f"SELECT bucket, {sums} FROM ({rows}) AS r GROUP BY 1")

@@ -175,13 +175,12 @@ def _to_take_in(context: Context[SyncSettings], mirror: Mirror) -> Selection | N
 def _to_write_back(context: Context[SyncSettings], mirror: Mirror) -> Selection | None:
     settings, table, sizer = context.settings, mirror.table, context.sizer
     # First, so that whatever commits too late to be found here leaves its note.
-    Change.objects.filter(link=settings.link_id, is_deletion=False).delete()
-    if not table.written:
-        return None
-    context.report("Finding what to write back")
+    were_changes, _ = Change.objects.filter(link=settings.link_id, is_deletion=False).delete()
     again = [] if settings.only_write_back else [State.ABSENT]
     again += [] if settings.only_changes else [State.REFUSED]
-    if not writing_back.find_due(mirror, *again):
+    may_be_due = were_changes or context.run.steps.exists() or writing_back.has_open(mirror, *again)
+    context.report("Finding what to write back")
+    if not (table.written and may_be_due and writing_back.find_due(mirror, *again)):
         return None
     effect = Effect(table.relation, "UPDATE", frozenset(each.column.name for each in table.written))
     with table.reading() as connection:

@@ -35,7 +35,7 @@ class Landing:
         """Each bad key with its first problem."""
         self._names = {each.heading: f"cell_{place}" for place, each in enumerate(table.taken)}
         values = {
-            "line int": f"row_number() OVER (ORDER BY {table.order})",
+            "line int": table.line,
             'key text COLLATE "C"': table.key_text,
             "bucket int": table.bucket,
             "hash bigint": table.hash,

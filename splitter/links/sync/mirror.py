@@ -26,7 +26,6 @@ class Outdated(Refusal):
 
 class Known(NamedTuple):
     bucket: int
-    is_there: bool
     generation: int | None
     """None if it was never taken in."""
     problem: str
@@ -68,15 +67,15 @@ class Mirror:
 
     def lock(self, keys: Keys) -> dict[str, Known]:
         """Locks the keys that are known. That comes before their rows are read on the source."""
-        found = sql.fetch(
-            f"""SELECT key, bucket, hash IS NOT NULL, generation, problem, missed_by, is_withdrawn
-                FROM links_row WHERE {self.of_link} AND key = {any_of(keys)}
+        found = _by_index(
+            f"""SELECT key, bucket, generation, problem, missed_by, is_withdrawn
+                FROM links_row WHERE {self.of_link} AND key = {_unseen(keys)}
                 ORDER BY key FOR UPDATE"""
         )
         return {row[0]: Known._make(row[1:]) for row in found}
 
     def cells(self, field: str, keys: Keys) -> dict[str, Cell]:
-        found = sql.fetch(f"SELECT {CELL_COLUMNS} FROM links_cell WHERE {self._of(field, keys)}")
+        found = _by_index(f"SELECT {CELL_COLUMNS} FROM links_cell WHERE {self._of(field, keys)}")
         return {
             key: Cell(Seen(theirs, hash), agreed, ours, STATES[state], reason, is_initial)
             for key, _, theirs, hash, agreed, ours, state, reason, is_initial in found
@@ -91,7 +90,7 @@ class Mirror:
     ) -> None:
         changed = {key: cell for key, cell in after.items() if cell != before.get(key)}
         if replaced := [key for key in changed if key in before]:
-            sql.execute(f"DELETE FROM links_cell WHERE {self._of(field, keys_of(replaced))}")
+            self._delete_cells(field, keys_of(replaced))
         if not changed:
             return
         statement = f"COPY links_cell (link_id, field, {CELL_COLUMNS}) FROM STDIN"
@@ -113,7 +112,7 @@ class Mirror:
 
     def forget_cells(self, keys: Keys) -> None:
         for each in self.table.written:
-            sql.execute(f"DELETE FROM links_cell WHERE {self._of(each.field, keys)}")
+            self._delete_cells(each.field, keys)
 
     def sent(self, field: str, keys: Iterable[str]) -> dict[str, Sent]:
         """Finds the writes to these locked keys that their chunks did not live to record."""
@@ -135,8 +134,11 @@ class Mirror:
             )
             models.Sent.objects.filter(pk=pk, writes={}).delete()
 
+    def _delete_cells(self, field: str, keys: Keys) -> None:
+        _by_index(f"DELETE FROM links_cell WHERE {self._of(field, keys)} RETURNING 1")
+
     def _of(self, field: str, keys: Keys) -> str:
-        return f"{self.of_link} AND field = {literal(field)} AND key = {any_of(keys)}"
+        return f"{self.of_link} AND field = {literal(field)} AND key = {_unseen(keys)}"
 
 
 def current(link_id: int, definition: object) -> Link:
@@ -165,6 +167,19 @@ def gather(lines: Iterable[tuple[Any, ...]]) -> dict[str, Seen]:
             text, hash = " | ".join(sorted(values)) or None, (earlier.hash + hash) % MODULUS
         seen[key] = Seen(text, hash)
     return seen
+
+
+def _unseen(keys: Keys) -> str:
+    """Behind a subquery, the planner does not estimate each key, which takes as long as its row."""
+    return f"ANY((SELECT {literal(keys.literal)}::text[])::text[])"
+
+
+def _by_index(query: str) -> list[tuple[Any, ...]]:
+    """The planner may still take a table for empty that this very sync is filling."""
+    sql.execute("SET LOCAL enable_seqscan = off")
+    found = sql.fetch(query)
+    sql.execute("SET LOCAL enable_seqscan TO DEFAULT")
+    return found
 
 
 def _adapt(link: Link, table: LinkedTable) -> Standing:

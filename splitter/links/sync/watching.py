@@ -165,7 +165,8 @@ def _to_write_back(mirror: Mirror, is_time: bool) -> Wanted:
     # The comparison has just found every row there, so one that was absent is back.
     if is_time and Cell.objects.filter(link=mirror.link_id, state=State.ABSENT).exists():
         return Wanted.THE_CHANGES
-    if were_changes and mirror.table.written and writing_back.find_due(mirror):
+    may_be_due = were_changes or writing_back.has_open(mirror)
+    if mirror.table.written and may_be_due and writing_back.find_due(mirror):
         return Wanted.WRITING_BACK
     return Wanted.NOTHING
 

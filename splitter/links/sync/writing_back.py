@@ -22,6 +22,7 @@ from splitter.sources.sql.key_type import TEXT_TYPES
 from splitter.sources.tables.updating import PASSED_OVER
 from splitter.sources.work import Work
 
+EMPTY = Cell()
 ANNOUNCE = "INSERT INTO links_sent (id, link_id, field, writes) VALUES (%s, %s, %s, %s)"
 
 
@@ -43,6 +44,16 @@ def due(mirror: Mirror, *further_states: State, keys: Keys | None = None) -> str
         {" ".join(joins)}
         WHERE known.{mirror.of_link} AND generation = {mirror.generation} AND ({" OR ".join(tests)})
         UNION SELECT jsonb_object_keys(writes) FROM links_sent WHERE {mirror.of_link}"""
+
+
+def has_open(mirror: Mirror, *further_states: State) -> bool:
+    """Says whether anything may be due although the stored rows have not been written."""
+    states = (State.DUE, State.IN_DOUBT, *further_states)
+    return (
+        mirror.table.linkage.changes_with_time
+        or models.Cell.objects.filter(link=mirror.link_id, state__in=states).exists()
+        or models.Sent.objects.filter(link=mirror.link_id).exists()
+    )
 
 
 def find_due(mirror: Mirror, *further_states: State) -> int:
@@ -70,11 +81,10 @@ class FieldToWrite:
         self.table, self.written, self.name = mirror.table, written, written.field
         self.stored = mirror.cells(self.name, keys)
         self.earlier = mirror.sent(self.name, keys)
-        empty = Cell()
         self.ours = {
             key: value
             for key, value in ours.items()
-            if key in self.earlier or cells.is_due(self.stored.get(key, empty), value)
+            if key in self.earlier or cells.is_due(self.stored.get(key, EMPTY), value)
         }
         self.cells: dict[str, Cell] = {}
         self.sent: dict[str, Sent] = {}
@@ -95,7 +105,7 @@ class FieldToWrite:
 
     def decide(self, key: str, theirs: Seen | None, is_same: bool) -> bool:
         """Says whether to write. A key may be decided again, after its savepoint was undone."""
-        cell, ours = self.stored.get(key) or Cell(), self.ours[key]
+        cell, ours = self.stored.get(key, EMPTY), self.ours[key]
         self.sent.pop(key, None)
         if theirs is None:
             is_listed = cell.state in (State.CONFLICT, State.IN_DOUBT)
@@ -118,7 +128,7 @@ class FieldToWrite:
     def refuse(self, key: str, reason: str) -> None:
         if key in self.ours:
             self.sent.pop(key, None)
-            cell = self.stored.get(key) or Cell()
+            cell = self.stored.get(key, EMPTY)
             # A conflict must not become a refusal, which a later sync would try to write.
             if cell.state in (State.CONFLICT, State.IN_DOUBT):
                 self.cells[key] = cell._replace(ours=self.ours[key], state=State.CONFLICT)

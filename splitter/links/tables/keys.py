@@ -37,7 +37,7 @@ class Key:
         """Gives the condition for the rows of these keys. With `id`, an index can find them."""
         listed = literal(keys.literal)
         whole = f"{self.text(texts)} = ANY({listed}::text[])"
-        if not id or self.fields[-1] != "id" or any(map(_hides_its_id, keys)):
+        if not id or self.fields[-1] != "id" or _hide_an_id(keys):
             return whole
         if len(self.fields) > 1:
             ids = f"SELECT (unnest({listed}::text[])::text[])[{len(self.fields)}]::{id_type}"
@@ -47,8 +47,11 @@ class Key:
         return f"{by_id} AND {whole}" if id_type in ("citext", "numeric") else by_id
 
 
-def _hides_its_id(key: str) -> bool:
-    return not key or key.endswith(',""}') or len(key) >= LONGEST_PART
+def _hide_an_id(keys: Keys) -> bool:
+    """Says whether any is of rows whose id is empty, or was cut short."""
+    if max(map(len, keys), default=0) >= LONGEST_PART:
+        return True
+    return '"' in keys.literal and any(not key or key.endswith(',""}') for key in keys)
 
 
 def keys_of(texts: Sequence[str]) -> Keys:

@@ -7,13 +7,13 @@ taken in and one for each that is written back. So a write of ours changes only 
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cached_property
 
 import psycopg
 from django.db import connection as console
 
-from console.kit.batches import batched
+from console.kit.copying import blocks_of_lines
 from console.kit.refusal import Refusal
 from console.kit.sql import literal
 from splitter.engine.component import Context
@@ -41,7 +41,6 @@ Reading = Callable[[], AbstractContextManager[Connection]]
 MODULUS = 2**56
 BUCKETS = 2**16
 """Keys are summed in so many buckets, and only those whose sums differ are compared one by one."""
-ROWS_RELAYED = 1000
 # The types whose values can be found again from their text.
 FOUND_BY_TEXT = (*texts.INTEGERS, *TEXT_TYPES, "uuid", "numeric", "date")
 DEFAULTS = """
@@ -162,15 +161,15 @@ class LinkedTable:
         return f"coalesce({_hashed(text, zlib.crc32(written.field.encode()))}, 0)"
 
     @property
-    def order(self) -> str:
-        """Where a key has several rows, they come in the same order at each reading."""
-        columns = filter(None, map(self.column_of, self.linkage.order))
-        first = [quoted(each.name) for each in columns] or [self.key_text]
-        if self.kind.identity:
-            return ", ".join(first)
-        key = self.relation.key
-        rest = map(self.text_of, (each.in_file for each in self.taken))
-        return ", ".join([*first, *(rest if tuple(key) == PLACE else map(quoted, key))])
+    def line(self) -> str:
+        """Numbers the rows. Where their order matters, it is the same at each reading."""
+        order = [quoted(each.name) for each in map(self.column_of, self.linkage.order) if each]
+        if not self.kind.identity:  # A key may have several rows.
+            key, values = self.relation.key, (self.text_of(each.in_file) for each in self.taken)
+            order += values if tuple(key) == PLACE else map(quoted, key)
+        return (
+            f"row_number() OVER (ORDER BY {', '.join(order)})" if order else "row_number() OVER ()"
+        )
 
     def hashes(self, connection: Connection, keys: Keys) -> dict[str, int]:
         found = connection.execute(
@@ -179,16 +178,19 @@ class LinkedTable:
         )
         return dict(found.fetchall())
 
-    def copy(self, query: str, target: str) -> None:
-        """Streams a query's rows from the source into a table of the console's."""
+    def copy(self, query: str, target: str) -> int:
+        """Streams a query's rows from the source into a table of the console's, and counts them."""
+        count = 0
         with (
             self.reading() as connection,
-            connection.cursor().copy(f"COPY ({query}) TO STDOUT") as lines,
+            closing(blocks_of_lines(connection, f"COPY ({query}) TO STDOUT")) as blocks,  # type: ignore[type-var]
             console.cursor() as cursor,
             cursor.copy(f"COPY {target} FROM STDIN") as stream,
         ):
-            for block in batched(lines, ROWS_RELAYED):
+            for block in blocks:
                 stream.write(b"".join(block))
+                count += len(block)
+        return count
 
     @cached_property
     def _key_texts(self) -> dict[str, str]:

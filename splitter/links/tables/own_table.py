@@ -179,6 +179,7 @@ class OwnTable:
                 "table",
             )
         self.connection.execute(statement)
+        self.relation = catalog.describe(self.connection, self.relation.oid)
 
     def _checksum(self, columns: Sequence[str]) -> str:
         assert self.relation

@@ -78,8 +78,10 @@ def test_assignment(shop, kill_one):
     shop.sql(SLOW.format("account"))
     theirs = """UPDATE account SET name = name || '!', owner_id = CASE WHEN account_no %% 10 = 0
                 THEN 'kim' ELSE owner_id END WHERE account_no = %(n)s"""
+    with application(shop, "UPDATE account SET name = name || '?' WHERE account_no = %(n)s", 400):
+        done(start(request=SMALL))
     with application(shop, theirs, 400):
-        done(start(request=SMALL)), done(support.start_assigning())
+        done(support.start_assigning())
         run = start(request=SMALL)
         kill_one(), done(run)
     done(start()), done(support.start_assigning()), done(start())

@@ -3,11 +3,13 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.shortcuts import redirect
 from django.urls import reverse
 
 from console.kit.ui.columns import number
 from console.kit.ui.screens import Screen
 from console.kit.ui.status import badge
+from splitter.imports import kind_registry
 from splitter.imports.models import Upload
 
 
@@ -26,6 +28,16 @@ class UploadScreen(Screen):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
+        """A file that is yet to be imported has a page only for those who may import it."""
+        upload = self.get_object(request, object_id) if self.has_view_permission(request) else None
+        if upload and not upload.run:
+            needed = ["imports.add_upload", kind_registry.find(upload.kind).import_permission]
+            if not request.user.has_perms(needed):
+                self.message_user(request, f"{upload.name} has not been imported yet.", "info")
+                return redirect("admin:imports_upload_changelist")
+        return super().change_view(request, object_id, *args, **kwargs)
 
     def page_of(self, upload: Upload) -> str:
         return (

@@ -14,6 +14,8 @@ class Form:
     kinds: dict[str, str] = field(default_factory=dict)
     """Each field's tag or, for an input, its type."""
     offers: dict[str, str] = field(default_factory=dict)
+    buttons: list[str] = field(default_factory=list)
+    """Where each of its buttons posts to."""
 
     def __getitem__(self, name):
         return (self.values.get(name) or [""])[0]
@@ -39,6 +41,8 @@ class FormReader(HTMLParser):
         elif tag == "form":
             self.form = Form(given.get("action") or self.address, given.get("method", "get"))
             self.forms[given.get("id") or len(self.forms)] = self.form
+        elif tag == "button" and form and given.get("type") != "button":
+            form.buttons.append(given.get("formaction") or form.action)
         elif tag == "option" and self.select:
             values, is_multiple = self.select
             if "selected" in given or not (values or is_multiple):

@@ -12,6 +12,7 @@ from django.contrib import admin
 from django.contrib.admin.utils import flatten
 from django.contrib.auth.models import User
 from django.db import connection, transaction
+from django.test import Client
 from django.urls import reverse
 from django.utils.html import conditional_escape
 
@@ -54,14 +55,18 @@ def filled(django_db_setup, django_db_blocker):
         before.restore()
 
 
-@pytest.fixture
-def edit_pages(filled, administrator):
+@pytest.fixture(scope="module")
+def edit_pages(filled, django_db_blocker):
     """The page of a stored object of each kind that an administrator can edit, by its address."""
-    addresses = [reverse("edit_job", args=[job.pk]) for job in Job.objects.all()]
-    for model in admin.site._registry:
-        name = f"admin:{model._meta.app_label}_{model._meta.model_name}_change"
-        addresses.append(reverse(name, args=[model.objects.order_by("pk").last().pk]))
-    pages = {address: administrator.get(address) for address in addresses}
+    with django_db_blocker.unblock():
+        User.objects.create_user("plain")  # The form would refuse the other's name.
+        addresses = [reverse("edit_job", args=[job.pk]) for job in Job.objects.all()]
+        for model in admin.site._registry:
+            name = f"admin:{model._meta.app_label}_{model._meta.model_name}_change"
+            addresses.append(reverse(name, args=[model.objects.order_by("pk").last().pk]))
+        client = Client()
+        client.force_login(filled, "django.contrib.auth.backends.ModelBackend")
+        pages = {address: client.get(address) for address in addresses}
     return {
         address: page
         for address, page in pages.items()
@@ -161,7 +166,7 @@ def test_every_field_of_names_offers_them_and_points_out_another(edit_pages, adm
     for address, page in edit_pages.items():
         form = form_in(page)
         names = [name for name in form.kinds if name.endswith(("server", "source", "channels"))]
-        names = [name for name in names if form.kinds[name] != "hidden"]
+        names = [name for name in names if form.kinds[name] not in ("hidden", "checkbox")]
         names += {"user"} & form.kinds.keys()
         for name in names:
             assert form.kinds[name] == "select" or json.loads(form.offers[name]), (address, name)
@@ -214,13 +219,14 @@ def test_every_page_that_the_role_reaches(role, filled, client_in):
     client, level = client_in(role), getattr(access, role.upper())
 
     def fetch(address):
-        if "format=" in address:
-            return ""
         response = client.get(address, follow=True)
-        assert response.status_code != 403, (role, address)
-        for form in forms_in(response):
-            if form.action != response.wsgi_request.get_full_path():
-                assert max(flatten([ACCESS[view_of(form.action)]])) <= level, (role, address)
+        content = response.getvalue()  # An export holds the connection until it is read.
+        assert content and response.status_code != 403, address
+        if response.streaming:
+            return ""
+        for action in {each for form in forms_in(response) for each in form.buttons}:
+            if action != response.wsgi_request.get_full_path():
+                assert max(flatten([ACCESS[view_of(action)]])) <= level, (address, action)
         text = text_of(response)
         assert not TIME_WITHOUT_A_ZONE.search(text), address
         assert not JSON.search(text_of(response, folded=False)), address

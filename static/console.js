@@ -85,6 +85,15 @@
       each.removeAttribute("aria-labelledby");
     }
   }
+
+  // On a phone, each cell of these tables names its column.
+  function labelCells() {
+    for (const cell of document.querySelectorAll(".ls-reflows thead + tbody td:not([data-label])")) {
+      cell.dataset.label = cell.closest("table").tHead.rows[0].cells[cell.cellIndex].textContent.trim();
+    }
+  }
+  for (const name of ["DOMContentLoaded", "htmx:afterSwap"]) addEventListener(name, labelCells);
+
   addEventListener("DOMContentLoaded", () => {
     completeControls();
     new MutationObserver(completeControls).observe(document.body, { childList: true, subtree: true });

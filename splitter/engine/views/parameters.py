@@ -15,7 +15,9 @@ OWN_KEYS = ["configuration", "mode", "request_id", "chunk_size", "rate_limit", "
 
 def asked_for(request: Request, with_options: bool = True) -> list[tuple[str, str]]:
     """Gives a label and a text for each thing that the request says."""
-    fields = component.find_or_blank(request.component).form.base_fields
+    work = component.find_or_blank(request.component)
+    in_order = sorted(work.form.base_fields, key=lambda name: name in work.folded_fields)
+    fields = {name: work.form.base_fields[name] for name in in_order}
     pairs = list(_parameters(request.parameters, fields))
     for target in request.object_types:
         own = (f"{label}: {text}" for label, text in _parameters(target.parameters, fields))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from django.contrib import messages
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -137,6 +138,10 @@ def _run_now(request: HttpRequest, routine: Job | Chain) -> HttpResponse:
     if isinstance(routine, Chain):
         user, key = user_of(request), posted_key(request)
         return redirect(chains.start(routine, user, key, attended=not is_confirmed(request)))
+    if request.POST.get("revision", str(routine.revision)) != str(routine.revision):
+        edited = f"{routine} has been edited since you opened its page, so nothing was started."
+        messages.warning(request, f"{edited} This is the job as it is now.")
+        return redirect(routine)
     return (
         redirect("job_inputs", routine.pk)
         if routine.inputs

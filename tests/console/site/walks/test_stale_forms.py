@@ -8,7 +8,7 @@ from console.kit.preferences import NOTIFICATION_INTERVAL
 from loyalty.models import Member
 from sla import preferences
 from splitter.assignment.models import Person, Rule
-from splitter.engine.models import Configuration, Run
+from splitter.engine.models import Configuration, Job, Run
 from splitter.planning.facts import loading
 from splitter.planning.models import Cube
 from splitter.records.models import Record
@@ -126,3 +126,14 @@ def test_back_and_apply_pays_once(page):
         expect(page.locator("#balance")).to_have_text("10")
         page.go_back()
     assert Member.objects.get().balance == 10
+
+
+def test_run_now_starts_only_the_job_that_was_shown(administrator):
+    job = Job.objects.create(name="J", component="add_one")
+    form = form_in(administrator.get(job.get_absolute_url()), "revision")
+    job.rate_limit = 5
+    job.save()
+    page = administrator.get(form.submit(administrator, action="run").url)
+    assert "has been edited since" in page.text and not Run.objects.exists()
+    form_in(page, "revision").submit(administrator, action="run")
+    assert Run.objects.get().rate_limit == 5

@@ -72,9 +72,13 @@ def problem_of(routine: Job | Chain) -> str:
         return str(refusal)
     except PermissionDenied:
         return _not_allowed(routine)
+    # So that pages need not check again, and a return of the problem is announced.
+    unchanged = type(routine).objects.filter(pk=routine.pk, next_at=routine.next_at)
+    unchanged.update(schedule_error="")
     return ""
 
 
+@transaction.atomic
 def _check(routine: Job | Chain) -> None:
     """Refuses as a start would, and starts nothing."""
     user = _user(routine)

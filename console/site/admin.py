@@ -17,6 +17,7 @@ from unfold import forms
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from console.kit.files.export import Export
+from console.kit.models import Token
 from console.kit.ui.screens import ReadOnlyScreen, Screen
 from console.kit.wording import counted
 from console.site import lockout
@@ -69,7 +70,11 @@ class UserScreen(auth.UserAdmin[User], Screen):  # type: ignore[misc]
         return field
 
     def get_deleted_objects(self, users: Any, request: HttpRequest) -> Any:
-        deleted, counts, lacking, protected = super().get_deleted_objects(users, request)
+        """Leaves out the admin's own history. No screen shows it, and the audit log stays."""
+        _, _, lacking, protected = super().get_deleted_objects(users, request)
+        deleted = [*map(str, users), *self.effects_of_deleting(users)]
+        tokens = Token.objects.filter(user__in=users).count()
+        counts = {"users": len(users), "API tokens": tokens}
         chosen = User.objects.filter(pk__in=[each.pk for each in users])
         if request.user in users:
             protected = ["Your own account. Another administrator can delete it."]

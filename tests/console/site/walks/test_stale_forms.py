@@ -29,6 +29,8 @@ def test_rows_that_were_added_changed_and_deleted_meanwhile(administrator):
     configuration.servers.create(server="e", priority=0)
     mine = {"servers-1-tasks": 2, "servers-3-tasks": 4, "servers-TOTAL_FORMS": 5}
     mine |= {"servers-4-server": "f", "servers-4-priority": 9, "servers-4-tasks": 6}
+    wrong_too = form.submit(administrator, mine, name=Configuration.SHIPPED)
+    assert STALE in wrong_too.text and "already exists" in wrong_too.text
     refused = form.submit(administrator, mine)
     assert len(refused.context["edit"].differences) == 4
     assert form_in(refused).submit(administrator).status_code == 302

@@ -8,7 +8,7 @@ from console.kit.preferences import NOTIFICATION_INTERVAL
 from loyalty.models import Member
 from sla import preferences
 from splitter.assignment.models import Person, Rule
-from splitter.engine.models import Configuration, Run
+from splitter.engine.models import Configuration, Job, Run
 from splitter.planning.facts import loading
 from splitter.planning.models import Cube
 from splitter.records.models import Record
@@ -29,6 +29,8 @@ def test_rows_that_were_added_changed_and_deleted_meanwhile(administrator):
     configuration.servers.create(server="e", priority=0)
     mine = {"servers-1-tasks": 2, "servers-3-tasks": 4, "servers-TOTAL_FORMS": 5}
     mine |= {"servers-4-server": "f", "servers-4-priority": 9, "servers-4-tasks": 6}
+    wrong_too = form.submit(administrator, mine, name=Configuration.SHIPPED)
+    assert STALE in wrong_too.text and "already exists" in wrong_too.text
     refused = form.submit(administrator, mine)
     assert len(refused.context["edit"].differences) == 4
     assert form_in(refused).submit(administrator).status_code == 302
@@ -126,3 +128,14 @@ def test_back_and_apply_pays_once(page):
         expect(page.locator("#balance")).to_have_text("10")
         page.go_back()
     assert Member.objects.get().balance == 10
+
+
+def test_run_now_starts_only_the_job_that_was_shown(administrator):
+    job = Job.objects.create(name="J", component="add_one")
+    form = form_in(administrator.get(job.get_absolute_url()), "revision")
+    job.rate_limit = 5
+    job.save()
+    page = administrator.get(form.submit(administrator, action="run").url)
+    assert "has been edited since" in page.text and not Run.objects.exists()
+    form_in(page, "revision").submit(administrator, action="run")
+    assert Run.objects.get().rate_limit == 5

@@ -167,6 +167,8 @@ def _to_write_back(mirror: Mirror, is_time: bool) -> Wanted:
         return Wanted.THE_CHANGES
     may_be_due = were_changes or writing_back.has_open(mirror)
     if mirror.table.written and may_be_due and writing_back.find_due(mirror):
+        # The run looks for itself, and only if it finds a note.
+        Change.objects.create(link_id=mirror.link_id, is_deletion=False)
         return Wanted.WRITING_BACK
     return Wanted.NOTHING
 

@@ -24,6 +24,8 @@ from splitter.history import store
 from splitter.history.models import LiveOrder
 from splitter.history.runs import sync
 from splitter.imports.models import Upload
+from splitter.links.models import Link
+from splitter.links.sync.component import request_for
 from splitter.statement import contacts
 from splitter.statement.rehearsal import component as rehearsal
 from tests.sla.support import drain
@@ -158,6 +160,7 @@ def fill(monkeypatch):
     table |= {"where": f"true -- {TEXT}", "set": {name: f"$$!{TEXT}$$"}}
     work(undo_run(work(distribute_data(Request("table", parameters=table), user))))
     work(distribute_data(Request("table", parameters=table), user))
+    _link(name, url)
     job = Job.objects.create(
         name=f"{TEXT} 2",
         component="table",
@@ -175,3 +178,16 @@ def fill(monkeypatch):
     control.pause(distribute_data(plan, user).pk)
     Run.objects.first().log(TEXT, server=server.name)
     return user
+
+
+def _link(name, url):
+    """It has a conflict and a bad row."""
+    with psycopg.connect(url) as source:
+        source.execute(f"CREATE TABLE linked (id text, locked text, {name} text)")
+        source.execute(
+            "INSERT INTO linked VALUES (%(t)s, NULL, %(t)s || 2), ('2', %(t)s, NULL)", {"t": TEXT}
+        )
+    keys = {"kind": "records", "set": {"object_type": TEXT}, "write_back": {"owner": name}}
+    keys |= {"name": TEXT, "source": "hostile", "table": "linked", "where": f"true -- {TEXT}"}
+    config_file.apply({"links": [keys]})
+    work(distribute_data(request_for(Link.objects.get())))

@@ -85,6 +85,11 @@ def posts():
         (reverse("rehearse"), {"priority": TEXT}),
         (reverse("table_fields"), {"p-source": "hostile", "p-table": TEXT[:30]}),
         (reverse("table_matches"), {"p-source": "hostile", "p-table": TEXT[:30]}),
+        (reverse("link_form"), {"source": "hostile", "table": TEXT[:30], "direction": "in"}),
+        (
+            reverse("link_preview"),
+            {"source": "hostile", "table": "t", "kind": TEXT, "direction": "in"},
+        ),
         (reverse("retry_transaction", args=[rejected]), {}),
         (reverse("change_preference"), {"name": "NotifyWhenRunsEnd", "value": TEXT}),
         (reverse("admin:records_record_change", args=[record]), {"name": TEXT}),

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from django.http import HttpRequest
@@ -28,8 +28,12 @@ class Item:
         app, name = model.split(".")
         return cls(title, icon, f"admin:{app}_{name}_changelist", f"{app}.view_{name}", order, also)
 
+    @cached_property
+    def link(self) -> str:
+        return reverse(self.url_name)
+
     def entry(self, request: HttpRequest) -> dict[str, Any]:
-        link = reverse(self.url_name)
+        link = self.link
         starts = ["/$" if link == "/" else re.escape(link), *self.also]
         here = any(re.match(each, request.path) for each in starts)
         return {"title": self.title, "icon": self.icon, "link": link, "active": here}
@@ -55,7 +59,7 @@ def navigation(request: HttpRequest) -> list[dict[str, Any]]:
 
 def title_of(path: str) -> str:
     items = (item for group in _groups().values() for item in group)
-    return next((item.title for item in items if reverse(item.url_name) == path), "")
+    return next((item.title for item in items if item.link == path), "")
 
 
 @cache

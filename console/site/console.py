@@ -40,6 +40,10 @@ class Console(UnfoldAdminSite):
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
         return {**super().each_context(request), "has_sso": bool(settings.SSO_PROVIDER)}
 
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        """The sidebar is our own. Building the admin's too took a fifth of each page's time."""
+        return []
+
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active
 

@@ -25,6 +25,7 @@ AREA_CARDS = [
     "Planning",
     "Loyalty",
     "Service levels",
+    "Links",
 ]
 BASE_CARDS = ["Notifications", "Schedules"]
 SCREENS = {str(model._meta): screen for model, screen in admin.site._registry.items()}

@@ -7,6 +7,8 @@ from django.db import connection
 from psycopg.sql import Identifier, Literal
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
+# Behind a subquery, the planner does not estimate each id, which takes as long as fetching it.
+ANY_ID = "ANY((SELECT %s::bigint[])::bigint[])"
 
 
 def execute(statement: str, parameters: Parameters = None) -> int:

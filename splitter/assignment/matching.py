@@ -67,9 +67,9 @@ def count_matches(
         unheld = [] if is_estimate else criterion.test.unheld(filter(None, counts))
         matches.criteria.append(CriterionMatches(criterion.spec, count, unheld))
     if any(each.skill and each.required for each in specs):
-        passing = [
-            group for group in passing if any(each.scores for each in rulebook.offers(group[:-1]))
-        ]
+        columns = [[group[place] for group in passing] for place in range(len(rulebook.fields))]
+        offered = zip(passing, rulebook.offers_by_column(columns, len(passing)), strict=True)
+        passing = [group for group, offers in offered if any(each.scores for each in offers)]
     matches.count = round(scale * sum(group[-1] for group in passing))
     return matches
 

@@ -10,8 +10,12 @@ from psycopg.sql import Literal
 
 from console.kit import sql
 from splitter.assignment.rules.decision import Seat, Seats
+from splitter.engine.keys import Keys
 
 COLUMNS = {"id": "key", "name": "name", "locked": "locked::text"}
+
+Changes = dict[int, tuple[Seats, Seats]]
+"""For each record, its assignees before and after."""
 
 
 @lru_cache(10_000)
@@ -40,28 +44,33 @@ def read_records(ids: str, fields: Sequence[str], lock: bool) -> list[tuple[Any,
     columns = map(column, fields)
     return sql.fetch(
         f"""SELECT {", ".join(["id", "key", "locked", *columns])} FROM records_record
-            WHERE id = ANY(%s::bigint[]) ORDER BY id {"FOR NO KEY UPDATE" if lock else ""}""",
+            WHERE id = {sql.ANY_ID} ORDER BY id {"FOR NO KEY UPDATE" if lock else ""}""",
         [ids],
     )
 
 
 def read_seats(ids: str) -> dict[int, Seats]:
     seats: dict[int, Seats] = {}
-    for record, person, primary, manual, score, rule, rule_ids in sql.fetch(
-        """SELECT record_id, person_id, "primary", manual, score, rule, rule_ids
-           FROM assignment_assignment WHERE record_id = ANY(%s::bigint[]) ORDER BY 1, 2""",
+    # Many records have the same few seats, so each is read once, with its records.
+    for records, *values, rule_ids in sql.fetch(
+        f"""SELECT array_agg(record_id), person_id, "primary", manual, score, rule, rule_ids
+           FROM assignment_assignment WHERE record_id = {sql.ANY_ID}
+           GROUP BY 2, 3, 4, 5, 6, 7 ORDER BY 2""",
         [ids],
     ):
-        seat = Seat(person, primary, manual, score, rule, tuple(rule_ids))
-        seats[record] = (*seats.get(record, ()), seat)
+        alone = (Seat._make([*values, tuple(rule_ids)]),)
+        shared = {record: seats[record] + alone for record in seats.keys() & records}
+        seats |= dict.fromkeys(records, alone) | shared
     return seats
 
 
-def read_changes(run: int, ids: str) -> dict[int, tuple[Seats, Seats]]:
+def read_changes(run: int, keys: Keys) -> Changes:
+    # A run that is new to the statistics seems to have one change. Without the range, each chunk
+    # would read all that it has made.
     rows = sql.fetch(
         """SELECT record_id, before, after FROM assignment_change
-           WHERE run_id = %s AND record_id = ANY(%s::bigint[])""",
-        [run, ids],
+           WHERE run_id = %s AND record_id BETWEEN %s AND %s AND record_id = ANY(%s::bigint[])""",
+        [run, min(keys, default=0), max(keys, default=0), keys.literal],
     )
     return {record: (decode(before), decode(after)) for record, before, after in rows}
 
@@ -96,16 +105,17 @@ def write_seats(seats: Mapping[int, Seats], occupied: Iterable[int]) -> None:
     `occupied` are those of the records that have assignments now.
     """
     if records := list(occupied):
-        sql.execute("DELETE FROM assignment_assignment WHERE record_id = ANY(%s)", [records])
+        sql.execute(
+            f"DELETE FROM assignment_assignment WHERE record_id = {sql.ANY_ID}",
+            [sql.array(records)],
+        )
     sql.copy(
         'assignment_assignment (record_id, person_id, "primary", manual, score, rule, rule_ids)',
         (f"{record},{line}\n" for record, own in seats.items() for line in _seat_lines(own)),
     )
 
 
-def write_changes(
-    run: int, changes: Mapping[int, tuple[Seats, Seats]], earlier: Mapping[int, tuple[Seats, Seats]]
-) -> None:
+def write_changes(run: int, changes: Changes, earlier: Changes) -> None:
     """Keeps one net change a record: from before the run, to now."""
     replaced = {record: earlier[record] for record in changes if record in earlier}
     if replaced:

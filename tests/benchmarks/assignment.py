@@ -1,4 +1,4 @@
-"""Assigning 1M records, beside a per-record ORM loop.
+"""Assigning 1M records, beside `psql \\copy` of as many rows, and a per-record ORM loop.
 
 `./run bench assignment [RECORDS]`
 """
@@ -7,6 +7,7 @@ import random
 import subprocess
 from datetime import date, timedelta
 from decimal import Decimal
+from statistics import median
 
 from django.conf import settings
 from django.db import transaction
@@ -14,13 +15,16 @@ from django.db import transaction
 from console.kit import sql
 from console.kit.config import config_file
 from splitter.assignment.models import Assignment, Rule
+from splitter.assignment.runs import undo
 from splitter.engine.request import Request, Target
 from splitter.engine.start import distribute_data
 from splitter.records.models import Record
+from tests.benchmarks.imports import compare, yardstick
 from tests.benchmarks.measure import peak_memory, report, settle, timed
 from tests.support.cluster import MANAGE, wait_for
 
 SAMPLE = 3000
+REQUEST = Request("assignment", object_types=[Target("Account")])
 
 
 def main(cluster, services, records=1_000_000):
@@ -29,13 +33,11 @@ def main(cluster, services, records=1_000_000):
     worker = cluster.start(local=2)
     per_record = {}
     for count in (small, large):
-        import_records(write_records(count))
+        import_records(file := write_records(count))
         settle()
         loop, expected = orm_loop()
         with peak_memory(lambda: worker.family) as peak:
-            request = Request("assignment", object_types=[Target("Account")])
-            run = wait_for(distribute_data(request), 3600, every=0.5)
-        assert (run.state, run.done) == ("succeeded", count)
+            run = finish(distribute_data(REQUEST), count)
         assert assigned(expected) == expected, "The loop and the product disagree."
         per_record[count] = run.seconds / count
         report(f"assignment, {count:,} records and 100 rules", f"{run.seconds:.1f} s")
@@ -44,6 +46,23 @@ def main(cluster, services, records=1_000_000):
     report("assignment against the loop", f"{speed:.1f}× as fast", "10×", speed >= 10)
     report(f"time per record, {large:,} against {small:,}", f"{growth:.2f}×", "flat", growth < 1.25)
     report("largest worker process", f"{peak.mb:.0f} MB", "300 MB", peak.mb < 300)
+
+    copy = median(yardstick(file) for _ in range(3))
+    report("psql \\copy into a keyed table", f"{copy:.2f} s")
+    compare("assigning", run.seconds, copy, 4)
+    settle()
+    again = finish(distribute_data(REQUEST), large)
+    assert again.counters()["unchanged"] == large
+    compare("again, with nothing to change", again.seconds, copy, 1.5)
+    settle()
+    compare("undoing", finish(distribute_data(undo.request_for(run)), large).seconds, copy, 3)
+    assert not Assignment.objects.exists()
+
+
+def finish(run, count):
+    run = wait_for(run, 3600, every=0.5)
+    assert (run.state, run.done) == ("succeeded", count)
+    return run
 
 
 def configuration():

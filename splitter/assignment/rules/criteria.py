@@ -3,10 +3,10 @@
 import fnmatch
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta, tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 from console.kit.files.cells import Type
 from console.kit.files.text import tidy
@@ -117,6 +117,14 @@ class Criterion:
     score: int
 
 
+class ValueClass(NamedTuple):
+    """Values of a field that meet the same criteria."""
+
+    met: frozenset[Criterion]
+    value: str | None
+    """Where people are matched on the field, each value is a class of its own."""
+
+
 class Classifier:
     """Sorts one field's values into classes that all its criteria treat alike."""
 
@@ -129,22 +137,22 @@ class Classifier:
         self._landmarks = (
             sorted({mark for each in marks for mark in each or ()}) if usable else None
         )
-        self._classes: dict[Any, frozenset[Criterion]] = {}
+        self._classes: dict[Any, ValueClass] = {}
 
-    def classify(self, text: str | None) -> tuple[frozenset[Criterion], str | None]:
-        """Gives the criteria that the value meets and, where people are matched on it,
-        the value.
-        """
+    def classify(self, texts: Sequence[str | None]) -> list[ValueClass]:
+        if len(self._classes) > REMEMBERED:
+            self._classes.clear()
+        found = {text: self._class_of(text) for text in set(texts)}
+        return list(map(found.__getitem__, texts))
+
+    def _class_of(self, text: str | None) -> ValueClass:
         key: Any = text
-        if (
-            self._landmarks is not None
-            and text
-            and (value := self._test.comparable(text)) is not None
-        ):
-            key = bisect_left(self._landmarks, value) + bisect_right(self._landmarks, value)
-        if (met := self._classes.get(key)) is None:
-            if len(self._classes) > REMEMBERED:
-                self._classes.clear()
+        if self._landmarks is not None and text:
+            value = self._test.comparable(text)
+            if value is not None:
+                key = bisect_left(self._landmarks, value) + bisect_right(self._landmarks, value)
+        if (found := self._classes.get(key)) is None:
             texts = [text] if text else []
-            met = self._classes[key] = frozenset(c for c in self._own if c.test.passes(texts))
-        return met, text if self._matched else None
+            met = frozenset(each for each in self._own if each.test.passes(texts))
+            found = self._classes[key] = ValueClass(met, None)
+        return ValueClass(found.met, text) if self._matched else found

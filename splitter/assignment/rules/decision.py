@@ -1,7 +1,7 @@
 """Who gets a record, given the rules' offers, its present assignees and people's loads."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from hashlib import blake2b
@@ -60,11 +60,11 @@ class Loads:
         """Gives the rulebook's people as if none held a record, or could ever be full."""
         return cls(rulebook.names, inactive=rulebook.inactive, away=rulebook.away)
 
-    def move(self, before: Seats, after: Seats) -> None:
+    def move(self, before: Seats, after: Seats, records: int = 1) -> None:
         for seat in before:
-            self.held[seat.person] -= 1
+            self.held[seat.person] -= records
         for seat in after:
-            self.held[seat.person] += 1
+            self.held[seat.person] += records
 
 
 class Decision:
@@ -73,6 +73,9 @@ class Decision:
     def __init__(self, record: str, current: Seats, loads: Loads) -> None:
         self.record, self.loads = record, loads
         self.current = {seat.person: seat for seat in current}
+        self.is_general = True
+        """Whether it has looked at no load and drawn no lot. It then holds for every record that
+        has the same offers and assignees."""
 
     def make(self, offers: list[Offer], default_owner: int | None) -> tuple[Seats, Reason | None]:
         chosen: dict[int, Seat] = {}
@@ -102,7 +105,7 @@ class Decision:
             return self._best(offer, available)
         people = list(available)
         if rule.assignee_filter == Filter.ONE_RANDOM and people:
-            return [min(people, key=lambda person: self._draw(rule, person))]
+            return [self._draw(rule, self._holders_first(rule, people))]
         if rule.assignee_filter == Filter.AT_LEAST_BEST and not people:
             return self._best(offer, filter(self.may_have, scores))
         return people
@@ -114,21 +117,43 @@ class Decision:
             if people and not rule.workload_weight and scores[person] < scores[people[0]]:
                 break
             people.append(person)
+        # The assignee is exempt from workload, or records would wander with every run.
+        people = self._holders_first(rule, people)
         if len(people) < 2:
             return people
 
-        def rank(person: int) -> tuple[object, ...]:
-            load = self.loads.held[person]
-            merit = rule.workload_weight * load - scores[person]
-            # The assignee is exempt from workload, or records would wander with every run.
-            outsider = not self._holds_by(rule, person)
-            return outsider, merit, person not in self.current, load, self.loads.names[person]
+        def standing(person: int) -> tuple[float, bool]:
+            burden = rule.workload_weight * self._load(person) if rule.workload_weight else 0
+            return burden - scores[person], person not in self.current
 
-        return [min(people, key=rank)]
+        return [self._first(people, standing)]
 
-    def _draw(self, rule: Rule, person: int) -> tuple[bool, bytes]:
-        lot = f"{rule.name}\0{self.record}\0{self.loads.names[person]}"
-        return not self._holds_by(rule, person), blake2b(lot.encode(), digest_size=8).digest()
+    def _first(self, people: Collection[int], standing: Callable[[int], tuple[float, int]]) -> int:
+        """Finds who has the lowest standing. A tie goes to the lower load, then to the id."""
+        lowest = min(map(standing, people))
+        tied = [person for person in people if standing(person) == lowest]
+        if len(tied) == 1:
+            return tied[0]
+        return min(tied, key=lambda person: (self._load(person), self.loads.names[person]))
+
+    def _draw(self, rule: Rule, people: list[int]) -> int:
+        if len(people) == 1:
+            return people[0]
+        self.is_general = False
+
+        def lot(person: int) -> bytes:
+            text = f"{rule.name}\0{self.record}\0{self.loads.names[person]}"
+            return blake2b(text.encode(), digest_size=8).digest()
+
+        return min(people, key=lot)
+
+    def _load(self, person: int) -> int:
+        self.is_general = False
+        return self.loads.held[person]
+
+    def _holders_first(self, rule: Rule, people: list[int]) -> list[int]:
+        """Narrows the people to those who hold the record by this rule, if any does."""
+        return [person for person in people if self._holds_by(rule, person)] or people
 
     def _holds_by(self, rule: Rule, person: int) -> bool:
         seat = self.current.get(person)
@@ -145,8 +170,8 @@ class Decision:
             return True
         if seat := self.current.get(person):
             # Their load already counts this record.
-            return bool(seat.manual) or self.loads.held[person] <= cap
-        return self.loads.held[person] < cap
+            return bool(seat.manual) or self._load(person) <= cap
+        return self._load(person) < cap
 
     def _why_nobody(self, offers: list[Offer]) -> Reason:
         if not offers:
@@ -167,14 +192,13 @@ class Decision:
             seat.person: Seat(seat.person, by_hand == [seat.person], True) for seat in manual
         }
         if scores and not by_hand:
-            best = min(scores, key=lambda person: self._standing(person, scores[person]))
+            best = self._first(scores, lambda person: (-scores[person], self._incumbency(person)))
             seats[best] = seats[best]._replace(primary=True, score=scores[best])
         return tuple(sorted(seats.values()))
 
-    def _standing(self, person: int, score: int) -> tuple[object, ...]:
+    def _incumbency(self, person: int) -> int:
         seat = self.current.get(person)
-        incumbency = 0 if seat and seat.primary else 1 if seat else 2
-        return -score, incumbency, self.loads.held[person], self.loads.names[person]
+        return 0 if seat and seat.primary else 1 if seat else 2
 
 
 def _add(seat: Seat | None, person: int, score: int, rule: Rule) -> Seat:

@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 
 from console.kit.files import cells
 from console.kit.files.text import fold
-from splitter.assignment.rules.criteria import REMEMBERED, Classifier, Comparison, Criterion
+from splitter.assignment.rules.criteria import (
+    REMEMBERED,
+    Classifier,
+    Comparison,
+    Criterion,
+    ValueClass,
+)
 from splitter.assignment.rules.specs import PersonSpec, RuleSpec
 
 Values = Sequence[str | None]
@@ -75,7 +81,8 @@ class Rulebook:
             Classifier([each for each in criteria if each.place == place])
             for place in range(len(self.fields))
         ]
-        self._remembered: dict[tuple[Any, ...], list[Offer]] = {}
+        self._remembered: dict[tuple[ValueClass, ...], list[Offer]] = {}
+        self._distinct: dict[tuple[int, ...], list[Offer]] = {}
         self._holders = lru_cache(None)(self._index_holders)
         self._person_passes = lru_cache(None)(self._index_passing)
         self._scores = lru_cache(REMEMBERED // 20)(self._score)
@@ -85,14 +92,24 @@ class Rulebook:
 
         `values` are the record's, as text, in the order of `fields`.
         """
-        likeness = tuple(map(Classifier.classify, self._classifiers, values))
-        if (offers := self._remembered.get(likeness)) is None:
-            if len(self._remembered) > REMEMBERED:
-                self._remembered.clear()
-            met = frozenset().union(*(each[0] for each in likeness))
-            found = (self._offer(rule, met, values) for rule in self.rules)
-            offers = self._remembered[likeness] = list(filter(None, found))
-        return offers
+        return self.offers_by_column([[value] for value in values], 1)[0]
+
+    def offers_by_column(self, columns: Sequence[Values], count: int) -> list[list[Offer]]:
+        """Finds the offers for each of `count` records. Equal offers are one and the same list."""
+        if len(self._remembered) > REMEMBERED:
+            self._remembered.clear()
+            self._distinct.clear()
+        classes = list(map(Classifier.classify, self._classifiers, columns))
+        likenesses = list(zip(*classes, strict=True)) if classes else [()] * count
+        for likeness in set(likenesses).difference(self._remembered):
+            self._remembered[likeness] = self._offers(likeness)
+        return list(map(self._remembered.__getitem__, likenesses))
+
+    def _offers(self, likeness: tuple[ValueClass, ...]) -> list[Offer]:
+        met = frozenset().union(*(each.met for each in likeness))
+        values = [each.value for each in likeness]
+        offers = list(filter(None, (self._offer(rule, met, values) for rule in self.rules)))
+        return self._distinct.setdefault(tuple(id(each.scores) for each in offers), offers)
 
     def meets(self, criterion: Criterion, values: Values) -> bool | frozenset[int]:
         """Says whether the record meets the criterion or, where it concerns a skill, who does."""

@@ -1,6 +1,7 @@
 """Assigns a set of records of one object type, in a fixed number of queries."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from django.utils import timezone
@@ -15,10 +16,19 @@ from splitter.engine.keys import Keys
 
 @dataclass(slots=True)
 class Case:
-    record: int
-    key: str
-    current: Seats
+    """Records that the rules cannot tell apart, and that have the same assignees."""
+
     offers: list[Offer]
+    current: Seats
+    before_the_run: Seats
+    keys: dict[int, str]
+    """Each record's number, with its id."""
+
+    def singly(self) -> list["Case"]:
+        return [
+            Case(self.offers, self.current, self.before_the_run, {record: key})
+            for record, key in self.keys.items()
+        ]
 
 
 @dataclass
@@ -38,40 +48,64 @@ class Assigner:
     def assign(self, keys: Keys, ignore_load: bool = False) -> Assigned:
         cases, earlier, locked = self.read(keys)
         loads = Loads.without_limits(self.rulebook) if ignore_load else self._loads(cases)
-        changes, outcomes = {}, defaultdict(list)
-        for case in cases:
-            seats, reason = self.decide(case, loads)
+        changes: store.Changes = {}
+        outcomes: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for case, (seats, reason) in self.decisions(cases, loads):
             if seats != case.current:
-                changes[case.record] = (case.current, seats)
+                changes |= dict.fromkeys(case.keys, (case.current, seats))
                 if not ignore_load:
-                    loads.move(case.current, seats)
-            first = earlier[case.record][0] if case.record in earlier else case.current
-            outcomes[_counters(seats != first, bool(seats), reason)].append(case.record)
+                    loads.move(case.current, seats, len(case.keys))
+            outcomes[_counters(seats != case.before_the_run, bool(seats), reason)] += case.keys
         if changes:
             self._write(changes, earlier)
         return Assigned({**outcomes, ("locked",): locked}, len(changes))
 
-    def decide(self, case: Case, loads: Loads) -> tuple[Seats, Reason | None]:
-        return Decision(case.key, case.current, loads).make(
-            case.offers, self.rulebook.default_owner
-        )
+    def decisions(
+        self, cases: list[Case], loads: Loads
+    ) -> Iterator[tuple[Case, tuple[Seats, Reason | None]]]:
+        """Decides whole cases where no load or lot plays a part, and then the others singly.
 
-    def read(self, keys: Keys) -> tuple[list[Case], dict[int, tuple[Seats, Seats]], list[int]]:
+        The caller may change the loads between one decision and the next.
+        """
+        owner, singles = self.rulebook.default_owner, []
+        for case in cases:
+            decision = Decision("", case.current, loads)
+            made = decision.make(case.offers, owner)
+            if decision.is_general:
+                yield case, made
+            else:
+                singles += case.singly()
+        for case in sorted(singles, key=lambda each: min(each.keys)):
+            (key,) = case.keys.values()
+            yield case, Decision(key, case.current, loads).make(case.offers, owner)
+
+    def read(self, keys: Keys) -> tuple[list[Case], store.Changes, list[int]]:
         """Reads the records to decide on, the run's earlier changes, and the locked records."""
-        records = store.read_records(keys.literal, self.rulebook.fields, lock=not self.reporting)
+        rows = store.read_records(keys.literal, self.rulebook.fields, lock=not self.reporting)
         seats = store.read_seats(keys.literal)
-        earlier = store.read_changes(self.run_id, keys.literal)
+        earlier = store.read_changes(self.run_id, keys)
         if self.reporting:
             seats |= {record: after for record, (_, after) in earlier.items()}
-        cases = [
-            Case(row[0], row[1], seats.get(row[0], ()), self.rulebook.offers(row[3:]))
-            for row in records
-            if not row[2]
-        ]
-        for own in seats.values():
-            for seat in own:
+        if not rows:
+            return [], earlier, []
+        records, ids, are_locked, *columns = zip(*rows, strict=True)
+        offered = self.rulebook.offers_by_column(columns, len(rows))
+        cases: dict[tuple[int, Seats, Seats | None], Case] = {}
+        locked = []
+        for record, key, is_locked, offers in zip(records, ids, are_locked, offered, strict=True):
+            if is_locked:
+                locked.append(record)
+                continue
+            current = seats.get(record, ())
+            first = earlier[record][0] if record in earlier else None
+            if (case := cases.get(likeness := (id(offers), current, first))) is None:
+                case = Case(offers, current, current if first is None else first, {})
+                cases[likeness] = case
+            case.keys[record] = key
+        for case in cases.values():
+            for seat in case.current:
                 self.names.setdefault(seat.person, "")  # Added since the run started.
-        return cases, earlier, [row[0] for row in records if row[2]]
+        return list(cases.values()), earlier, locked
 
     def _loads(self, cases: list[Case]) -> Loads:
         """Locks whoever has a maximum and might get one of these records, then reads the loads."""
@@ -84,9 +118,7 @@ class Assigner:
         deleted = dict.fromkeys(self.names.keys() - held.keys(), 0)
         return replace(Loads.without_limits(self.rulebook), caps=self.caps | deleted, held=held)
 
-    def _write(
-        self, changes: dict[int, tuple[Seats, Seats]], earlier: dict[int, tuple[Seats, Seats]]
-    ) -> None:
+    def _write(self, changes: store.Changes, earlier: store.Changes) -> None:
         if not self.reporting:
             seats = {record: after for record, (_, after) in changes.items()}
             store.write_seats(seats, (record for record, (before, _) in changes.items() if before))

@@ -37,23 +37,25 @@ def make_room(selections: dict[Assigner, QuerySet[Record]], report: Report) -> N
     movers: Movers = {}
     for assigner, records in selections.items():
         ids = list(records.filter(Exists(held)).order_by("pk").values_list("pk", flat=True))
-        movers[assigner] = [
-            case.record
+        movers[assigner] = sorted(
+            record
             for case, ideal in _ideals(assigner, ids, report)
             if tight.intersection(store.gained(ideal, case.current))
             or (ideal != case.current and any(each.rule.workload_weight for each in case.offers))
-        ]
+            for record in case.keys
+        )
     # Both in every round: with one free place, moves alone would swap two records a round.
     while _swap(movers, report) + _improve(movers):
         pass
 
 
 def _ideals(assigner: Assigner, ids: list[int], report: Report) -> Iterator[tuple[Case, Seats]]:
-    """Yields each record, with the assignees it would have if nobody were ever full."""
+    """Yields each case, with the assignees that it would have if nobody were ever full."""
     for keys in Keys.cut(ids, BATCH):
         report("Making room with people who have a maximum load", 0)
-        for case in assigner.read(keys)[0]:
-            yield case, assigner.decide(case, Loads.without_limits(assigner.rulebook))[0]
+        cases, loads = assigner.read(keys)[0], Loads.without_limits(assigner.rulebook)
+        for case, (seats, _) in assigner.decisions(cases, loads):
+            yield case, seats
 
 
 def _improve(movers: Movers, ignore_load: bool = False) -> int:
@@ -72,7 +74,7 @@ def _swap(movers: Movers, report: Report) -> int:
             leaving = assigner.caps.keys() & store.gained(ideal, case.current)
             coming = assigner.caps.keys() & store.gained(case.current, ideal)
             if len(leaving) == len(coming) == 1:
-                wishes[leaving.pop(), coming.pop()].append((assigner, case.record))
+                wishes[leaving.pop(), coming.pop()] += [(assigner, each) for each in case.keys]
     turning: Movers = defaultdict(list)
     while circle := _circle(wishes):
         for _ in range(min(len(wishes[link]) for link in circle)):

@@ -48,7 +48,7 @@ class Revert(Component[RevertSettings]):
     def process(self, context: Context[RevertSettings], keys: Keys) -> Result:
         records = store.read_records(keys.literal, [], lock=True)
         current = store.read_seats(keys.literal)
-        made = store.read_changes(context.settings.run, keys.literal)
+        made = store.read_changes(context.settings.run, keys)
         people = set(Person.objects.values_list("pk", flat=True))
         changes, skipped = {}, {}
         found: dict[tuple[str, ...], list[int]] = defaultdict(list)

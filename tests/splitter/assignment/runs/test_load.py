@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from console.kit import sql
 from console.kit.config import config_file
 from splitter.assignment.models import Candidate, Criterion, DefaultOwner, Person, Rule
-from splitter.assignment.rules.decision import Filter
+from splitter.assignment.rules.decision import Decision, Filter
 from splitter.engine.runs.summary import notes
 from splitter.records.models import ObjectType
 from tests.splitter.assignment.support import assign, owners, rule, set_up, start, totals
@@ -142,6 +142,34 @@ def test_after_any_change_of_rules_caps_hold_and_a_repeat_changes_nothing(
         assert exported("assignments") == rows
         assert_invariants()
         transaction.set_rollback(True)
+
+
+@given(before=RULES, after=RULES, owner=PEOPLE)
+@settings(max_examples=12)
+def test_records_that_are_decided_together_get_what_each_would_alone(
+    territories, before, after, owner
+):
+    def outcome():
+        with transaction.atomic():
+            DefaultOwner.objects.update(person=Person.objects.get(key=owner))
+            for rules in (before, after):
+                # Where loads decide, the order of the records matters. These scores never tie.
+                store_rules([without_ties(each) for each in rules])
+                assign()
+            rows = exported("assignments")
+            transaction.set_rollback(True)
+        return rows
+
+    together = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Decision, "is_general", property(lambda _: False, lambda *_: None), False)
+        assert outcome() == together
+
+
+def without_ties(rule):
+    scores = {"p": 1, "q": 10, "r": 100, "s": 1000}
+    candidates = [{**each, "score": scores[each["person"]]} for each in rule["candidates"]]
+    return {**rule, "candidates": candidates, "workload_weight": 0}
 
 
 def test_a_swap_with_one_free_place_takes_no_more_queries_for_more_records(db):

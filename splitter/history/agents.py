@@ -2,8 +2,9 @@ from django.db.models import Q, Value
 
 from splitter.engine.agent_registry import agent, any_of, for_each
 from splitter.engine.start import distribute_data
+from splitter.history import counts
 from splitter.history.index import choice
-from splitter.history.models import Enterprise
+from splitter.history.models import Enterprise, OrderCount
 from splitter.history.runs import rebuild
 
 
@@ -20,3 +21,12 @@ def update_old_documents(server: str) -> None:
 
 def _start_rebuild(enterprise: Enterprise) -> None:
     distribute_data(rebuild.request_for(enterprise.code), key=f"old documents of {enterprise}")
+
+
+def _has_new_counts(server: str) -> Q:
+    return any_of(OrderCount.objects.filter(is_sum=False))
+
+
+@agent(every=60, cue=_has_new_counts)
+def add_up_counts(server: str) -> None:
+    counts.add_up()

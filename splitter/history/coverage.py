@@ -9,21 +9,19 @@ from console.kit import sql
 from console.kit.ui.status import Status
 from splitter.history.models import SyncCriteria
 from splitter.history.rules import months
+from splitter.history.rules.scope import Scope
 
 COUNTS = ["orders", "drafts", "staged", "archived", "failed", "waived"]
 # Counts an enterprise's orders by month and colony, in the order of COUNTS.
 TALLY = """
-    SELECT date_trunc('month', order_date AT TIME ZONE %(zone)s), colony, count(*),
-           count(*) FILTER (WHERE draft), count(staged.order_id), 0,
-           count(*) FILTER (WHERE NOT waived), count(*) FILTER (WHERE waived)
-    FROM history_liveorder live
-    LEFT JOIN history_staged staged ON staged.order_id = live.id AND staged.version = live.version
-    LEFT JOIN history_indexexception exception ON exception.order_id = live.id
-    WHERE enterprise = %(enterprise)s GROUP BY 1, 2
+    SELECT date_trunc('month', period AT TIME ZONE %(zone)s), colony, sum(orders)::bigint,
+           sum(drafts)::bigint, sum(staged)::bigint, sum(archived)::bigint, 0, 0
+    FROM history_ordercount WHERE enterprise = %(enterprise)s GROUP BY 1, 2 HAVING sum(orders) > 0
     UNION ALL
-    SELECT date_trunc('month', order_date AT TIME ZONE %(zone)s), colony, count(*),
-           0, 0, count(*), 0, 0
-    FROM history_archivedorder WHERE enterprise = %(enterprise)s GROUP BY 1, 2
+    SELECT date_trunc('month', order_date AT TIME ZONE %(zone)s), colony, 0, 0, 0, 0,
+           count(*) FILTER (WHERE NOT waived), count(*) FILTER (WHERE waived)
+    FROM history_indexexception JOIN history_liveorder live ON live.id = order_id
+    WHERE enterprise = %(enterprise)s GROUP BY 1, 2
 """
 
 
@@ -84,9 +82,18 @@ def tally(enterprise: str) -> dict[int, dict[str, Month]]:
     found: dict[int, dict[str, Month]] = defaultdict(dict)
     rows = sql.fetch(TALLY, {"zone": settings.TIME_ZONE, "enterprise": enterprise})
     for day, colony, *counts in rows:
-        number = day.year * 100 + day.month
+        number = months.of(day)
         _add(found[number].setdefault(colony, Month(number)), counts)
     return found
+
+
+def count_pending(scope: Scope) -> int:
+    return sum(
+        part.pending
+        for number, colonies in tally(scope.enterprise).items()
+        for colony, part in colonies.items()
+        if scope.covers(colony, number)
+    )
 
 
 def grid(enterprise: str) -> list[Month]:

@@ -3,7 +3,7 @@ from itertools import combinations, islice
 
 from console.kit.refusal import Refusal
 from splitter.engine.invariant_registry import holds
-from splitter.history import store
+from splitter.history import counts, store
 from splitter.history.index import choice
 from splitter.history.models import SyncCriteria
 
@@ -22,6 +22,7 @@ def _overlapping() -> Iterable[str]:
 
 
 holds("The index holds every staged and archived order", _not_in_the_index)
+holds("Coverage counts the orders that there are", counts.WRONG)
 holds("No two sync criteria take the same orders", _overlapping)
 holds(
     "No draft is staged or archived",

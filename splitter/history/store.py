@@ -33,8 +33,6 @@ STAGE = """
     WHERE staged.version <> excluded.version
 """
 HOLD_IMPORTS = f"SELECT pg_advisory_xact_lock_shared(hashtextextended('{ORDERS_LOCK}', 0))"
-# Behind a subquery, the planner does not estimate each key, which takes as long as fetching it.
-KEYS = "ANY((SELECT %s::bigint[])::bigint[])"
 
 
 def hold_imports() -> None:
@@ -52,7 +50,7 @@ class Among(Lookup[Any]):
 
     def as_sql(self, compiler: Any, connection: Any) -> Any:
         column, _ = compiler.compile(self.lhs)
-        return f"{column} = {KEYS}", [self.rhs.value]
+        return f"{column} = {sql.ANY_ID}", [self.rhs.value]
 
 
 class Source:
@@ -62,7 +60,7 @@ class Source:
         self.query, self.parameters = orders.query.sql_with_params()
 
     def batch(self, keys: Keys) -> RawQuerySet[Any]:
-        query = f"SELECT * FROM ({self.query}) AS source WHERE id = {KEYS}"
+        query = f"SELECT * FROM ({self.query}) AS source WHERE id = {sql.ANY_ID}"
         return LiveOrder.objects.raw(query, (*self.parameters, keys.literal))
 
 

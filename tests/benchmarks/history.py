@@ -7,22 +7,24 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+from django.contrib.auth.models import User
 from django.db import connection
+from django.test import Client
 
 from console.kit import sql
 from console.kit.config import config_file
 from splitter.engine.runs.summary import find_run
 from splitter.engine.start import distribute_data
 from splitter.history.index.words import WORDS
-from splitter.history.models import Entry, Staged
+from splitter.history.models import Enterprise, Entry, Staged
 from splitter.history.runs import sync
 from tests.benchmarks.measure import peak_memory, report, settle, timed
 
 SLOTS = 2
 # Ten years of orders in date order, in four colonies. Hashes keep them the same in every run.
 GENERATE = """
-    INSERT INTO history_liveorder (id, key, enterprise, order_date, colony, document)
-    SELECT n, 'SO' || (10000000 + n), 'SHOP',
+    INSERT INTO history_liveorder (key, enterprise, order_date, colony, document)
+    SELECT 'SO' || (10000000 + n), 'SHOP',
            timestamptz '2010-01-02Z' + interval '3640 days' * (n::float / %(count)s),
            'colony' || n %% 4,
            jsonb_build_object(
@@ -49,13 +51,17 @@ CRITERIA = {
     "sync_from_year": "2010",
     "sync_to_year": "2019",
 }
+PAGES = {
+    "coverage": "/orders/coverage/?enterprise=SHOP",
+    "archive preview": "/orders/archive/?enterprise=SHOP&older_than=4000",
+}
 
 
 def main(cluster, services, orders="2000000", *options):
     if not (orders.isdecimal() and int(orders) >= 1000 and set(options) <= {"no-baseline"}):
         raise SystemExit("Use: ./run bench history [ORDERS [no-baseline]], with 1000 or more.")
     count = int(orders)
-    sql.execute(GENERATE, {"count": count})
+    generate(count)
     config_file.apply({"sync_criteria": [CRITERIA]})
     bare = None if options else count / bare_seconds(count)
     empty()
@@ -70,13 +76,30 @@ def main(cluster, services, orders="2000000", *options):
     )
     if bare:
         report(f"bare INSERT … SELECT on {SLOTS} connections", f"{bare:,.0f} a second")
-        report("sync against the bare SQL", f"{rate / bare:.0%}", "60%", rate >= 0.6 * bare)
+        report("sync against the bare SQL", f"{rate / bare:.0%}", "85%", rate >= 0.85 * bare)
     marks = [reached(samples, count * n / 10) for n in range(11)]
     tenths = [later - earlier for earlier, later in pairwise(marks)]
     report("seconds for each tenth", " ".join(f"{each:.1f}" for each in tenths))
     pace = tenths[0] / tenths[-1]
     report("the last tenth's speed against the first's", f"{pace:.0%}", "70%", pace >= 0.7)
     report("largest worker process", f"{peak.mb:.0f} MB", "300 MB", peak.mb < 300)
+    time_the_pages(count)
+
+
+def generate(count):
+    Enterprise.objects.get_or_create(code="SHOP")
+    sql.execute(GENERATE, {"count": count})
+
+
+def time_the_pages(count):
+    client = Client()
+    user = User.objects.create(username="admin", is_superuser=True)
+    client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+    client.get("/")
+    for name, address in PAGES.items():
+        with timed() as clock:
+            assert client.get(address).status_code == 200
+        report(f"{name} of {count:,} orders", f"{clock.seconds:.2f} s", "1 s", clock.seconds <= 1)
 
 
 def empty():

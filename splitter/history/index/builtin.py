@@ -12,6 +12,7 @@ from console.kit import sql
 from splitter.history.index.base import Hits, Query, Receipt
 from splitter.history.index.words import WORDS, words_of
 from splitter.history.models import Entry, Order
+from splitter.history.rules import months
 
 # Indexes a query's orders, and returns the receipt.
 PUT = f"""
@@ -50,11 +51,11 @@ class BuiltInIndex:
 
     def count_by_month(self, enterprise: str) -> dict[int, int]:
         counts = sql.fetch(
-            """SELECT date_trunc('month', order_date AT TIME ZONE %s), count(*)
-               FROM history_entry WHERE enterprise = %s GROUP BY 1""",
+            """SELECT date_trunc('month', period AT TIME ZONE %s), sum(indexed)::bigint
+               FROM history_ordercount WHERE enterprise = %s GROUP BY 1 HAVING sum(indexed) > 0""",
             [settings.TIME_ZONE, enterprise],
         )
-        return {day.year * 100 + day.month: count for day, count in counts}
+        return {months.of(day): count for day, count in counts}
 
     def search(self, query: Query, start: int, size: int) -> Hits:
         limits = {

@@ -1,3 +1,4 @@
+from splitter.history.models.counts import OrderCount
 from splitter.history.models.criteria import SyncCriteria
 from splitter.history.models.indexing import Entry, IndexException, SavedIndex, Staged
 from splitter.history.models.orders import ArchivedOrder, Enterprise, Heading, LiveOrder, Order
@@ -10,6 +11,7 @@ __all__ = [
     "IndexException",
     "LiveOrder",
     "Order",
+    "OrderCount",
     "SavedIndex",
     "Staged",
     "SyncCriteria",

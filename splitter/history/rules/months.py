@@ -13,6 +13,10 @@ def parse(text: str, default_month: int) -> int:
     return int(match[1]) * 100 + int(match[2] or default_month)
 
 
+def of(day: datetime) -> int:
+    return day.year * 100 + day.month
+
+
 def following(month: int) -> int:
     return month + 89 if month % 100 == 12 else month + 1
 

@@ -6,6 +6,7 @@ from itertools import islice
 
 from django import forms
 from django.db.models import QuerySet
+from django.utils.timezone import get_default_timezone
 
 from console.kit import sql
 from console.kit.files.text import fold
@@ -19,6 +20,7 @@ from splitter.history.frozen import ArchiveSettings
 from splitter.history.index import choice
 from splitter.history.index.base import Index
 from splitter.history.models import Enterprise, LiveOrder, Order
+from splitter.history.rules import months
 from splitter.history.runs.order_component import OrderComponent, index_of
 from splitter.history.runs.rebuild import EnterpriseParameters
 from splitter.links.models import Link
@@ -30,7 +32,7 @@ REBUILD = "Rebuild the index first (rebuild_order_index)."
 MOVE = f"""
     WITH moved AS (
         DELETE FROM history_liveorder live USING history_staged staged
-        WHERE live.id = {store.KEYS}
+        WHERE live.id = {sql.ANY_ID}
           AND staged.order_id = live.id AND staged.version = live.version
           AND live.order_date < %s
         RETURNING live.*, staged.index_name),
@@ -122,7 +124,16 @@ def preview(enterprise: str, older_than: int) -> Preview:
     with choice.reading() as index:
         problem = obstacle(enterprise, index)
     tables = [f"{link.table} on {link.source}" for link in links_that_move(enterprise)]
-    return Preview(enterprise, before, _due(enterprise, before).count(), problem, tables)
+    return Preview(enterprise, before, _count_due(enterprise, before), problem, tables)
+
+
+def _count_due(enterprise: str, before: datetime) -> int:
+    """Reads only the orders of the last month. The earlier months have their stored counts."""
+    zone = get_default_timezone()
+    last = months.of(before.astimezone(zone))
+    earlier = sum(row.staged for row in coverage.grid(enterprise) if row.number < last)
+    in_the_last = _due(enterprise, before).filter(order_date__gte=months.start(last, zone))
+    return earlier + in_the_last.count()
 
 
 def obstacle(enterprise: str, index: Index) -> str:

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST
 
 from console.kit.ui.pages import page, posted_key, user_of
 from splitter.engine.start import distribute_data
-from splitter.history import store
+from splitter.history import coverage
 from splitter.history.models import SyncCriteria
 from splitter.history.rules import months
 from splitter.history.runs import sync
@@ -45,7 +45,7 @@ def preview(request: HttpRequest) -> HttpResponse:
     if not form.errors.keys() & SCOPE:
         scope = form.instance.scope
         context["period"] = months.span(scope.first, scope.last)
-        context["pending"] = pending = store.pending(store.within(scope)).count()
+        context["pending"] = pending = coverage.count_pending(scope)
         if "sizes" in context:
             context["rounds"] = -(-pending // form.instance.sizes.round)
     return TemplateResponse(request, "history/criteria_meaning.html", context)

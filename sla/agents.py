@@ -3,7 +3,7 @@ from datetime import timedelta
 from django.db.models.functions import Now
 
 from console.kit import sql
-from sla.escalation.interval import Settings, run_interval
+from sla.escalation.interval import Settings, catch_up
 from sla.models import Interval
 from sla.preferences import EVENT_RETENTION, INTERVAL
 from splitter.engine.agent_registry import agent
@@ -26,7 +26,10 @@ PURGE_EVENTS = """
 @agent(every=INTERVAL.get)
 def escalate(server: str) -> bool:
     settings = Settings.read()
-    return settings.runs_on(server) and run_interval(server, settings).go_on
+    if not settings.runs_on(server):
+        return False
+    _, go_on = catch_up(server, settings)
+    return go_on
 
 
 @agent(every=3600)

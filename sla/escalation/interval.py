@@ -1,4 +1,4 @@
-"""One interval of the agent."""
+"""The agent's intervals."""
 
 import time
 from dataclasses import dataclass, field
@@ -14,10 +14,13 @@ from sla.escalation.user_actions import ActionBatch
 from sla.rules.case import TYPES
 from splitter.engine.db.sessions import brief_transaction
 
+# A transaction costs as much as thirty events, so intervals that would follow at once are merged.
+MOST_MERGED_EVENTS = 1000
+SECONDS_OF_CATCHING_UP = 1
 # One probe of the index for each type, however many assignments there are.
 LOG = """
-    INSERT INTO sla_interval (node, ended, seconds, goal, deadline, late, failed, backlog)
-    SELECT %s, statement_timestamp(), %s, %s, %s, %s, %s, count(due.wake_at) > 0
+    INSERT INTO sla_interval (node, ended, seconds, goal, deadline, late, failed, merged, backlog)
+    SELECT %s, statement_timestamp(), %s, %s, %s, %s, %s, %s, count(due.wake_at) > 0
     FROM unnest(%s::text[]) AS type, LATERAL (
         SELECT wake_at FROM sla_assignment
         WHERE next_type = type AND wake_at <= statement_timestamp()
@@ -54,6 +57,9 @@ class Settings(NamedTuple):
 @dataclass
 class Turn:
     settings: Settings
+    merged: int = 1
+    """How many intervals it stands for."""
+    has_met_actions: bool = False
     fired: dict[str, int] = field(default_factory=lambda: dict.fromkeys(TYPES, 0))
     failed: int = 0
     backlog: bool = False
@@ -71,24 +77,39 @@ class Turn:
         return self.settings.catch_up and self.backlog and self.processed + self.failed > 0
 
 
-def run_interval(node: str, settings: Settings) -> Turn:
-    began, turn = time.monotonic(), Turn(settings)
+def catch_up(node: str, settings: Settings) -> tuple[int, bool]:
+    """Runs an interval and, for about a second, those that follow it at once.
+
+    Returns how many events it fired, and whether the next interval follows at once too.
+    """
+    until = time.monotonic() + SECONDS_OF_CATCHING_UP
+    turn = run_interval(node, settings)
+    processed, most = turn.processed, max(MOST_MERGED_EVENTS // settings.process, 1)
+    while turn.go_on and not turn.has_met_actions and time.monotonic() < until:
+        turn = run_interval(node, settings, min(turn.merged * 4, most))
+        processed += turn.processed
+    return processed, turn.go_on or (turn.merged > 1 and turn.has_met_actions)
+
+
+def run_interval(node: str, settings: Settings, merged: int = 1) -> Turn:
+    began, turn = time.monotonic(), Turn(settings, merged)
     for type in TYPES:
         _work_off(type, turn)
-    figures = [time.monotonic() - began, *turn.fired.values(), turn.failed]
+    figures = [time.monotonic() - began, *turn.fired.values(), turn.failed, merged]
     turn.backlog = sql.fetch(LOG, [node, *figures, list(TYPES)])[0][0]
     return turn
 
 
 def _work_off(type: str, turn: Turn) -> None:
     settings = turn.settings
-    places = settings.retrieve
-    while count := min(places, settings.process - turn.fired[type]):
+    process, retrieve = settings.process * turn.merged, settings.retrieve * turn.merged
+    places = retrieve
+    while count := min(places, process - turn.fired[type]):
         before = turn.fired[type]
         if not (taken := _take(type, count, turn)):
             return
         refreshed = settings.refresh and turn.fired[type] > before
-        places = settings.retrieve if refreshed else places - taken
+        places = retrieve if refreshed else places - taken
 
 
 def _take(type: str, count: int, turn: Turn) -> int:
@@ -104,6 +125,9 @@ def _take(type: str, count: int, turn: Turn) -> int:
             firing.fire(plain, rules)
     turn.fired[type] += len(plain)
     if acting:
+        turn.has_met_actions = True
+        if turn.merged > 1:
+            return 0  # Actions may be slow, so they are left to single intervals.
         due = firing.due(type, acting, among_them=True)
         actions = ActionBatch(due, turn.gate, len(cases) - len(plain), turn.settings.timeout)
         actions.run()

@@ -1,7 +1,6 @@
 from typing import Any
 from zoneinfo import available_timezones
 
-import holidays
 from auditlog.registry import auditlog
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
@@ -25,6 +24,8 @@ def validate_zone(name: str) -> None:
 
 @as_validation_error()
 def validate_country(code: str) -> None:
+    import holidays
+
     country, dash, region = code.partition("-")
     known = holidays.list_supported_countries(include_aliases=False)
     if country not in known:

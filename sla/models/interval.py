@@ -11,6 +11,7 @@ class Interval(models.Model):
     deadline = models.PositiveIntegerField()
     late = models.PositiveIntegerField()
     failed = models.PositiveIntegerField("failed actions")
+    merged = models.PositiveIntegerField(db_default=1, help_text="How many ran as one.")
     backlog = models.BooleanField("left a backlog")
 
     class Meta:

@@ -24,6 +24,7 @@ class TypeTable(Table):
 
 class IntervalTable(Table):
     ended = tables.DateTimeColumn(format="H:i:s T")
+    merged = NumberColumn("Intervals")
     goal = NumberColumn()
     deadline = NumberColumn()
     late = NumberColumn()

@@ -16,11 +16,12 @@ from console.kit.config import config_file
 from console.kit.models import Notification
 from sla import store
 from sla.escalation import firing
-from sla.escalation.interval import Settings, run_interval
+from sla.escalation.interval import Settings, catch_up, run_interval
 from sla.models import Event, ServiceLevel
 from sla.rules.case import TYPES
 from tests.benchmarks.measure import report, settle, timed
 
+TARGETS = {2: 25, 8: 10}
 RULE = {
     "name": "Support",
     "goal": {"after": "2h", "urgency": 20},
@@ -79,8 +80,9 @@ def main(cluster, services, count="1000000", seconds="8"):
         report(f"{who}, retrieve then lock", f"{theirs:,.0f} a second, {wasted:,} collisions")
         figure = f"{ours:,.0f} a second, {collisions:,} collisions"
         report(f"{who}, the product", figure, "none", not collisions)
-        target = "10×" * (agents == 8)
-        report(f"{who}, their ratio", f"{ours / theirs:.1f}×", target, ours >= 10 * theirs)
+        target = TARGETS.get(agents, 0)
+        ratio = ours / theirs
+        report(f"{who}, their ratio", f"{ratio:.1f}×", target and f"{target}×", ratio >= target)
     assert Event.objects.count() == Notification.objects.count() == due
     large = idle_interval()
     report(f"idle interval, 1,000 and {count:,} assignments", f"{small:.2f} ms; {large:.2f} ms")
@@ -114,8 +116,9 @@ def product(node, until):
 
     firing.claim = counting_claim
     while time.monotonic() < until:
-        processed += (turn := run_interval(node, Settings.read())).processed
-        if not turn.go_on:
+        fired, go_on = catch_up(node, Settings.read())
+        processed += fired
+        if not go_on:
             break
     return processed, taken - processed
 

@@ -10,7 +10,7 @@ from django.urls import reverse
 
 from console.kit import commands
 from console.kit.refusal import Refusal
-from sla.escalation.interval import Settings, run_interval
+from sla.escalation.interval import Settings, catch_up, run_interval
 from sla.preferences import INTERVAL
 from splitter.engine.agent_registry import rest
 from splitter.engine.db.errors import explain
@@ -56,9 +56,9 @@ class Command(commands.Command):
         while not stop.is_set():
             try:
                 settings = Settings.read()
-                turn = run_interval(node, settings) if settings.enabled else None
-                processed += turn.processed if turn else 0
-                if not (turn and turn.go_on):
+                fired, go_on = catch_up(node, settings) if settings.enabled else (0, False)
+                processed += fired
+                if not go_on:
                     rest(INTERVAL.get, stop)
             except Error as error:
                 logger.warning("The interval failed: %s", explain(error))

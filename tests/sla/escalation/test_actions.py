@@ -7,7 +7,8 @@ import tests.sla.actions  # noqa: F401
 from console.kit import sql
 from console.kit.models import Notification
 from sla import actions
-from sla.models import ServiceLevel
+from sla.agents import escalate
+from sla.models import Interval, ServiceLevel
 from sla.rules.case import ATTEMPTS
 from tests.sla.support import GOAL, add, drain, fired, get, interval, level, prefer
 from tests.support.work import assert_invariants, values
@@ -28,6 +29,17 @@ def test_an_action_commits_with_its_event():
     assert interval().processed == 20
     drain()
     assert (values(), Notification.objects.count()) == ({1: 25}, 25)
+
+
+def test_no_merged_interval_runs_an_action():
+    level()
+    level("Acting", goal={**GOAL, "action": "count"})
+    add(30, hours=4)
+    add(50, level="Acting", prefix="A")
+    while escalate("a"):
+        pass
+    assert (values(), Notification.objects.count()) == ({1: 50}, 80)
+    assert max(Interval.objects.values_list("goal", flat=True)) == 20
 
 
 def test_a_failing_action_backs_off_is_parked_in_view_and_can_be_retried(client_in):

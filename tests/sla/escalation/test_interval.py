@@ -65,7 +65,25 @@ def test_the_limits_hold_for_each_type():
     assert interval().fired == {"goal": 20, "deadline": 20, "late": 20}
 
 
-def test_only_progress_with_a_backlog_is_followed_at_once():
+def test_a_backlog_is_caught_up_in_merged_intervals(monkeypatch):
+    monkeypatch.setattr("sla.escalation.interval.SECONDS_OF_CATCHING_UP", 600)
+    monkeypatch.setattr("sla.escalation.interval.MOST_MERGED_EVENTS", 100)
+    level()
+    add(250)
+    prefer(SLACatchUp=False)
+    assert not escalate("a")
+    prefer(SLACatchUp=True)
+    assert [escalate("a"), escalate("a")] == [False, False]
+    logged = Interval.objects.order_by("pk").values_list("goal", "merged", "backlog")
+    assert list(logged) == [
+        *[(20, 1, True), (20, 1, True), (80, 4, True), (100, 5, True), (30, 5, False)],
+        (0, 1, False),
+    ]
+    assert fired("assignment") == [f"T{n + 1}" for n in range(250)]
+
+
+def test_only_progress_with_a_backlog_is_followed_at_once(monkeypatch):
+    monkeypatch.setattr("sla.escalation.interval.SECONDS_OF_CATCHING_UP", 0)
     level()
     add(60)
     prefer(SLACatchUp=False)
@@ -79,7 +97,7 @@ def test_only_progress_with_a_backlog_is_followed_at_once():
 def test_it_runs_only_where_it_is_enabled_but_once_always_works():
     level()
     add(50)
-    prefer(SLAAgentServers="a, b")
+    prefer(SLAAgentServers="a, b", SLACatchUp=False)
     for server in "abc":
         escalate(server)
     prefer(SLAAgentEnabled=False)

@@ -1,7 +1,7 @@
 """Reads point blocks, and adds awards to them or to their system records."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from datetime import date
 
 from django.db import transaction
@@ -28,7 +28,14 @@ LOCK = """
     SELECT id FROM loyalty_pointblock WHERE program_id = ANY(%s::bigint[])
     ORDER BY id FOR NO KEY UPDATE
 """
-ADD = "UPDATE loyalty_pointblock SET used = used + %s WHERE id = %s;"
+# One update for each, as the preferences promise. In a loop, it is planned only once.
+ADD = """
+    DO $$ DECLARE given record; BEGIN
+        FOR given IN SELECT * FROM unnest(%s::bigint[], %s::bigint[]) AS each (id, points) LOOP
+            UPDATE loyalty_pointblock SET used = used + given.points WHERE id = given.id;
+        END LOOP;
+    END $$
+"""
 KEEP = """
     INSERT INTO loyalty_systemrecord (block_id, attempt_id, used, count) VALUES (%s, %s, %s, %s)
     ON CONFLICT (block_id, attempt_id) DO UPDATE SET used = excluded.used, count = excluded.count
@@ -107,9 +114,9 @@ def count(task: Task, **more: int) -> None:
     task.save(update_fields=["counters"])
 
 
-def _add(updates: Iterable[tuple[int, int]]) -> None:
-    if values := [value for block, points in updates for value in (points, block)]:
-        sql.execute(ADD * (len(values) // 2), values)
+def _add(updates: Sequence[tuple[int, int]]) -> None:
+    if updates:
+        sql.execute(ADD, [sql.array(column) for column in zip(*updates, strict=True)])
 
 
 def _warn(stock: Stock) -> None:

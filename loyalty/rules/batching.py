@@ -9,7 +9,7 @@ from math import ceil
 from loyalty.rules.pool import Pool
 
 # A group's members stay locked until it commits, and real-time work for them waits that long.
-SMALLEST_GROUP, LARGEST_GROUP = 10, 5000
+SMALLEST_GROUP, LARGEST_GROUP = 50, 5000
 RECOMMENDED_TAIL = 200
 
 

@@ -1,4 +1,4 @@
-"""Every page, over HTTP, with 1M assigned records and 10,000 runs stored."""
+"""Every page, over HTTP, with 1M rows in every area and 10,000 runs stored."""
 
 import socket
 import subprocess
@@ -15,21 +15,39 @@ from django.test import Client
 from django.urls import reverse
 
 from console.kit import sql
+from console.kit.config import config_file
 from console.site import demo
+from loyalty.preferences import BATCH_SIZE
+from sla.models import ServiceLevel
 from splitter.assignment import demo as sales
 from splitter.engine.models import Run
 from splitter.engine.request import Request, Target
 from splitter.engine.runs import control
 from splitter.engine.start import distribute_data
+from splitter.history.runs import sync
+from splitter.planning.models import Cube
+from splitter.planning.storage import table
 from splitter.records.models import ObjectType
+from tests.benchmarks import history, planning, sla
 from tests.benchmarks.measure import report, settle, timed
 from tests.support.cluster import ROOT, wait_for
 from tests.support.crawl import crawl, kind_of, view_of
+from tests.support.work import load
 
-RUNS, TARGET_MS, REPEATS = 10_000, 200, 3
+ROWS, RUNS, TARGET_MS, REPEATS = 1_000_000, 10_000, 200, 3
 RECORDS = {"Account": 900_000, "Contact": 100_000}
 BASELINE = "/password_change/done/"
-LARGE = ("/records/record/", "/assignment/assignment/", "/assignment/change/", "/engine/run/")
+LARGE = (
+    "/records/record/",
+    "/assignment/assignment/",
+    "/assignment/change/",
+    "/engine/run/",
+    "/loyalty/",
+    "/sla/",
+    "/history/",
+    "/planning/",
+    "/kit/notification/",
+)
 SEARCHES = ["sample", "A012345", "nowhere"]
 
 # Copies of a real run on two servers, a month of them. One in twenty has ten failed rows.
@@ -42,6 +60,17 @@ HISTORY = """
     SELECT %(run)s + shift, 'row', n, 'A' || n, 'The row breaks the constraint price_above_zero.'
     FROM copies, generate_series(1, 10) AS n WHERE bad;
     UPDATE engine_run SET state = 'partial' WHERE id IN (SELECT run_id FROM engine_failure)
+"""
+# Every ticket has had an event and its notification, and four in five are resolved.
+SLA_PAST = """
+    INSERT INTO sla_event (assignment_id, type, number, due, urgency, reassigned, acted)
+    SELECT id, 'goal', 1, goal, 30, '', false FROM sla_assignment
+    WHERE service_level_id = %(level)s;
+    INSERT INTO kit_notification (uuid, level, subject, body, path)
+    SELECT gen_random_uuid(), 'info', key || ' has passed its goal', '', '' FROM sla_assignment
+    WHERE service_level_id = %(level)s;
+    UPDATE sla_assignment SET resolved = start + '1h', next_type = '', wake_at = NULL
+    WHERE service_level_id = %(level)s AND id %% 5 > 0
 """
 OF_RUN = "run_id = %(run)s"
 OF_TASKS = f"task_id IN (SELECT id FROM engine_task WHERE {OF_RUN})"
@@ -57,6 +86,7 @@ PARTS = {
 
 
 def main(cluster, services):
+    admin.autodiscover()
     store(cluster)
     with web() as port:
         times = measure(port)
@@ -84,12 +114,40 @@ def store(cluster):
     control.tune(Run.objects.last().pk, 0, "normal")
     for run in Run.objects.all():
         assert wait_for(run, 600, every=0.5).state == "succeeded"
+    fill_the_other_areas()
     some = [Target("Contact", "id <= 'C002000'")]
     original = wait_for(distribute_data(Request("assignment", "Two servers", object_types=some)))
     copies = "".join(copying(table, condition) for table, condition in PARTS.items())
     values = {"run": original.pk, "count": RUNS - Run.objects.count()}
     sql.execute(HISTORY.format(copies=copies), values)
     settle()
+
+
+def fill_the_other_areas():
+    block = {"name": "Base", "program": "Rewards", "points": 100 * ROWS}
+    config_file.apply(
+        {
+            "loyalty_programs": [{"name": "Rewards", "expiry_months": 12}],
+            "point_blocks": [block],
+            "service_levels": [sla.RULE],
+            "sync_criteria": [history.CRITERIA],
+            **planning.configuration(),
+        }
+    )
+    lines = "".join(f"t{n},m{n % (ROWS // 10)},10\n" for n in range(ROWS))
+    load("loyalty-transactions", f"id,member,points\n{lines}", set={"program": "Rewards"})
+    BATCH_SIZE.set(5000)
+    level = ServiceLevel.objects.get(name=sla.RULE["name"]).pk
+    sql.execute(sla.GENERATE, {"level": level, "count": ROWS, "due": False})
+    sql.execute(SLA_PAST, {"level": level})
+    history.generate(ROWS)
+    planning.fill(table(Cube.objects.get(name="Plan").shape), ROWS // 2)
+    for request in [
+        Request("loyalty"),
+        sync.request_for(history.CRITERIA["name"]),
+        Request("planning", parameters={"sequence": "Forecast"}),
+    ]:
+        assert wait_for(distribute_data(request), 600, every=0.5).state == "succeeded"
 
 
 def copying(table, condition):
@@ -169,7 +227,11 @@ def starts():
     changes, contacts = f"/assignment/change/?run={largest}", ObjectType.objects.find("Contact")
     found += [f"{changes}&{each}" for each in ["", "o=0", "person=1", "q=A012345"]]
     found += [f"{changes}&record__object_type__id__exact={contacts.pk}"]
-    found += ["/orders/search/?text=lantern"]
+    found += [f"/orders/search/?text={text}" for text in ("lantern", "germany", "C1234")]
+    found += [
+        "/orders/coverage/?enterprise=SHOP",
+        "/orders/archive/?enterprise=SHOP&older_than=3000",
+    ]
     for model, screen in admin.site._registry.items():
         if model.objects.count() >= RUNS:
             listing = reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist")

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from django.conf import settings
+from django.contrib import admin
 from django.contrib.auth.models import Group, User
 from django.core.management import call_command
 from django.db import connection
@@ -22,6 +23,7 @@ hypothesis.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 hypothesis.load_profile("seeded")
+admin.autodiscover()  # Tests that walk every screen list them before any URL is loaded.
 
 
 @pytest.fixture(scope="session")

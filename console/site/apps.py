@@ -1,7 +1,7 @@
 from importlib import import_module
 
 from django.apps import AppConfig
-from django.contrib.admin.apps import AdminConfig
+from django.contrib.admin.apps import SimpleAdminConfig
 
 
 class SiteConfig(AppConfig):
@@ -11,5 +11,7 @@ class SiteConfig(AppConfig):
         import_module("console.site.checks")
 
 
-class ConsoleAdminConfig(AdminConfig):
+class ConsoleAdminConfig(SimpleAdminConfig):
+    """The screens are loaded with the URLs, so a command that shows none starts sooner."""
+
     default_site = "console.site.console.Console"

@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import sys
@@ -62,3 +63,5 @@ def main() -> None:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # Or Python would search all that it has loaded for cycles, as it exits.

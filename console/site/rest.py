@@ -9,6 +9,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied, RequestDataTooBig, SuspiciousOperation
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.http.multipartparser import MultiPartParserError
+from django.shortcuts import render
 from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 
@@ -33,7 +34,10 @@ def _for_users(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]
 
 
 class Reference(Swagger):
-    template = "site/api.html"
+    def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
+        """Ninja's own page would load its scripts from a CDN."""
+        settings = {**self.settings, "url": self.get_openapi_url(api, kwargs)}
+        return render(request, "site/api.html", {"swagger_settings": settings})
 
 
 class Api(NinjaAPI):

@@ -1,3 +1,5 @@
+import gc
+from importlib.metadata import distribution
 from io import StringIO
 from pathlib import Path
 
@@ -9,6 +11,8 @@ from console.site.stack import postgres, redis
 from console.site.stack.home import Home
 
 django_stubs_ext.monkeypatch()
+# At Python's usual 700, looking for cycles took a third of a chunk's time.
+gc.set_threshold(100_000)
 
 HOME = Home.from_environment()
 env = environ.Env()
@@ -52,7 +56,6 @@ INSTALLED_APPS = [
     "django_tables2",
     "auditlog",
     "axes",
-    "ninja",
 ]
 MIDDLEWARE = [
     "console.site.web.proxy.find_the_client",
@@ -84,7 +87,8 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [ASSETS / "static"]
+# Ninja is no installed app, because every command would then wait for it to be imported.
+STATICFILES_DIRS = [ASSETS / "static", distribution("django-ninja").locate_file("ninja/static")]
 WHITENOISE_USE_FINDERS = True
 
 # Servers

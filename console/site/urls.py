@@ -7,6 +7,8 @@ from console.site.metrics import metrics
 from console.site.rest import api
 from console.site.sso import views as sso
 
+admin.autodiscover()
+
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
     path("metrics", metrics, name="metrics"),

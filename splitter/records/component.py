@@ -18,7 +18,6 @@ from splitter.engine.inputs import Inputs
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import OPTIONAL_KEYS, Request, Target
-from splitter.records import clause, where
 from splitter.records.frozen import FrozenTarget, RecordSettings, TargetStep
 from splitter.records.models import ObjectType, Record, StagedRow
 
@@ -37,6 +36,8 @@ class RecordComponent(Component[S]):
 
     def with_inputs(self, request: Request, inputs: Inputs) -> Request:
         """Those that a WHERE clause names become its values, and the others parameters."""
+        from splitter.records import clause
+
         targets, named = [], set()
         for target in request.object_types:
             where, names = clause.with_inputs(target.where, target.name, inputs)
@@ -53,6 +54,8 @@ class RecordComponent(Component[S]):
         return sum(self.selected(context.run, each).count() for each in context.settings.targets)
 
     def check(self, request: Request) -> None:
+        from splitter.records import clause
+
         if not (request.object_types or request.mode == "read"):
             raise Refusal("Choose at least one object type.", "object_types")
         if request.request_id and not request.mode:
@@ -132,7 +135,7 @@ class RecordComponent(Component[S]):
         if lock:
             records = records.select_for_update(no_key=True)
         present = list(records.values_list("pk", flat=True))
-        matching = where.select(object_type, target.where).filter(in_chunk).order_by()
+        matching = _select(object_type, target.where).filter(in_chunk).order_by()
         still = set(matching.values_list("pk", flat=True))
         return [str(pk) for pk in present if pk not in still]
 
@@ -145,18 +148,24 @@ class RecordComponent(Component[S]):
     def _freeze(self, target: Target, request: Request) -> FrozenTarget:
         object_type = ObjectType.objects.find(target.name)
         with within(object_type.name):
-            where.select(object_type, target.where)
+            _select(object_type, target.where)
             parameters = self.parameters({**request.parameters, **target.parameters})
         return FrozenTarget(
             id=object_type.pk, name=object_type.name, where=target.where, parameters=parameters
         )
 
 
+def _select(object_type: ObjectType, clause: str) -> QuerySet[Record]:
+    from splitter.records import where
+
+    return where.select(object_type, clause)
+
+
 def _matching(run: Run, target: FrozenTarget) -> QuerySet[Record]:
     object_type = ObjectType.objects.filter(pk=target.id).first()
     if object_type is None:
         return Record.objects.none()
-    records = where.select(object_type, target.where)
+    records = _select(object_type, target.where)
     if run.request.mode == "read":
         rows = staged_rows(run.request.request_id, target.name)
         records = records.filter(key__in=rows.values("key"))

@@ -12,8 +12,6 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-import xlsxwriter
-
 from console.kit.batches import batched
 from console.kit.files.text import MEGABYTE
 from console.kit.refusal import Refusal
@@ -56,6 +54,8 @@ def write_json(export: Export) -> Iterator[bytes]:
 
 
 def write_xlsx(export: Export) -> Iterator[bytes]:
+    import xlsxwriter
+
     with tempfile.TemporaryFile() as file:
         with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
             sheet = book.add_worksheet()

@@ -2,8 +2,6 @@ import re
 import unicodedata
 from pathlib import Path
 
-import chardet
-
 from console.kit.refusal import Refusal
 
 MEGABYTE = 2**20
@@ -28,6 +26,8 @@ def require_size(size: int, limit: int) -> None:
 
 
 def encoding_of(data: bytes) -> str:
+    import chardet
+
     found = chardet.detect(
         data, include_encodings=UNICODE + WINDOWS, max_bytes=len(data) or 1, no_match_encoding=None
     )

@@ -10,8 +10,6 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-import holidays
-
 from console.kit.hours.notation import DAYS, parse_span
 
 NONE = timedelta()
@@ -81,6 +79,8 @@ def public_days(country: str, years: Sequence[int]) -> tuple[set[date], set[date
 
     `country` is such as US or DE-BY. Raises NotImplementedError for an unknown one.
     """
+    import holidays
+
     code, _, region = USUAL_REGIONS.get(country, country).partition("-")
     found = holidays.country_holidays(code, subdiv=region or None, years=years)
     return set(found) - found.weekend_workdays, found.weekend_workdays

@@ -1,7 +1,5 @@
 """The embedded Redis. It only wakes workers, so it keeps nothing on disk."""
 
-from redis import Redis, RedisError
-
 from console.site.stack import programs
 from console.site.stack.home import Home
 from console.site.stack.services import Service
@@ -24,6 +22,8 @@ def service(home: Home) -> Service:
 
 
 def _answers(home: Home) -> bool:
+    from redis import Redis, RedisError
+
     try:
         with Redis.from_url(url(home)) as client:
             return bool(client.ping())

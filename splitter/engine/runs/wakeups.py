@@ -7,15 +7,16 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
+from typing import TYPE_CHECKING
 
-import django_rq
 from django.db import transaction
-from redis import Redis, RedisError
-from rq import Queue
-from rq.serializers import JSONSerializer
 
 from splitter.engine.models import Server
 from splitter.engine.rules.split import ANY_SERVER
+
+if TYPE_CHECKING:
+    from redis import Redis
+    from rq import Queue
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +25,9 @@ TIMEOUT_SECONDS = 2
 
 
 @cache
-def redis() -> Redis:
+def redis() -> "Redis":
+    import django_rq
+
     client = django_rq.get_connection()
     client.connection_pool.connection_kwargs.update(
         socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS
@@ -33,18 +36,25 @@ def redis() -> Redis:
 
 
 def is_up() -> bool:
+    from redis import RedisError
+
     try:
         return bool(redis().ping())
     except RedisError:
         return False
 
 
-def queue(server: str, client: Redis | None = None) -> Queue:
+def queue(server: str, client: "Redis | None" = None) -> "Queue":
+    from rq import Queue
+    from rq.serializers import JSONSerializer
+
     return Queue(f"loadsplitter:{server}", client or redis(), serializer=JSONSerializer)
 
 
 def wake(server: str, slots: int) -> None:
     """Tops the server's queue up to one message for each slot that should look for work."""
+    from redis import RedisError
+
     try:
         messages = queue(server)
         for _ in range(slots - messages.count):

@@ -1,6 +1,5 @@
 """What a slot's forked process does once it is woken: tasks, until none is waiting."""
 
-import gc
 import logging
 import os
 from contextlib import closing
@@ -36,9 +35,6 @@ current = Shift(UUID(int=0))
 
 def work(server: str) -> None:
     """Claims and performs tasks until none is waiting. This is the RQ job."""
-    # A chunk makes objects for each of its keys. At Python's usual 700, looking for cycles among
-    # them took a third of its time.
-    gc.set_threshold(100_000)
     try:
         while not current.is_over and (attempt := claims.claim(current.instance)):
             perform(attempt, current)

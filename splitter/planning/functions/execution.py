@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from splitter.planning.functions.distribution import distribute
 from splitter.planning.functions.fact_sql import Sheet, facts, sums
-from splitter.planning.rules import formula, notation
+from splitter.planning.rules import notation
 from splitter.planning.rules.filters import ANY, Region, exactly
 from splitter.planning.rules.operation import Operation
 from splitter.planning.rules.shapes import CUBE, Shape
@@ -74,6 +74,8 @@ def _revalue(operation: Operation, sheet: Sheet, package: Region) -> None:
 
 
 def _formula(operation: Operation, sheet: Sheet, package: Region) -> None:
+    from splitter.planning.rules import formula
+
     figures = {name: reading(sheet.cube, name, figure=True) for name in operation.level.decimals}
     results = {
         name: formula.translate(text, figures, operation.variables)

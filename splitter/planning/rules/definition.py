@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from console.kit.refusal import Refusal, quote
-from splitter.planning.rules import filters, formula, notation, packaging
+from splitter.planning.rules import filters, notation, packaging
 from splitter.planning.rules.notation import VARIABLE, Written
 from splitter.planning.rules.shapes import CUBE, Level, Shape
 
@@ -60,6 +60,8 @@ class Definition:
 
     def check(self, level: Level) -> None:
         """Refuses what is wrong whatever the variables hold."""
+        from splitter.planning.rules import formula
+
         level.require_characteristics([*self.source, *self.changed, *self.reference])
         figures = [*self.key_figures, *self.percent, *self.formula, self.reference_figure]
         level.require_figures(filter(None, figures))

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 from console import __version__
 from console.site.cli import Utility
@@ -20,3 +22,11 @@ def test_help_and_the_reference_list_the_same_commands(capsys):
     cells = re.findall(r"^\| (`.*?) \| ", section, re.MULTILINE)
     assert listed == {words.split()[0] for cell in cells for words in cell.split("`")[1::2]}
     assert {"up", "migrate", "sla_agent"} <= listed and "runserver" not in listed
+
+
+def test_a_command_starts_without_the_libraries_that_it_may_not_need():
+    slow = {"chardet", "holidays", "ninja", "polars", "redis", "rq", "sqlglot", "xlsxwriter"}
+    program = "import django, sys; django.setup(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True, cwd=ROOT).split()
+    assert "splitter.engine.start" in loaded
+    assert slow & set(loaded) == set()

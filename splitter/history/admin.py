@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.db.models.fields.json import KT
 from django.http import HttpRequest
@@ -11,9 +12,9 @@ from console.kit.ui.columns import link, row_button, status
 from console.kit.ui.screens import ReadOnlyScreen, Screen
 from splitter.engine.models import Run
 from splitter.engine.states import RunState
-from splitter.history import waivers
+from splitter.history import store, waivers
 from splitter.history.kinds import export_orders
-from splitter.history.models import Enterprise, IndexException, Order, SyncCriteria
+from splitter.history.models import Enterprise, IndexException, LiveOrder, Order, SyncCriteria
 from splitter.history.rules import months
 from splitter.history.runs.sync import Sync
 
@@ -83,10 +84,33 @@ class EnterpriseFilter(admin.SimpleListFilter):
         return rows.filter(**{field: self.value()}) if self.value() else rows
 
 
+class StateFilter(admin.SimpleListFilter):
+    """The view's own column would look up each order's staging by itself."""
+
+    title = "state"
+    parameter_name = "state__exact"
+
+    def lookups(self, request: HttpRequest, screen: Any) -> Any:
+        return Order.State.choices
+
+    def queryset(self, request: HttpRequest, orders: QuerySet[Any]) -> QuerySet[Any]:
+        match self.value():
+            case Order.State.HISTORY:
+                return orders.filter(pk__in=LiveOrder.objects.filter(~store.IS_STAGED))
+            case Order.State.STAGED:
+                return orders.filter(pk__in=LiveOrder.objects.filter(store.IS_STAGED))
+            case Order.State.ARCHIVED:
+                return orders.exclude(archived_at=None)
+            case None:
+                return orders
+        raise IncorrectLookupParameters
+
+
 @admin.register(Order)
 class OrderScreen(ReadOnlyScreen):
     list_display = ["key", "enterprise", "order_date", "colony", "draft", "status", "index_name"]
-    list_filter = [EnterpriseFilter, "state", "draft"]
+    list_filter = [EnterpriseFilter, StateFilter, "draft"]
+    sortable_by = ["key", "enterprise", "order_date", "colony", "draft"]
     search_fields = ["key__exact"]
     search_help_text = "The whole id of an order"
     ordering = ["-pk"]

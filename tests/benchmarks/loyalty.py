@@ -53,13 +53,15 @@ def main(cluster, services, count="1000000"):
 
     rate, slow = count / batched.seconds, sample / unbatched.seconds
     report(f"import of {count:,} transactions", f"{importing:.1f} s")
-    report(f"no preferences, on {sample:,} accruals", f"{slow:,.0f} a second")
+    report(
+        f"no preferences, on {sample:,} accruals", f"{slow:,.0f} a second", "8,400", slow >= 8400
+    )
     values = f"size {recommended.size:,} and {recommended.percent}%"
     report(f"{values}, on {count:,} accruals", f"{rate:,.0f} a second")
     report("its block updates", f"{batched.counters()['block_updates']:,}")
     report("bare SQL on two connections", f"{bare:,.0f} a second")
     report("batched against no preferences", f"{rate / slow:.1f}×", "10×", rate >= 10 * slow)
-    report("batched against the bare SQL", f"{rate / bare:.2f}×", "0.5×", rate >= bare / 2)
+    report("batched against the bare SQL", f"{rate / bare:.2f}×", "0.85×", rate >= 0.85 * bare)
     report("largest worker process", f"{peak.mb:.0f} MB")
 
 

@@ -39,7 +39,9 @@ class Listing(ChangeList):
         found = list(self.queryset.order_by().values_list("pk", flat=True)[: most + 1])
         if end - size >= max(len(found), 1):
             raise IncorrectLookupParameters
-        rows = self.queryset.filter(pk__in=found) if len(found) <= FEW else self.queryset
+        # In order, a filter that few rows pass would have the whole table read again.
+        few = most if self.queryset.query.has_filters() else FEW
+        rows = self.queryset.filter(pk__in=found) if len(found) <= few else self.queryset
         # Sorting keys alone takes half the time of sorting whole rows.
         keys = list(rows.values_list("pk", flat=True)[end - size : end])
         self.result_list = self.queryset.filter(pk__in=keys)

@@ -57,7 +57,7 @@ class OutcomeFilter(admin.SimpleListFilter):
         return [(self.value(), f"Run {run}: {counter.replace('_', ' ')}")]
 
     def queryset(self, request: HttpRequest, records: QuerySet[Any]) -> QuerySet[Any]:
-        return records.filter(pk__in=outcomes.records_of(*self._chosen()))
+        return records.filter(outcomes.is_counted_under(*self._chosen()))
 
     def _chosen(self) -> tuple[int, str]:
         if not (match := re.fullmatch(r"([0-9]{1,18})-([a-z_]+)", self.value() or "")):

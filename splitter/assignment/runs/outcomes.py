@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from django.db.models import BooleanField
 from django.db.models.expressions import RawSQL
 
 from console.kit import sql
 from splitter.assignment.models import Change, Outcome
 from splitter.engine.models import Run
+
+FEW = 20_000
 
 Outcomes = Mapping[tuple[str, ...], Sequence[int]]
 """Records, by all the counters that they are counted under."""
@@ -35,11 +38,16 @@ def are_kept(run: Run, counter: str) -> bool:
     return Outcome.objects.filter(run=run, counters__contains=[counter]).exists()
 
 
-def records_of(run_id: int, counter: str) -> RawSQL:
-    return RawSQL(
-        "SELECT unnest(records) FROM assignment_outcome WHERE run_id = %s AND %s = ANY(counters)",
-        [run_id, counter],
-    )
+def is_counted_under(run_id: int, counter: str) -> RawSQL:
+    """Makes a filter for the records behind a counter."""
+    kept = "FROM assignment_outcome WHERE run_id = %s AND %s = ANY(counters)"
+    condition = f"records_record.id IN (SELECT unnest(records) {kept})"
+    ((count,),) = sql.fetch(f"SELECT sum(cardinality(records)) {kept}", [run_id, counter])
+    if (count or 0) > FEW:
+        # The planner takes every array for a short one, and would fetch each record to sort them.
+        # A condition that it cannot turn into a join lets it read them in order, and stop early.
+        condition = f"({condition}) IS TRUE"
+    return RawSQL(condition, [run_id, counter], BooleanField())
 
 
 def purge(run: Run) -> None:

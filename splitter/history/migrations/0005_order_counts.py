@@ -7,7 +7,8 @@ from django.db import migrations, models
 PERIOD = """
 CREATE OR REPLACE FUNCTION history_period(moment timestamptz) RETURNS timestamptz AS $$
     SELECT CASE
-        WHEN extract(day FROM moment AT TIME ZONE 'UTC') BETWEEN 2 AND 27
+        WHEN date_trunc('month', moment AT TIME ZONE 'UTC' - interval '16 hours')
+           = date_trunc('month', moment AT TIME ZONE 'UTC' + interval '16 hours')
         THEN (date_trunc('month', moment AT TIME ZONE 'UTC') + '14 days') AT TIME ZONE 'UTC'
         WHEN moment < '1980-01-01Z' THEN moment
         ELSE date_bin('15 minutes', moment, '1980-01-01Z') END

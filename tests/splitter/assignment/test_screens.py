@@ -47,8 +47,9 @@ def test_records_show_and_filter_by_their_owner(client_in):
     assert "Lark" in viewer.get("/assignment/assignment/").text
 
 
-@pytest.mark.parametrize("reporting", [False, True])
-def test_each_counter_leads_to_its_records(client_in, reporting):
+@pytest.mark.parametrize(("reporting", "few"), [(False, 10), (True, 10), (False, 0)])
+def test_each_counter_leads_to_its_records(client_in, monkeypatch, reporting, few):
+    monkeypatch.setattr("splitter.assignment.runs.outcomes.FEW", few)
     set_up(THINGS, NORDIC)
     run, viewer = assign(chunk_size=2, reporting_mode=reporting), client_in("Viewer")
     found = behind_the_counters(viewer, run)

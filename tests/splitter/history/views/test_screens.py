@@ -1,3 +1,5 @@
+from datetime import date
+
 import pytest
 from auditlog.models import LogEntry
 from django.test import Client
@@ -18,6 +20,17 @@ def api(user_in):
     return Client(
         headers={"Authorization": f"Bearer {Token.objects.issue(user_in('Operator'), 'a')}"}
     )
+
+
+def test_the_orders_are_filtered_by_their_state(administrator):
+    orders()
+    criteria()
+    synced()
+    archived((date.today() - date(2011, 1, 20)).days)
+    orders("A-3,2011-01-31 23:30:00,west,no,Changed since")
+    for state, expected in {"archived": "A-1 A-2", "history": "A-3 A-4", "staged": "A-5"}.items():
+        listing = administrator.get(f"/history/order/?state__exact={state}").context["cl"]
+        assert sorted(each.key for each in listing.result_list) == expected.split()
 
 
 def test_coverage_counts_each_month_and_shows_the_gaps(lose_index, api, administrator):

@@ -40,11 +40,12 @@ class Item:
 
 
 # The areas' own groups stand between these, in the order of INSTALLED_APPS.
-GROUP_ORDER = {"Operate": -1, "Data": 1, "System": 2}
+GROUP_ORDER = {"Operate": -2, "Your data": -1, "System": 1}
+ALWAYS_UNFOLDED = ("Operate", "Your data")
 
 
 def navigation(request: HttpRequest) -> list[dict[str, Any]]:
-    """Builds the sidebar. The first group is unfolded, and so is the one that holds the page."""
+    """Builds the sidebar. Beside those that always are, only the page's own group is unfolded."""
     groups: list[dict[str, Any]] = []
     for title, items in _groups().items():
         entries = [
@@ -52,7 +53,7 @@ def navigation(request: HttpRequest) -> list[dict[str, Any]]:
             for item in items
             if not item.permission or request.user.has_perm(item.permission)
         ]
-        is_open = not groups or any(entry["active"] for entry in entries)
+        is_open = title in ALWAYS_UNFOLDED or any(entry["active"] for entry in entries)
         groups.append({"title": title, "items": entries, "open": is_open})
     return groups
 

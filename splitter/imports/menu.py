@@ -1,3 +1,3 @@
 from console.kit.menu import Item
 
-GROUPS = {"Data": [Item.of("imports.upload", "Imports", "upload_file", also=("/import/",))]}
+GROUPS = {"Your data": [Item.of("imports.upload", "Imports", "upload_file", also=("/import/",))]}

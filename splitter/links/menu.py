@@ -1,3 +1,3 @@
 from console.kit.menu import Item
 
-GROUPS = {"Data": [Item.of("links.link", "Links", "link", order=55, also=("/links/",))]}
+GROUPS = {"Your data": [Item.of("links.link", "Links", "link", order=20, also=("/links/",))]}

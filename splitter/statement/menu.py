@@ -1,3 +1,3 @@
 from console.kit.menu import Item
 
-GROUPS = {"Data": [Item.of("statement.contact", "Data sources", "database", order=60)]}
+GROUPS = {"Your data": [Item.of("statement.contact", "Data sources", "database", order=10)]}

@@ -87,6 +87,21 @@ def distribute_data(
     return run
 
 
+@transaction.atomic
+def check_start(job: Job, user: User | None, inputs: Inputs) -> None:
+    """Refuses as a start of the job would, and leaves nothing behind."""
+    request = authorized(job.request, user, job, inputs)
+    request = component.find(request.component).stand_in(request)
+    work = component.find(request.component)
+    settings = work.freeze(request)
+    run = _new_run(work, request, settings, user, job)
+    # No rollback gives a number back, and the numbers of runs should have no gaps.
+    run.pk = -job.pk
+    run.save(force_insert=True)
+    work.begin(run, user, again=False, confirmed=False)
+    transaction.set_rollback(True)
+
+
 def run_job(
     job: Job, user: User | None = None, key: str = "", inputs: Mapping[str, Any] | None = None
 ) -> Run:

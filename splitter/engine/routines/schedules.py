@@ -2,7 +2,7 @@
 
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
+from django.db import OperationalError, transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -10,7 +10,6 @@ from django.utils import timezone
 from console.kit.audit import acting
 from console.kit.models import Notification
 from console.kit.refusal import Refusal, quote
-from splitter.engine import component
 from splitter.engine.db.sessions import brief_transaction
 from splitter.engine.models import Chain, ChainRun, Job, ProcessRun, Run
 from splitter.engine.routines import chains
@@ -18,7 +17,7 @@ from splitter.engine.routines.notifications import announce
 from splitter.engine.runs import overlap
 from splitter.engine.runs.approval import OWN_SCHEDULE
 from splitter.engine.runs.summary import wait_of
-from splitter.engine.start import authorized, distribute_data
+from splitter.engine.start import check_start, distribute_data
 from splitter.engine.states import ProcessState, RunState
 
 
@@ -68,6 +67,10 @@ def problem_of(routine: Job | Chain) -> str:
         return routine.schedule_error
     try:
         _check(routine)
+    except overlap.Busy:
+        pass  # Its next time has not come, so it waits for nothing yet.
+    except OperationalError:  # The page does not wait for a lock, so it cannot tell.
+        return routine.schedule_error
     except Refusal as refusal:
         return str(refusal)
     except PermissionDenied:
@@ -78,15 +81,14 @@ def problem_of(routine: Job | Chain) -> str:
     return ""
 
 
-@transaction.atomic
+@brief_transaction()
 def _check(routine: Job | Chain) -> None:
     """Refuses as a start would, and starts nothing."""
     user = _user(routine)
     if isinstance(routine, Chain):
         chains.startable_processes(routine, user)
         return
-    inputs = routine.read_inputs(routine.schedule_inputs)
-    component.find(routine.component).freeze(authorized(routine.request, user, routine, inputs))
+    check_start(routine, user, routine.read_inputs(routine.schedule_inputs))
 
 
 def _not_allowed(routine: Job | Chain) -> str:

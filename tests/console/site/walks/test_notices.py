@@ -6,11 +6,15 @@ from django.contrib.auth.models import User
 from django.db.models import F
 from django.utils import timezone
 
+from console.kit.refusal import Refusal
+from splitter.engine import component
 from splitter.engine.agents import complete_halts, start_what_is_due
-from splitter.engine.models import Attempt, Chunk, Job, Server, Task
+from splitter.engine.models import Attempt, Chunk, Job, Run, Server, Task
+from splitter.engine.routines import schedules
 from splitter.engine.runs import control, halting
 from splitter.engine.runs.summary import find_run, notes
 from splitter.engine.views import charts
+from tests.splitter.planning import support as planning
 from tests.support.work import add_items, add_one, add_server, chunk_by_chunk, configure, work
 
 
@@ -58,6 +62,38 @@ def test_a_schedules_trouble_is_shown_until_its_cause_is_gone(administrator):
     assert shown() == [True] * 3
     User.objects.create_superuser("olga")
     assert shown() == [False] * 3
+
+
+def test_a_refusal_that_only_a_start_meets_is_shown_while_it_holds(db, monkeypatch):
+    def refuse(*args, **kwargs):
+        raise Refusal("Not today.")
+
+    Job.objects.create(name="J", component="add_one", schedule="@daily")
+    Job.objects.update(next_at=timezone.now() - timedelta(minutes=1))
+    with monkeypatch.context() as patch:
+        patch.setattr(type(component.find("add_one")), "begin", refuse)
+        start_what_is_due("a")
+        assert schedules.problem_of(Job.objects.get()) == "Not today."
+    assert schedules.problem_of(Job.objects.get()) == ""
+    assert not Run.objects.exists()
+
+
+def test_a_schedule_is_said_to_wait_for_a_master_lock_while_its_holder_is_paused(db):
+    def problem():
+        start_what_is_due("a")
+        return schedules.problem_of(Job.objects.get())
+
+    planning.set_up("1,1,x,1")
+    for name in ("Sequence", "Other"):
+        planning.define((planning.DOUBLE, {}), name=name)
+    holder = planning.start()
+    control.pause(holder.pk)
+    parameters = {"sequence": "Other"}
+    Job.objects.create(name="J", component="planning", parameters=parameters, schedule="@daily")
+    Job.objects.update(next_at=timezone.now() - timedelta(minutes=1))
+    assert problem() == f"It waits for run {holder.pk}, which is paused."
+    control.cancel(holder.pk)
+    assert problem() == "" and Job.objects.get().runs.count() == 1
 
 
 def test_a_run_on_which_nothing_moves_has_no_rate_and_no_time_left(db):

@@ -1,10 +1,12 @@
+from functools import wraps
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
+from django.urls import reverse
 from unfold.sites import UnfoldAdminSite
 
 
@@ -46,6 +48,28 @@ class Console(UnfoldAdminSite):
 
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active
+
+    def admin_view(self, view: Any, cacheable: bool = False) -> Any:
+        """Keeps what was typed in a form whose login has ended.
+
+        The admin would drop it, and after the login fetch an address that may only be posted to.
+        """
+        from console.kit.ui.stale import page_of_the_form
+
+        guarded = super().admin_view(view, cacheable)
+
+        @wraps(guarded)
+        def keeping(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            is_lost = page_of_the_form(request) and not self.has_permission(request)
+            # A part of a page finds the login by the redirect, and a logout has nothing to keep.
+            is_form = "HX-Request" not in request.headers and request.path != reverse(
+                "admin:logout"
+            )
+            if is_lost and is_form:
+                return render(request, "403_csrf.html", status=403)
+            return guarded(request, *args, **kwargs)
+
+        return keeping
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         from console.site.dashboard import dashboard

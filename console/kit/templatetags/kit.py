@@ -12,8 +12,11 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from console.kit.hours.notation import DAYS
+from console.kit.ui import stale
 
 register = template.Library()
+register.filter(stale.typed_in)
+register.filter(stale.page_of_the_form)
 
 
 @register.filter

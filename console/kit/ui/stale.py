@@ -12,7 +12,9 @@ from hashlib import sha256
 from typing import Any
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
 
 from console.kit.ui.pages import render
@@ -20,6 +22,8 @@ from console.kit.wording import readable
 
 OPENED = "opened"
 """The name of the hidden field that holds the digests."""
+SEEN = "revision"
+"""The name of the hidden field that says which version of something a button is to start."""
 
 
 @dataclass(frozen=True)
@@ -145,15 +149,41 @@ def posted_rows(posted: QueryDict, prefix: str, pk_name: str = "id") -> dict[str
 
 def deleted_meanwhile(request: HttpRequest, noun: str) -> HttpResponse:
     """Answers a form whose object is gone. The page holds what was typed, to copy from."""
-    plumbing = ("csrfmiddlewaretoken", OPENED, "_FORMS", "-id")
-    typed = [
-        (name, readable(values))
-        for name, values in request.POST.lists()
-        if any(values) and not (name.startswith(("_", "initial-")) or name.endswith(plumbing))
-    ]
-    response = render(request, "kit/deleted.html", "Not saved", noun=noun, typed=typed)
+    response = render(request, "kit/deleted.html", "Not saved", noun=noun)
     response.status_code = 404
     return response
+
+
+def typed_in(request: HttpRequest) -> list[tuple[str, str]]:
+    """Gives what a form held that could not be saved, except for passwords."""
+    plumbing = ("token", OPENED, SEEN, "_FORMS", "-id")
+    return [
+        (name, readable(values))
+        for name, values in request.POST.lists()
+        if any(values) and "password" not in name
+        if not (name.startswith(("_", "initial-")) or name.endswith(plumbing))
+    ]
+
+
+def page_of_the_form(request: HttpRequest) -> str:
+    """Gives the address of the page that has posted this, if that is one of the console's."""
+    address = request.headers.get("Referer", "")
+    is_ours = url_has_allowed_host_and_scheme(address, request.get_host())
+    return address if request.method == "POST" and is_ours else ""
+
+
+def version_of(*shown: object) -> str:
+    """Gives a digest of what a page shows, for the field `SEEN` of a button that starts it."""
+    return _digest(ascii(shown))
+
+
+def was_edited(request: HttpRequest, subject: object, version: str) -> bool:
+    """Says whether a button would start other work than its page showed, and tells the user."""
+    if request.POST.get(SEEN, version) == version:
+        return False
+    edited = f"{subject} has been edited since you opened its page, so nothing was started."
+    messages.warning(request, f"{edited} This is how it is now.")
+    return True
 
 
 def _read(text: str) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from django.contrib import messages
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -13,6 +12,7 @@ from django.template.response import TemplateResponse
 from django.views.decorators.http import require_POST
 
 from console.kit.ui.pages import is_confirmed, page, posted_key, refusal_as_message, render, user_of
+from console.kit.ui.stale import version_of, was_edited
 from splitter.engine import component
 from splitter.engine.models import Chain, ChainRun, Job, Run
 from splitter.engine.models.routine import Routine
@@ -135,17 +135,24 @@ def _act(request: HttpRequest, routine: Job | Chain) -> HttpResponse:
 
 
 def _run_now(request: HttpRequest, routine: Job | Chain) -> HttpResponse:
+    if was_edited(request, routine, _version(routine)):
+        return redirect(routine)
     if isinstance(routine, Chain):
         user, key = user_of(request), posted_key(request)
         return redirect(chains.start(routine, user, key, attended=not is_confirmed(request)))
-    if request.POST.get("revision", str(routine.revision)) != str(routine.revision):
-        edited = f"{routine} has been edited since you opened its page, so nothing was started."
-        messages.warning(request, f"{edited} This is the job as it is now.")
-        return redirect(routine)
     return (
         redirect("job_inputs", routine.pk)
         if routine.inputs
         else starting.go_on(request, routine, {})
+    )
+
+
+def _version(routine: Job | Chain) -> str:
+    if isinstance(routine, Job):
+        return str(routine.revision)
+    processes = routine.processes.select_related("job")
+    return version_of(
+        *((each.node, each.inputs, each.job_id, each.job.revision) for each in processes)
     )
 
 
@@ -161,6 +168,7 @@ def _history(routine: Job | Chain, runs: Sequence[Run | ChainRun]) -> dict[str, 
     longest = max((run.seconds for run in runs), default=0) or 1
     return {
         "routine": routine,
+        "version": _version(routine),
         "schedule_problem": schedules.problem_of(routine),
         "outcomes": OutcomeTable(runs, empty_text="It has not run yet."),
         "trend": [(run, round(100 * run.seconds / longest)) for run in reversed(runs)],

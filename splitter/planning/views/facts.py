@@ -12,6 +12,7 @@ from django.shortcuts import get_object_or_404, redirect
 from console.kit import sql
 from console.kit.files.text import tidy
 from console.kit.forms import as_validation_error, style
+from console.kit.names import require_a_tick
 from console.kit.refusal import Refusal
 from console.kit.ui.pages import download, page, render
 from console.kit.ui.stale import Edit
@@ -110,7 +111,11 @@ def edit_fact(request: HttpRequest, pk: int) -> HttpResponse:
         cell = {name: tidy(form.cleaned_data[name]) for name in names}
         figures = {name: form.cleaned_data[name] for name in cube.shape.decimals}
         try:
+            if not stored:
+                _ask_before_replacing(request, loading.stored_fact(cube.shape, cell), figures)
             loading.edit_fact(cube, cell, {} if "delete" in request.POST else figures)
+        except forms.ValidationError as question:
+            form.add_error(None, question)
         except Refusal as refusal:
             form.add_error(None, str(refusal))
         else:
@@ -120,3 +125,13 @@ def edit_fact(request: HttpRequest, pk: int) -> HttpResponse:
             return redirect("facts", pk)
     context = {"cube": cube, "form": style(form), "stored": stored, "edit": edit}
     return render(request, "planning/fact.html", f"A fact in {cube}", **context)
+
+
+def _ask_before_replacing(
+    request: HttpRequest, stored: Mapping[str, Any], typed: Mapping[str, Any]
+) -> None:
+    """A new fact's form has not shown what its cell holds, which may be a run's result."""
+    if stored and stored != typed:
+        figures = ", ".join(f"{name}: {value}" for name, value in stored.items())
+        problem = f"This cell has a fact already ({figures})."
+        require_a_tick(request.POST, f"replace {figures}", problem, "Replace it")

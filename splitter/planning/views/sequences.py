@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from console.kit.forms import style
 from console.kit.refusal import Refusal, Unconfirmed
 from console.kit.ui.pages import page, posted_key, render, user_of
+from console.kit.ui.stale import version_of, was_edited
 from splitter.engine.models import Run
 from splitter.engine.request import Request
 from splitter.engine.start import undo_run
@@ -54,7 +55,8 @@ def sequence_page(request: HttpRequest, pk: int) -> HttpResponse:
 def start_sequence(request: HttpRequest, pk: int) -> HttpResponse:
     sequence = get_object_or_404(Sequence, pk=pk)
     form = StartForm(sequence, user_of(request), request.POST)
-    if form.is_valid():
+    subject = f"{sequence}, or a variant," if "variant" in form.fields else sequence
+    if form.is_valid() and not was_edited(request, subject, _version(sequence, form)):
         given = {name: value for name, value in form.cleaned_data.items() if value}
         wanted = Request(ExecuteSequence.name, parameters={"sequence": sequence.name, **given})
         try:
@@ -66,6 +68,12 @@ def start_sequence(request: HttpRequest, pk: int) -> HttpResponse:
     return _show(request, sequence, form)
 
 
+def _version(sequence: Sequence, form: forms.Form) -> str:
+    steps = sequence.steps.select_related("function")
+    work = [(each.function.definition, each.filter) for each in steps if each.function]
+    return version_of(work, getattr(form.fields.get("variant"), "choices", None))
+
+
 def _show(request: HttpRequest, sequence: Sequence, form: forms.Form) -> HttpResponse:
     steps = list(sequence.steps.select_related("function"))
     runs = Run.objects.filter(component_name=ExecuteSequence.name, frozen__sequence=sequence.name)
@@ -75,6 +83,7 @@ def _show(request: HttpRequest, sequence: Sequence, form: forms.Form) -> HttpRes
         f"Sequence: {sequence}",
         sequence=sequence,
         steps=steps,
+        version=_version(sequence, form),
         advice=[advise(step) for step in steps if step.function],
         form=style(form),
         outcomes=OutcomeTable(

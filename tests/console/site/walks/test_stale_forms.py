@@ -1,5 +1,8 @@
 """A stale or repeated form does no harm, and a button acts on what the user sees."""
 
+import pytest
+from django.contrib.auth.models import User
+from django.test import Client
 from django.urls import reverse
 from playwright.sync_api import expect
 
@@ -8,11 +11,12 @@ from console.kit.preferences import NOTIFICATION_INTERVAL
 from loyalty.models import Member
 from sla import preferences
 from splitter.assignment.models import Person, Rule
-from splitter.engine.models import Configuration, Job, Run
+from splitter.engine.models import Chain, ChainRun, Configuration, Job, Run
 from splitter.planning.facts import loading
-from splitter.planning.models import Cube
+from splitter.planning.models import Cube, Sequence, Variant
 from splitter.records.models import Record
 from tests.splitter.assignment.support import owners, rule, set_up
+from tests.splitter.planning import support as planning
 from tests.support.browsing import form_in, forms_in
 from tests.support.work import add_server, apply, configure, load, work
 
@@ -139,3 +143,60 @@ def test_run_now_starts_only_the_job_that_was_shown(administrator):
     assert "has been edited since" in page.text and not Run.objects.exists()
     form_in(page, "revision").submit(administrator, action="run")
     assert Run.objects.get().rate_limit == 5
+
+
+def test_run_now_starts_only_the_chain_that_was_shown(administrator):
+    apply("""
+        jobs = [{ name = "J", component = "add_one" }]
+        chains = [{ name = "C", processes = [{ job = "J" }] }]
+    """)
+    form = form_in(administrator.get(Chain.objects.get().get_absolute_url()), "revision")
+    apply('jobs = [{ name = "J", rate_limit = 5 }]')
+    page = administrator.get(form.submit(administrator, action="run").url)
+    assert "has been edited since" in page.text and not ChainRun.objects.exists()
+    form_in(page, "revision").submit(administrator, action="run")
+    assert Run.objects.get().rate_limit == 5
+
+
+def test_run_now_starts_only_the_sequence_and_the_variant_that_were_shown(administrator):
+    def refused(form):
+        page = form.submit(administrator, variant="V")
+        assert "has been edited since" in page.text and not Run.objects.exists()
+        return form_in(page, "revision")
+
+    planning.set_up("1,1,x,1 1,2,x,1")
+    planning.define((planning.DOUBLE, {"filter": {"version": "$v"}}))
+    Variant.objects.create(name="V", values={"v": "1"})
+    form = form_in(administrator.get(Sequence.objects.get().get_absolute_url()), "revision")
+    planning.define(
+        ({"type": "revalue", "percent": {"amount": 200}}, {"filter": {"version": "$v"}})
+    )
+    form = refused(form)
+    Variant.objects.update(values={"v": "2"})
+    refused(form).submit(administrator, variant="V")
+    work(Run.objects.get())
+    assert planning.facts() == "1,1,x,1.00 1,2,x,3.00"
+
+
+def test_a_new_fact_asks_before_it_replaces_one(administrator):
+    apply('cubes = [{name = "C", characteristics = ["r"], key_figures = ["a"]}]')
+    cube = Cube.objects.get()
+    form = form_in(administrator.get(reverse("edit_fact", args=[cube.pk])))
+    load("plan-facts", "cube,r,a\nC,x,2")
+    asked = form.submit(administrator, {"fact-r": "x", "fact-a": "9"})
+    assert "This cell has a fact already (a: 2" in asked.text
+    assert loading.stored_fact(cube.shape, {"r": "x"}) == {"a": 2}
+    form_in(asked).submit(administrator, accepted="replace a: 2.00")
+    assert loading.stored_fact(cube.shape, {"r": "x"}) == {"a": 9}
+
+
+@pytest.mark.parametrize("checks_the_token", [True, False])
+def test_a_form_whose_login_has_ended_shows_what_was_typed(db, checks_the_token):
+    def post(referer):
+        client = Client(enforce_csrf_checks=checks_the_token, headers={"Referer": referer})
+        return client.post("/auth/user/add/", {"username": "typed name", "password1": "secret"})
+
+    page = post("http://testserver/auth/user/add/")
+    assert page.status_code == 403 and not User.objects.exists()
+    assert "typed name" in page.text and "secret" not in page.text
+    assert "typed name" not in post("http://elsewhere.example/").text

@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 
+from console.kit.names import NameText
 from console.kit.refusal import require_known
 from sla import recomputing, store
 from sla.models import Assignment, Note, ServiceLevel
@@ -22,7 +23,7 @@ from splitter.engine.states import RunState
 
 
 class RecomputeParameters(forms.Form):
-    service_level = forms.CharField(help_text="The name of the service level that has changed.")
+    service_level = NameText(help_text="The name of the service level that has changed.")
     record_overdue = forms.BooleanField(
         label="Record overdue SLA events without acting",
         required=False,

@@ -60,6 +60,10 @@ class NameField(forms.Field):
     """Marks a component's parameter as holding the names that its own name suggests."""
 
 
+class NameText(forms.CharField, NameField):
+    """Such a parameter, as one line of text."""
+
+
 def offer(field: forms.Field, values: Iterable[str]) -> None:
     """Has the browser offer these values: as a list on a line, and as buttons under lines."""
     field.widget.attrs["data-names"] = json.dumps(list(values), ensure_ascii=False)

@@ -2,6 +2,7 @@ from django import forms
 from django.contrib.auth.models import User
 
 from console.kit.config.section import within
+from console.kit.names import NameText
 from console.kit.refusal import Refusal
 from splitter.assignment import inactive
 from splitter.assignment.frozen import AssignmentSettings, AssignmentTarget
@@ -23,7 +24,7 @@ class AssignmentParameters(forms.Form):
     reporting_mode = forms.BooleanField(
         required=False, help_text="Change nothing, and show what would change. Default: off."
     )
-    rule_group = forms.CharField(
+    rule_group = NameText(
         required=False, help_text="Use only the rules of this group. Default: all rules."
     )
 

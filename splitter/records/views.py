@@ -1,3 +1,4 @@
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -73,7 +74,7 @@ def _edit(request: HttpRequest, job: Job, like: Request, edit: Edit | None = Non
     Watcher(data).watch(form)
     if saving and (wanted := editor.request()):
         editor.component.authorize(wanted, user_of(request), saved=False)
-        job.request = wanted
+        job.request = _spelled_like(like, wanted) if job.pk else wanted
         if form.is_valid() and not (edit and edit.differences):
             return redirect(form.save())
     else:
@@ -85,6 +86,18 @@ def _edit(request: HttpRequest, job: Job, like: Request, edit: Edit | None = Non
         "offered": [] if job.pk else _offered(request),
     }
     return render(request, "records/job.html", title, **context)
+
+
+def _spelled_like(stored: Request, wanted: Request) -> Request:
+    """Keeps the stored parameters if they mean the same.
+
+    The form posts its defaults too. That would count as an edit, and end a schedule's approval.
+    """
+    form = component.find(wanted.component).form
+    with suppress(Refusal):
+        if component.cleaned(form, stored.parameters) == component.cleaned(form, wanted.parameters):
+            return replace(wanted, parameters=stored.parameters)
+    return wanted
 
 
 def _offered(request: HttpRequest) -> list[component.Component[Any]]:
@@ -110,7 +123,9 @@ def _editor(request: HttpRequest, like: Request, data: QueryDict | None) -> Requ
         raise PermissionDenied
     editor = RequestEditor(chosen, data or None, like)
     # In the user's own components, a parameter called “source” or “user” may mean anything.
-    Watcher(request.POST).watch(editor.parameters, only=NameField)
+    watcher = Watcher(request.POST)
+    for form in editor.all_forms:
+        watcher.watch(form, only=NameField)
     return editor
 
 

@@ -2,6 +2,7 @@
 
 from django import forms
 
+from console.kit.names import NameText
 from splitter.engine.component import Context, Group, Result, Selection
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run
@@ -16,7 +17,7 @@ from splitter.history.runs.order_component import OrderComponent, index_of
 
 
 class EnterpriseParameters(forms.Form):
-    enterprise = forms.CharField(
+    enterprise = NameText(
         max_length=MAX_CODE, help_text="Its code, spelled as in the import. Required."
     )
 

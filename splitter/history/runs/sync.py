@@ -2,6 +2,7 @@
 
 from django import forms
 
+from console.kit.names import NameText
 from console.kit.refusal import quote, suggest
 from splitter.engine.component import Context, Group, Result, Selection, SelfCommitting
 from splitter.engine.keys import Keys
@@ -22,7 +23,7 @@ from splitter.history.runs.order_component import OrderComponent, index_of
 
 
 class SyncParameters(forms.Form):
-    criteria = forms.CharField(max_length=100, help_text="The name of the sync criteria. Required.")
+    criteria = NameText(max_length=100, help_text="The name of the sync criteria. Required.")
 
 
 class Sync(OrderComponent[SyncSettings], SelfCommitting[SyncSettings]):

@@ -111,11 +111,13 @@ class GroupScreen(auth.GroupAdmin, Screen):
     list_display = ["name"]
 
     def get_deleted_objects(self, groups: Any, request: HttpRequest) -> Any:
-        deleted, counts, lacking, protected = super().get_deleted_objects(groups, request)
+        """Leaves out the rows that join a group to its users and permissions."""
+        _, _, lacking, protected = super().get_deleted_objects(groups, request)
+        deleted = [*map(str, groups), *self.effects_of_deleting(groups)]
         chosen = Group.objects.filter(pk__in=[each.pk for each in groups])
         if objection := lockout.objection_to(chosen.delete):
             protected = [objection]
-        return deleted, counts, lacking, protected
+        return deleted, {"groups": len(groups)}, lacking, protected
 
     def effects_of_deleting(self, groups: Any) -> Iterator[str]:
         if members := User.objects.filter(groups__in=groups).distinct().count():

@@ -6,10 +6,12 @@ from django.http import HttpRequest, HttpResponse
 
 from console.kit.files.export import Export
 from console.kit.ui.columns import gauge, number
+from console.kit.ui.known_by_name import KnownByNameScreen
 from console.kit.ui.screens import Screen
 from loyalty.kinds import export_blocks
 from loyalty.models import Partner, PointBlock, Program
 from loyalty.views import outlook
+from splitter.links.models import Link
 
 
 class SetupScreen(Screen):
@@ -24,12 +26,15 @@ class SetupScreen(Screen):
 
 
 @admin.register(Program)
-class ProgramScreen(SetupScreen):
+class ProgramScreen(SetupScreen, KnownByNameScreen):
     list_display = ["name", "rate", "expiry_months"]
     list_filter = [("expiry_months", admin.EmptyFieldListFilter)]
     search_fields = ["name"]
     kept_by = "members"
     when_empty = "There is no program. Add one, then a point block that pays its members."
+
+    def referrers(self, program: Program) -> QuerySet[Link]:
+        return Link.objects.filter(set__program=program.name)
 
     @admin.display(description="Points per unit", ordering="points_per_unit")
     def rate(self, program: Program) -> str:

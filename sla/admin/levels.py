@@ -9,9 +9,12 @@ from django.utils.html import format_html
 
 from console.kit.hours.notation import DAYS
 from console.kit.ui.columns import link
+from console.kit.ui.known_by_name import KnownByNameScreen
 from console.kit.ui.screens import Screen
 from sla.forms import CalendarForm, ServiceLevelForm
 from sla.models import Assignment, Calendar, ServiceLevel
+from splitter.engine.models import Job
+from splitter.links.models import Link
 
 
 def _effects(type: str) -> list[Any]:
@@ -23,7 +26,7 @@ def _offer(level: ServiceLevel) -> str:
 
 
 @admin.register(ServiceLevel)
-class ServiceLevelScreen(Screen):
+class ServiceLevelScreen(KnownByNameScreen):
     form = ServiceLevelForm
     list_display = ["name", "calendar", "goal", "deadline", "late", "open_assignments"]
     list_filter = ["calendar"]
@@ -46,7 +49,11 @@ class ServiceLevelScreen(Screen):
         """Counts the assignments that are in the way. The admin would load every one of them."""
         count = Assignment.objects.filter(service_level__in=levels).count()
         in_the_way = [f"SLA assignments: {count:,}"] if count else []
-        return [str(each) for each in levels], {}, set(), in_the_way
+        return [*map(str, levels), *self.effects_of_deleting(levels)], {}, set(), in_the_way
+
+    def referrers(self, level: ServiceLevel) -> list[Job | Link]:
+        jobs = Job.objects.filter(component="sla_recompute", parameters__service_level=level.name)
+        return [*jobs, *Link.objects.filter(set__service_level=level.name)]
 
     @admin.display(ordering="goal_after")
     def goal(self, level: ServiceLevel) -> str:

@@ -8,8 +8,9 @@ from django.urls import reverse
 
 from console.kit.files.export import Export
 from console.kit.ui.columns import link, row_button, status
-from console.kit.ui.screens import ReadOnlyScreen, Screen
-from splitter.engine.models import Run
+from console.kit.ui.known_by_name import KnownByNameScreen
+from console.kit.ui.screens import ReadOnlyScreen
+from splitter.engine.models import Job, Run
 from splitter.engine.states import RunState
 from splitter.history import waivers
 from splitter.history.kinds import export_orders
@@ -19,7 +20,7 @@ from splitter.history.runs.sync import Sync
 
 
 @admin.register(SyncCriteria)
-class CriteriaScreen(Screen):
+class CriteriaScreen(KnownByNameScreen):
     list_display = ["name", "enterprise_code", "colony", "period", "save_index_name", "last_run"]
     list_filter = ["enterprise_code", "configuration"]
     search_fields = ["name", "enterprise_code", "colony_id", "save_index_name"]
@@ -49,6 +50,9 @@ class CriteriaScreen(Screen):
         return SyncCriteria.objects.annotate(
             last_id=Subquery(runs.values("pk")[:1]), last_state=Subquery(runs.values("state")[:1])
         )
+
+    def referrers(self, criteria: SyncCriteria) -> QuerySet[Job]:
+        return Job.objects.filter(component=Sync.name, parameters__criteria=criteria.name)
 
     @admin.display(description="ColonyId", ordering="colony_id")
     def colony(self, criteria: SyncCriteria) -> str:

@@ -12,11 +12,13 @@ from console.kit.files.text import fold
 from console.kit.names import require_a_tick
 from console.kit.refusal import Refusal, quote, some
 from console.kit.ui.columns import number
-from console.kit.ui.screens import Screen, delete_in_batches
+from console.kit.ui.known_by_name import KnownByNameScreen
+from console.kit.ui.screens import delete_in_batches
 from console.kit.wording import counted
 from splitter.assignment.forms import ObjectTypeForm
 from splitter.assignment.models import Criterion
 from splitter.engine.models import Job
+from splitter.links.models import Link
 from splitter.records import where
 from splitter.records.admin import AttributeInline
 from splitter.records.models import Attribute, ObjectType, Record
@@ -73,7 +75,7 @@ class GuardedAttributeInline(AttributeInline):
 
 
 @admin.register(ObjectType)
-class ObjectTypeScreen(Screen):
+class ObjectTypeScreen(KnownByNameScreen):
     form = ObjectTypeForm
     list_display = ["name", "record_count", "owner", "attribute_list"]
     list_filter = [("default_owner__person", admin.RelatedOnlyFieldListFilter)]
@@ -103,9 +105,11 @@ class ObjectTypeScreen(Screen):
         lacking = {
             name for name, permission in needed.items() if not request.user.has_perm(permission)
         }
-        jobs = sorted(name for each in types for name in _jobs_that_work_on(each))
-        effects = [f"The job {quote(name)} works on it, and will no longer start." for name in jobs]
-        return [*map(str, types), *effects], counts, lacking, []
+        return [*map(str, types), *self.effects_of_deleting(types)], counts, lacking, []
+
+    def referrers(self, object_type: ObjectType) -> list[Job | Link]:
+        jobs = Job.objects.filter(name__in=_jobs_that_work_on(object_type))
+        return [*jobs, *Link.objects.filter(set__object_type__iexact=object_type.name)]
 
     @transaction.atomic
     def delete_model(self, request: HttpRequest, obj: ObjectType) -> None:

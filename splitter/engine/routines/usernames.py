@@ -1,8 +1,8 @@
-"""Jobs and chains know users by name, as configuration files do. This keeps those names true."""
+"""Jobs and chains know users and groups by name, as configuration files do. This follows them."""
 
 from typing import Any
 
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 from django.db.models import Model
 from django.db.models.signals import pre_save
 from django.dispatch import receiver
@@ -31,3 +31,12 @@ def follow_renaming(instance: User, **_: Any) -> None:
     if old := renamed.values_list("username", flat=True).first():
         for model, field in REFERENCES:
             model._default_manager.filter(**{field: old}).update(**{field: instance.username})
+
+
+@receiver(pre_save, sender=Group)
+def follow_a_groups_renaming(instance: Group, **_: Any) -> None:
+    renamed = Group.objects.filter(pk=instance.pk).exclude(name=instance.name)
+    if old := renamed.values_list("name", flat=True).first():
+        for pk, groups in Job.objects.filter(groups__contains=[old]).values_list("pk", "groups"):
+            names = [instance.name if each == old else each for each in groups]
+            Job.objects.filter(pk=pk).update(groups=names)

@@ -3,8 +3,10 @@
 from django.contrib.auth.models import Group, User
 from django.urls import reverse
 
+from loyalty.models import Program
 from splitter.assignment.models import Person, Rule
 from splitter.engine.models import Job
+from splitter.links.models import Link
 from splitter.records.models import ObjectType, Record
 from tests.splitter.assignment.support import assign, rule, set_up
 from tests.support.browsing import form_in, text_of
@@ -52,3 +54,22 @@ def test_a_deleted_person_stays_in_old_reports(administrator):
     for address in (report, f"{report}?q=ann&format=csv", f"/assignment/change/?run={run.pk}"):
         assert b"ann (deleted)" in administrator.get(address).getvalue(), address
     assert [row["person"] for row in exported("assignment-changes", run)] == ["ann (deleted)"]
+
+
+def test_a_link_is_named_before_its_object_type_or_program_goes(administrator):
+    fixed = {"object_type": "thing", "program": "P"}
+    Link.objects.bulk_create([Link(name="L", source="shop", table="t", kind="records", set=fixed)])
+    for address in (
+        f"/records/objecttype/{ObjectType.objects.create(name='Thing').pk}/delete/",
+        f"/loyalty/program/{Program.objects.create(name='P').pk}/delete/",
+    ):
+        assert "The link “L” would no longer find" in administrator.get(address).text
+
+
+def test_a_job_follows_its_groups_new_name_and_is_named_before_the_group_goes(administrator):
+    group = Group.objects.get(name="Operator")
+    Job.objects.create(name="J", component="add_one", groups=["Operator", "Viewer"])
+    form_in(administrator.get(f"/auth/group/{group.pk}/change/")).submit(administrator, name="Ops")
+    assert Job.objects.values_list("groups", "revision").get() == (["Ops", "Viewer"], 1)
+    page = administrator.get(f"/auth/group/{group.pk}/delete/").text
+    assert "no longer be able to start the job J" in page and "relationship" not in page

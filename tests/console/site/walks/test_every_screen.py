@@ -18,12 +18,13 @@ from django.utils.html import conditional_escape
 
 from console.kit import outbox
 from sla import changes
-from sla.models import Assignment
+from sla.models import Assignment, ServiceLevel
 from splitter.assignment.models import Rule
 from splitter.engine.models import Chain, Job, Run
 from splitter.engine.routines import schedules
 from splitter.engine.runs import control
 from splitter.engine.start import undo_run
+from splitter.history.models import SyncCriteria
 from splitter.records.models import ObjectType, Record
 from tests.console.site import hostile
 from tests.console.site.test_permissions import ACCESS
@@ -81,7 +82,8 @@ def test_every_edit_form_notices_a_change_and_keeps_what_was_typed(edit_pages, a
         name = next(each for each in ("first_name", "name") if each in form.kinds)
         with transaction.atomic():
             logged = LogEntry.objects.count()
-            theirs = form.submit(administrator, {name: "theirs"}, save="")
+            renaming = {name: "theirs", "accepted": f"rename {form[name]}"}
+            theirs = form.submit(administrator, renaming, save="")
             if theirs.status_code == 200:  # What others know by its name keeps that name.
                 assert STALE not in theirs.text, address
                 assert page.context["original"]._meta.app_label == "planning", text_of(theirs)
@@ -196,6 +198,40 @@ def test_every_deletion_works_or_names_what_is_in_the_way(filled, administrator)
                 transaction.set_rollback(True)
             deleted.add(model)
     assert deleted >= {User, Record, ObjectType, Rule}
+
+
+@pytest.mark.parametrize(
+    ("model", "job"),
+    [
+        (
+            SyncCriteria,
+            lambda name: {"component": "history_mass_sync", "parameters": {"criteria": name}},
+        ),
+        (
+            ServiceLevel,
+            lambda name: {"component": "sla_recompute", "parameters": {"service_level": name}},
+        ),
+        (ObjectType, lambda name: {"component": "assignment", "object_types": [{"name": name}]}),
+    ],
+)
+def test_what_a_job_knows_by_name_is_renamed_only_on_request(model, job, filled, administrator):
+    row = model.objects.order_by("pk").last()
+    Job.objects.create(name="!", **job(row.name))
+    address = f"/{model._meta.label_lower.replace('.', '/')}/{row.pk}"
+    warning = re.compile("The job “!”.* would no longer find")
+    assert warning.search(str(administrator.get(f"{address}/delete/").context["deleted_objects"]))
+    asked = form_in(administrator.get(f"{address}/change/")).submit(administrator, name="New")
+    assert warning.search(text_of(asked)) and not model.objects.filter(name="New").exists()
+    form_in(asked).submit(administrator, accepted=f"rename {row.name}")
+    assert model.objects.get(pk=row.pk).name == "New"
+
+
+def test_saving_a_job_as_it_is_counts_as_no_edit(filled, administrator):
+    job = Job.objects.get(component="table")
+    form = form_in(administrator.get(reverse("edit_job", args=[job.pk])))
+    assert form.submit(administrator, notify="always", save="").status_code == 302
+    saved = Job.objects.get(pk=job.pk)
+    assert (saved.notify, saved.revision) == ("always", job.revision)
 
 
 def test_an_undone_run_says_so_and_offers_no_undo(filled, administrator):

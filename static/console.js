@@ -3,19 +3,24 @@
 (() => {
   const SCROLLERS = "[data-keep], .simplebar-content-wrapper";
   const FOCUSABLE = "a, button, summary, [tabindex]";
+  const NO_CONTACT = "No contact with the console. This page may be out of date, and keeps trying.";
+  const LOGIN_ENDED = "Your login has ended or changed, so this page is no longer updated. Copy what you typed, and reload it.";
   let pressing = false;
   let kept = null;
+  let hasInput = false;
+  addEventListener("input", () => (hasInput = true));
 
   const isLive = (event) => event.detail.requestConfig?.elt.hasAttribute("data-live");
+  const leadsToLogin = (xhr) => new URL(xhr.responseURL).pathname.endsWith("/login/");
 
-  function showContact(lost) {
+  function showTrouble(text) {
     document.getElementById("lost-contact")?.remove();
-    if (!lost) return;
+    if (!text) return;
     const notice = Object.assign(document.createElement("p"), {
       id: "lost-contact",
       className: "ls-notice ls-bad",
       role: "alert",
-      textContent: "No contact with the console. This page may be out of date, and keeps trying.",
+      textContent: text,
     });
     document.body.append(notice);
   }
@@ -40,16 +45,18 @@
     if (document.hidden && isLive(event)) event.preventDefault();
   });
 
-  addEventListener("htmx:afterRequest", (event) => {
-    if (event.detail.xhr.status) showContact(event.detail.xhr.status >= 500);
+  addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
+    if (!xhr.status) return;
+    if (xhr.status === 403 || leadsToLogin(xhr)) showTrouble(LOGIN_ENDED);
+    else showTrouble(xhr.status >= 500 && NO_CONTACT);
   });
-  addEventListener("htmx:sendError", () => showContact(true));
-  addEventListener("htmx:timeout", () => showContact(true));
+  addEventListener("htmx:sendError", () => showTrouble(NO_CONTACT));
+  addEventListener("htmx:timeout", () => showTrouble(NO_CONTACT));
 
   addEventListener("htmx:beforeSwap", (event) => {
     const { target, xhr } = event.detail;
-    const loggedOut = new URL(xhr.responseURL).pathname.endsWith("/login/");
-    if (loggedOut) location.reload();
+    const loggedOut = leadsToLogin(xhr);
+    if (loggedOut && !hasInput) location.reload();
     if (loggedOut || (isLive(event) && isInUse(target))) {
       event.detail.shouldSwap = false;
       return;
@@ -90,6 +97,11 @@
   function labelCells() {
     for (const cell of document.querySelectorAll(".ls-reflows thead + tbody td:not([data-label])")) {
       cell.dataset.label = cell.closest("table").tHead.rows[0].cells[cell.cellIndex].textContent.trim();
+    }
+    // Unfold takes a list's first cell for a box to tick, unless it holds a link.
+    for (const cell of document.querySelectorAll('#result_list td[data-label="Select record"]:not(:has(input))')) {
+      const heading = cell.closest("table").tHead.rows[0].cells[cell.cellIndex];
+      cell.dataset.label = heading.textContent.trim().split("\n")[0];
     }
   }
   for (const name of ["DOMContentLoaded", "htmx:afterSwap"]) addEventListener(name, labelCells);

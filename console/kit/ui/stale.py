@@ -160,7 +160,7 @@ def typed_in(request: HttpRequest) -> list[tuple[str, str]]:
     return [
         (name, readable(values))
         for name, values in request.POST.lists()
-        if any(values) and "password" not in name
+        if any(values) and "password" not in name and "__prefix__" not in name
         if not (name.startswith(("_", "initial-")) or name.endswith(plumbing))
     ]
 

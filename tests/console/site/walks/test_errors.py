@@ -1,10 +1,12 @@
 """Every error is seen, and an unknown name is pointed out."""
 
+import pytest
 from django.urls import reverse
 from playwright.sync_api import expect
 
 from console.kit import outbox
 from splitter.engine.models import Configuration, Job
+from tests.splitter.assignment.support import rule, set_up
 from tests.support.browsing import form_in, forms_in, text_of
 from tests.support.work import add_server, apply
 
@@ -22,6 +24,38 @@ def test_a_name_that_is_yet_to_be_set_up_is_kept_on_request(administrator):
     form = next(each for each in forms if each["name"] == "NotificationChannels")
     assert "“hokk”. Did you mean “hook”?" in form.submit(administrator, value="hook, hokk").text
     assert form.submit(administrator, value="Hook, all").status_code == 302
+
+
+@pytest.mark.parametrize(
+    ("component", "parameter"),
+    [
+        ("history_mass_sync", "criteria"),
+        ("rebuild_order_index", "enterprise"),
+        ("sla_recompute", "service_level"),
+        ("assignment", "rule_group"),
+    ],
+)
+def test_a_job_points_out_an_unknown_name_in_its_parameters(component, parameter, administrator):
+    set_up("id\n1", rule("R", "ann"))
+    form = form_in(administrator.get(f"{reverse('new_job')}?component={component}"), "name")
+    typed = {name: "shpo" for name in form.kinds if name.endswith(parameter)}
+    typed |= {name: "on" for name in form.kinds if name.endswith("include")}
+    refused, what = (
+        form.submit(administrator, typed, name="J", save=""),
+        parameter.replace("_", " "),
+    )
+    assert f"Unknown {what} “shpo”" in text_of(refused)
+    form_in(refused, "name").submit(administrator, accepted=f"{what} shpo", save="")
+    assert Job.objects.get().component == component
+
+
+def test_a_form_stays_as_typed_when_its_preview_finds_the_login_ended(page):
+    page.goto("/engine/chain/add/")
+    expect(page.get_by_text("With no schedule")).to_be_visible()
+    page.context.clear_cookies()
+    page.fill("#id_schedule", "@daily")
+    expect(page.get_by_text("Your login has ended")).to_be_visible()
+    expect(page.locator("#id_schedule")).to_have_value("@daily")
 
 
 def test_the_first_error_gets_the_focus(page):

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
@@ -8,7 +9,7 @@ from uuid import uuid4
 from django import template
 from django.apps import apps
 from django.template.backends.utils import csrf_input
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
 
 from console.kit.hours.notation import DAYS
@@ -44,6 +45,12 @@ def week(hours: Mapping[str, list[str]]) -> str:
 @register.filter
 def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
+
+
+@register.filter
+def with_code(text: str) -> SafeString:
+    """Sets as code what a message for the terminal has between backticks."""
+    return SafeString(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
 @register.simple_tag(takes_context=True)

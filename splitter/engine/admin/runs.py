@@ -8,7 +8,7 @@ from console.kit.ui.columns import number, status
 from console.kit.ui.screens import ReadOnlyScreen
 from splitter.engine.models import Event, Failure, Run
 from splitter.engine.runs.summary import listed_runs
-from splitter.engine.views.tables import progress_bar, size_of
+from splitter.engine.views.tables import listed_size, progress_bar
 
 
 @admin.register(Run)
@@ -36,7 +36,7 @@ class RunScreen(ReadOnlyScreen):
 
     @admin.display(ordering="total")
     def size(self, run: Run) -> str:
-        return size_of(run)
+        return listed_size(run)
 
     size.exported = "total"  # type: ignore[attr-defined]
 
@@ -52,6 +52,7 @@ class EventScreen(ReadOnlyScreen):
     list_filter = ["level"]
     list_select_related = ["run"]
     search_fields = ["message", "server"]
+    rows_are = "log entries"
     when_empty = "Nothing has been logged."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:

@@ -50,7 +50,7 @@ def chain_page(request: HttpRequest, pk: int) -> HttpResponse:
     looks = {
         each.name: {
             "tone": "idle",
-            "caption": each.job.component,
+            "caption": component.find_or_blank(each.job.component).label or each.job.component,
             "url": each.job.get_absolute_url(),
         }
         for each in processes

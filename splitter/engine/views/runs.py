@@ -26,7 +26,7 @@ from splitter.engine.states import Priority
 from splitter.engine.views import charts
 from splitter.engine.views.forms import PaceForm
 from splitter.engine.views.parameters import asked_for
-from splitter.engine.views.tables import EventTable, FailureTable, TaskTable, size_of
+from splitter.engine.views.tables import EventTable, FailureTable, TaskTable, in_units, size_of
 
 SHOWN = 12
 
@@ -81,12 +81,14 @@ def run_again(request: HttpRequest, pk: int) -> HttpResponse:
     counted = countable and (
         sum(each.total for each in family) <= MOST_COUNTED or COUNT_ALL in request.GET
     )
+    done = takeover.count_done(family)
     repeats = component.of(run).repeats(run) if counted else None
     context = {
         "run": run,
         "component": component.of(run),
         "family": [each.pk for each in reversed(family)],
-        "done": takeover.count_done(family),
+        "done": done,
+        "size": in_units(done, run),
         "repeats": repeats,
         "counts_later": countable and not counted,
     }
@@ -185,6 +187,8 @@ def _live_context(run: Run, user: User) -> dict[str, Any]:
     undoing = notices.undoing(run)
     # Undoing a paused run cancels it first.
     needed = ["engine.start_run"] if run.ended_at else ["engine.start_run", "engine.control_run"]
+    # After an undo, doing only the rest would leave out the rows that were restored.
+    may_do_the_rest = may_go_on and not undoing
     can_be_undone = run.is_at_rest and not (undoing and undoing.leaves_nothing)
     return {
         "run": run,
@@ -198,14 +202,14 @@ def _live_context(run: Run, user: User) -> dict[str, Any]:
         "counters": run.counters(),
         "cannot_approve": approval.obstacle(run, user) if run.approval else "",
         "is_for_a_schedule": run.approval != approval.BY_HAND,
-        "actions": [each for each in actions if may_go_on or each not in control.GOING_ON],
+        "actions": [each for each in actions if may_do_the_rest or each not in control.GOING_ON],
         "may_go_on": may_go_on,
         "may_run_again": _may_run_again(run, user),
         "undoing": undoing,
         "may_undo": can_be_undone and may_go_on and user.has_perms(needed),
         "to_approve": asked_for(run.request) if run.approval else [],
         "is_outside_window": run.is_working and window.why_closed(run),
-        "can_take_over": may_go_on and run.done < run.total and not takeover.obstacle(run),
+        "can_take_over": may_do_the_rest and run.done < run.total and not takeover.obstacle(run),
         "activity": Attempt.objects.filter(task__run=run, ended_at=None)
         .exclude(activity="")
         .first(),

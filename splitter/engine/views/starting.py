@@ -1,12 +1,21 @@
 """“Run now” of a job: it asks for the inputs and, for work on a source, counts the rows first."""
 
+from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 
 from console.kit.files.export import Export
 from console.kit.forms import style
 from console.kit.refusal import Alternative, Refusal, Unconfirmed
-from console.kit.ui.pages import download, is_confirmed, page, posted_key, render, user_of
+from console.kit.ui.pages import (
+    SENT_BEFORE,
+    download,
+    is_confirmed,
+    page,
+    posted_key,
+    render,
+    user_of,
+)
 from splitter.engine import component
 from splitter.engine.inputs import Inputs
 from splitter.engine.models import Job, Look, Run
@@ -35,11 +44,16 @@ def ask_for_inputs(request: HttpRequest, pk: int) -> HttpResponse:
 def look_before_starting(request: HttpRequest, pk: int) -> HttpResponse:
     look = get_object_or_404(Look, pk=pk, run__user=request.user)
     job, user = look.job, user_of(request)
+    started = Run.objects.filter(idempotency_key=look.start_key).first()
     if look.revision != job.revision:
+        outcome = f"which started run {started.pk}" if started else "so nothing was started"
         raise Refusal(
-            f"{job} has been edited since this count, so nothing was started.",
+            f"{job} has been edited since this count, {outcome}.",
             alternatives=[Alternative("Back to the job", job.get_absolute_url())],
         )
+    if request.method == "POST" and started:
+        messages.info(request, SENT_BEFORE)
+        return redirect(started)
     if request.method == "POST" and request.POST.get("action") == "rehearse":
         return redirect("look", look_at(job, user, look.run.inputs, start_key=look.start_key).pk)
     if request.method == "POST":
@@ -47,6 +61,7 @@ def look_before_starting(request: HttpRequest, pk: int) -> HttpResponse:
     work = component.find(job.component)
     context = {
         "job": job,
+        "started": started,
         "rehearsal": look.run,
         "component": work,
         "settings": work.settings_type.of(look.run),

@@ -11,9 +11,18 @@ def progress_bar(run: Run) -> SafeString:
     return gauge(run.percent, run.status.tone, "Progress")
 
 
-def size_of(run: Run) -> str:
+def in_units(count: int, run: Run) -> str:
     unit = component.of(run).unit
-    return f"{run.total:,} {unit.removesuffix('s') if run.total == 1 else unit}"
+    return f"{count:,} {unit.removesuffix('s') if count == 1 else unit}"
+
+
+def size_of(run: Run) -> str:
+    return in_units(run.total, run)
+
+
+def listed_size(run: Run) -> str:
+    """A run that has yet to select its keys has no size."""
+    return size_of(run) if run.total or run.ended_at else "–"
 
 
 class RunTable(Table):
@@ -29,7 +38,11 @@ class RunTable(Table):
         return progress_bar(record)
 
     def render_total(self, record: Run) -> str:
-        return size_of(record)
+        return listed_size(record)
+
+
+class ActiveRunTable(RunTable):
+    seconds = DurationColumn("Elapsed")
 
 
 class ServerTable(Table):

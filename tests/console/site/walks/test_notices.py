@@ -13,6 +13,7 @@ from splitter.engine.models import Attempt, Chunk, Job, Run, Server, Task
 from splitter.engine.routines import schedules
 from splitter.engine.runs import control, halting
 from splitter.engine.runs.summary import find_run, notes
+from splitter.engine.start import undo_run
 from splitter.engine.views import charts
 from tests.splitter.planning import support as planning
 from tests.support.work import add_items, add_one, add_server, chunk_by_chunk, configure, work
@@ -110,3 +111,20 @@ def test_a_run_on_which_nothing_moves_has_no_rate_and_no_time_left(db):
     Chunk.objects.update(finished_at=F("finished_at") - timedelta(minutes=5))
     Attempt.objects.update(started_at=F("started_at") - timedelta(minutes=5))
     assert charts.pace(find_run(run.pk)) == (None, None)
+
+
+def test_a_run_that_has_been_undone_offers_no_way_to_do_its_rest(administrator):
+    def offers():
+        page = administrator.get(run.get_absolute_url()).text
+        return "Correct and take over" in page
+
+    planning.set_up("1,1,x,1 2,1,x,1")
+    planning.define((planning.DOUBLE, planning.BY_ACCOUNT))
+    server = add_server("a")
+    run = planning.start()
+    chunk_by_chunk(server, 2)
+    assert planning.facts() == "1,1,x,2.00 2,1,x,1.00"
+    control.cancel(run.pk)
+    assert offers()
+    work(undo_run(run))
+    assert not offers()

@@ -182,7 +182,11 @@ def test_a_look_starts_only_the_job_that_it_counted_and_only_once(shop, client_i
     look = operator.post(reverse("act_on_job", args=[job.pk])).url
     assert work(Run.objects.get()).steps.get().context["rows"] == 7 and shop.values() == {0: 10}
     assert client_in("Administrator").post(look).status_code == 404
+    assert "nothing has been changed yet" in operator.get(look).text
     assert operator.post(look).url == operator.post(look).url
+    page = operator.get(look).text
+    assert "has been started since" in page and "had been sent before" in page
+    assert "nothing has been changed yet" not in page and 'value="start"' not in page
     work(job.runs.get())
     on_items("id > 0")
     assert "has been edited" in operator.post(look).text and shop.values() == {0: 3, 1: 7}

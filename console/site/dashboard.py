@@ -10,16 +10,21 @@ from console.kit.ui.dashboard_card import Card
 from console.kit.ui.pages import render, user_of
 from console.kit.ui.status import badge
 from console.site import demo
-from splitter.assignment.models import Person, Rule
+from console.site.first_steps import first_steps
 from splitter.engine.models import Server
 from splitter.engine.runs import wakeups
 from splitter.engine.runs.summary import listed_runs
-from splitter.engine.states import ENDED, ServerState
-from splitter.engine.views.tables import RunTable, ServerTable
-from splitter.records.models import Record
+from splitter.engine.states import ENDED, RunState, ServerState
+from splitter.engine.views.tables import ActiveRunTable, RunTable, ServerTable
 
 RECENT = 8
-BASE_APPS = ("console.kit", "splitter.engine")
+# The areas' cards stand between these, as their groups do in the menu.
+CARD_ORDER = {
+    "splitter.statement": -1,
+    "splitter.links": -1,
+    "splitter.engine": 1,
+    "console.kit": 2,
+}
 
 
 def dashboard(request: HttpRequest) -> HttpResponse:
@@ -39,32 +44,10 @@ def _state(user: User) -> dict[str, Any]:
     runs = listed_runs()
     active = list(runs.exclude(state__in=ENDED)[:50])
     redis_up = wakeups.is_up()
-    steps = [
-        (
-            "Import your records",
-            "An Excel or CSV file, as it is.",
-            "upload",
-            Record.objects.exists(),
-        ),
-        (
-            "Add the people",
-            "They get the records.",
-            "admin:assignment_person_changelist",
-            Person.objects.exists(),
-        ),
-        (
-            "Write a rule",
-            "It says who gets which.",
-            "admin:assignment_rule_changelist",
-            Rule.objects.exists(),
-        ),
-        (
-            "Distribute Data",
-            "Start the run, and watch.",
-            "distribute",
-            runs.exclude(component_name="import").exists(),
-        ),
-    ]
+    # A link may sync twice a minute, and would crowd out all else. Its own page lists those runs.
+    recent = runs.filter(state__in=ENDED).exclude(
+        component_name="link", user=None, job=None, state=RunState.SUCCEEDED
+    )
     tone = "good" if online and len(online) == len(servers) else "warn" if online else "bad"
     return {
         "health": [
@@ -77,19 +60,18 @@ def _state(user: User) -> dict[str, Any]:
         "online": online,
         "busy": sum(server.busy for server in servers),
         "slots": sum(server.slots for server in servers if server.live),
-        "steps": [] if steps[-1][-1] else steps,
+        "first_steps": first_steps(user),
         "servers": ServerTable(servers, empty_text="No server has registered."),
-        "active": RunTable(active, empty_text="Nothing is running."),
-        "recent": RunTable(
-            runs.filter(state__in=ENDED)[:RECENT], empty_text="No run has ended yet."
-        ),
+        "active": ActiveRunTable(active, empty_text="Nothing is running."),
+        "recent": RunTable(recent[:RECENT], empty_text="No run has ended yet."),
     }
 
 
 def _cards(user: User) -> list[Card]:
-    """Collects the apps' cards. The areas come before the layers that they stand on."""
     stories = demo.stories()
-    modules = sorted(app_modules("cards"), key=lambda each: each.__package__ in BASE_APPS)
+    modules = sorted(
+        app_modules("cards"), key=lambda each: CARD_ORDER.get(str(each.__package__), 0)
+    )
     return [
         replace(card, story=stories.get(str(module.__package__)))
         for module in modules

@@ -14,6 +14,8 @@ class ContactScreen(ReadOnlyScreen):
     list_display_links = None
     list_filter = ["source", "server", "state"]
     search_fields = ["source", "server", "finding"]
+    list_before_template = "statement/sources_help.html"
+    rows_are = "rows: one for each source and server"
     live = True
     button_permission = "statement.test_source"
     status = status()

@@ -24,4 +24,5 @@ def cards(user: User) -> list[Card]:
         f"The data source {each.source} failed its last test on server {each.server}."
         for each in failed
     ]
-    return [Card("SQL jobs", reverse("admin:statement_contact_changelist"), figures, problems)]
+    url = reverse("admin:statement_contact_changelist")
+    return [Card("Table and SQL jobs", url, figures, problems)]

@@ -48,6 +48,8 @@ class Screen(Editing):
     warn_unsaved_form = True
     when_empty = ""
     """What to do next, shown while the list has no rows."""
+    rows_are = ""
+    """What the list's count calls its rows, where that is not the model's plural."""
     live = False
     """Whether the list refreshes by itself."""
     button_permission = ""

@@ -2,6 +2,7 @@
 
 from auditlog.models import LogEntry
 from django.contrib import admin
+from django.contrib.auth.models import User
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
@@ -15,19 +16,27 @@ from splitter.engine.models import Configuration, Run, Server
 from splitter.records.models import ObjectType, Record
 from splitter.statement.models import Contact
 from tests.splitter.assignment.support import assign, rule, set_up
-from tests.support.work import add_items, add_one, add_server, assert_invariants, configure, load
+from tests.support.work import (
+    add_items,
+    add_one,
+    add_server,
+    assert_invariants,
+    configure,
+    load,
+    work,
+)
 
 MARKUP = "=<img src=x onerror=alert(1)>"
 AREA_CARDS = [
+    "Table and SQL jobs",
+    "Links",
     "Assignment",
-    "SQL jobs",
     "History Mass Sync",
     "Planning",
     "Loyalty",
     "Service levels",
-    "Links",
 ]
-BASE_CARDS = ["Notifications", "Schedules"]
+BASE_CARDS = ["Schedules", "Notifications"]
 SCREENS = {str(model._meta): screen for model, screen in admin.site._registry.items()}
 
 
@@ -138,7 +147,18 @@ def test_the_dashboard_has_a_card_and_a_story_for_each_area(administrator, monke
     assert "source shop failed its last test on server a" in administrator.get("/").text
 
 
-def test_an_empty_installation_shows_first_steps(administrator):
+def test_recent_runs_leave_out_the_syncs_that_went_well_by_themselves(administrator):
+    add_items(1)
+    _, failed, by_hand = [work(add_one()).pk for _ in range(3)]
+    Run.objects.update(component_name="link")
+    Run.objects.filter(pk=failed).update(state="failed")
+    Run.objects.filter(pk=by_hand).update(user=User.objects.get())
+    assert [run.pk for run in administrator.get("/").context["recent"].data] == [by_hand, failed]
+
+
+def test_an_empty_installation_shows_first_steps(administrator, client_in):
+    assert "Start a table job" not in client_in("Operator").get("/").text
+    assert "Start a table job" in administrator.get("/").text
     assert "First steps" in administrator.get("/").text
     fill(1)
     assert "First steps" not in administrator.get("/").text

@@ -7,9 +7,12 @@ from django.template.response import TemplateResponse
 from django.urls import reverse
 
 from console.kit.forms import style
+from console.kit.refusal import Refusal
 from console.kit.ui.pages import download, page, posted_key, render, user_of
 from splitter.engine.models import Run
+from splitter.engine.runs.overlap import link_to
 from splitter.engine.start import started_with
+from splitter.engine.states import RunState
 from splitter.imports import kind_registry as kinds
 from splitter.imports.components import ImportSettings
 from splitter.imports.forms import UploadForm, as_posted
@@ -45,6 +48,11 @@ def map_columns(request: HttpRequest, pk: int) -> HttpResponse:
     # Asked first, because an import that has succeeded no longer has its file.
     if earlier := started_with(posted_key(request), Run):
         return redirect(earlier)
+    if (run := stored.run) and run.state == RunState.SUCCEEDED:
+        raise Refusal(
+            f"{run} has imported {stored}. To import it with other choices, upload it again.",
+            alternatives=[link_to(run)],
+        )
     data, posted, last = stored.read(), request.POST.dict(), None
     if stored.run and not posted:
         posted = as_posted(kind, ImportSettings.of(stored.run).options or {})

@@ -152,7 +152,10 @@ def _may_run_again(run: Run, user: User) -> bool:
     if not run.ended_at or run.undoes_id or component.of(run).is_rehearsal:
         return False
     try:
-        _again(run, user)
+        wanted, _ = _again(run, user)
+        # No form could correct such a request, as when an import's file is gone.
+        if not (work := component.of(run)).listed:
+            work.freeze(wanted)
     except (PermissionDenied, Refusal):
         return False
     return user.has_perm("engine.start_run")

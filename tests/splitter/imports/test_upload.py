@@ -145,3 +145,11 @@ def test_retention_reaches_a_refused_upload(administrator, short_preview):
         Upload.objects.update(created_at=F("created_at") - timedelta(days=days))
         purge_old_files("local"), purge_old_runs("local")
         assert UploadPart.objects.exists() == is_kept != Run.objects.get().purged
+
+
+def test_a_file_that_has_been_imported_says_so_and_is_not_offered_again(administrator):
+    url = upload(administrator, "No,Total\n7,1.5").url
+    administrator.post(url, {**CHOICES, "start": ""})
+    run = work(Run.objects.get())
+    assert f"Run {run.pk} has imported a.csv" in administrator.get(url).text
+    assert "Run again" not in administrator.get(run.get_absolute_url()).text

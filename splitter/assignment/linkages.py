@@ -36,6 +36,9 @@ class Records(Linkage):
         sql.execute("DROP TABLE removed_records")
         return count
 
+    def can_adopt(self, field: str, value: str) -> bool:
+        return Person.objects.filter(key=value).exists()
+
     def adopt(self, field: str, taken: Sequence[Taken]) -> dict[int, str]:
         """An owner that the link first finds is the current assignee, and a later one is manual."""
         named = Person.objects.filter(key__in={each.value for each in taken})

@@ -93,6 +93,9 @@ class Linkage:
     def make_way(self, field: str, taken: Sequence[Taken]) -> None:
         """Prepares the stored rows, so that the import that follows does take these values."""
 
+    def can_adopt(self, field: str, value: str) -> bool:
+        return False
+
     def adopt(self, field: str, taken: Sequence[Taken]) -> Mapping[int, str]:
         """Makes these values ours. Returns those that it cannot, each with the reason."""
         raise NotImplementedError

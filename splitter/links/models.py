@@ -210,6 +210,7 @@ class Sent(models.Model):
     link = models.ForeignKey(Link, **IN_BULK)
     field = models.TextField()
     writes = models.JSONField(help_text="By key: our value, the table's, and that one's hash.")
+    transaction = models.BigIntegerField(db_default=0, help_text="Its id on the source.")
 
     class Meta:
         default_permissions = []

@@ -14,6 +14,10 @@ THEY_CHANGED = "The application has changed it."
 WAS_THERE = "The table had another value when it was first read."
 
 
+BETWEEN_ROWS = " | "
+"""Joins the values of a key whose rows disagree."""
+
+
 class State(StrEnum):
     AGREED = "agreed"
     DUE = "due"
@@ -59,6 +63,7 @@ class Sent(NamedTuple):
 
     ours: Text
     theirs: Seen
+    transaction: int = 0
 
 
 def agree(theirs: Seen, ours: Text) -> Cell:
@@ -72,6 +77,17 @@ def recognise(cell: Cell, theirs: Seen, sent: Sent | None) -> Cell:
     return cell
 
 
+def catch_up(cell: Cell, theirs: Seen, sent: Sent, was_committed: bool) -> Cell:
+    """Also notices that the application has put back what such a write had replaced.
+
+    In any other state, that value is a placeholder or one that a user has chosen to replace.
+    """
+    is_put_back = was_committed and theirs.text == cell.theirs.text != sent.theirs.text
+    if is_put_back and cell.state == State.AGREED:
+        return cell._replace(state=State.IN_DOUBT, reason=BOTH_CHANGED)
+    return recognise(cell, theirs, sent)
+
+
 def is_news(cell: Cell, theirs: Seen) -> bool:
     """Says whether reading the table's value leaves anything to decide."""
     return theirs.text != cell.theirs.text or cell.state not in (State.AGREED, State.DUE)
@@ -83,6 +99,13 @@ def is_taken(cell: Cell, theirs: Seen, ours: Text, is_first: bool) -> bool:
     if theirs.text == ours or (is_unchanged and cell.state in (State.REFUSED, State.ABSENT)):
         return False
     return is_first or cell.state == State.TO_TAKE or ours == cell.agreed
+
+
+def has_new_row(cell: Cell, theirs: Seen, default: Text) -> bool:
+    """Says whether the key has only gained a row, which has the column's default."""
+    values = sorted(filter(None, {cell.theirs.text, default}))
+    is_both = len(values) > 1 and theirs.text == BETWEEN_ROWS.join(values)
+    return is_both and cell.state in (State.AGREED, State.DUE)
 
 
 def after_reading(

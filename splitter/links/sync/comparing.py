@@ -80,7 +80,9 @@ def unsettled(mirror: Mirror, only_chosen: bool = False) -> str:
     A bad row may have lacked its service level, and an owner may have become known.
     """
     linkage, cells = mirror.table.linkage, f"SELECT key FROM links_cell WHERE {mirror.of_link}"
-    queries = [f"{cells} AND state = '{State.TO_TAKE}'"]
+    bad = f"SELECT key FROM links_row WHERE {mirror.of_link} AND problem <> ''"
+    # The value of a bad row cannot be taken, even if a user has chosen it.
+    queries = [f"({cells} AND state = '{State.TO_TAKE}' EXCEPT {bad})"]
     if not only_chosen:
         taking = [each.field for each in mirror.table.written if each.is_mapped]
         states = ", ".join(f"'{state}'" for state in LISTED if state != State.REFUSED)
@@ -88,8 +90,7 @@ def unsettled(mirror: Mirror, only_chosen: bool = False) -> str:
         queries += [
             f"""{cells} AND state IN ({states}) AND field = ANY({fields}::text[])
                 AND ours IS NOT DISTINCT FROM agreed""",
-            f"""SELECT key FROM links_row WHERE {mirror.of_link} AND problem <> ''
-                AND hash IS NOT NULL {"AND generation IS NULL" if linkage.is_final else ""}""",
+            f"{bad} AND hash IS NOT NULL {'AND generation IS NULL' if linkage.is_final else ''}",
         ]
     return " UNION ".join(queries)
 

@@ -12,7 +12,7 @@ from console.kit.sql import literal
 from splitter.engine.keys import Keys
 from splitter.links import models
 from splitter.links.models import Link, Standing
-from splitter.links.rules.cells import Cell, Seen, Sent, State
+from splitter.links.rules.cells import BETWEEN_ROWS, Cell, Seen, Sent, State
 from splitter.links.tables.keys import any_of, keys_of
 from splitter.links.tables.linked_table import MODULUS, LinkedTable
 
@@ -118,19 +118,20 @@ class Mirror:
         """Finds the writes to these locked keys that their chunks did not live to record."""
         found: dict[str, Sent] = {}
         wanted = list(keys)
-        for each in models.Sent.objects.filter(link=self.link_id, field=field):
+        for each in models.Sent.objects.filter(link=self.link_id, field=field).order_by(
+            "transaction"
+        ):
             if own := {key: each.writes[key] for key in wanted if key in each.writes}:
                 self._leftovers.append((each.pk, list(own)))
-                found |= {key: Sent(ours, Seen(*theirs)) for key, (ours, *theirs) in own.items()}
+                for key, (ours, *theirs) in own.items():
+                    found[key] = Sent(ours, Seen(*theirs), each.transaction)
         return found
 
-    def forget_sent(self, except_keys: Iterable[str] = ()) -> None:
+    def forget_sent(self) -> None:
         """Forgets what `sent` has found, once the rows have been locked on the source."""
-        kept = set(except_keys)
         for pk, keys in sorted(self._leftovers):
             sql.execute(
-                "UPDATE links_sent SET writes = writes - %s::text[] WHERE id = %s",
-                [[key for key in keys if key not in kept], pk],
+                "UPDATE links_sent SET writes = writes - %s::text[] WHERE id = %s", [keys, pk]
             )
             models.Sent.objects.filter(pk=pk, writes={}).delete()
 
@@ -153,7 +154,7 @@ def current(link_id: int, definition: object) -> Link:
 
 
 def as_json(sent: Mapping[str, Sent]) -> str:
-    return json.dumps({key: [ours, *theirs] for key, (ours, theirs) in sent.items()})
+    return json.dumps({key: [ours, *theirs] for key, (ours, theirs, _) in sent.items()})
 
 
 def gather(lines: Iterable[tuple[Any, ...]]) -> dict[str, Seen]:
@@ -164,7 +165,7 @@ def gather(lines: Iterable[tuple[Any, ...]]) -> dict[str, Seen]:
         if earlier := seen.get(key):
             values = several.setdefault(key, set(filter(None, [earlier.text])))
             values.update(filter(None, [text]))
-            text, hash = " | ".join(sorted(values)) or None, (earlier.hash + hash) % MODULUS
+            text, hash = BETWEEN_ROWS.join(sorted(values)) or None, (earlier.hash + hash) % MODULUS
         seen[key] = Seen(text, hash)
     return seen
 

@@ -22,16 +22,19 @@ class ReadBack:
         self, mirror: Mirror, written: Written, landing: Landing, known: dict[str, Known]
     ) -> None:
         self.mirror, self.table, self.field = mirror, mirror.table, written.field
-        self.is_mapped, self.known = written.is_mapped, known
+        self.is_mapped, self.known, self.blank = written.is_mapped, known, self.table.blank(written)
         self.theirs, self.buckets = landing.theirs(written)
         good = landing.keys().difference(landing.bad).intersection(known) if known else set()
         self.stored = mirror.cells(self.field, keys_of(list(good))) if good else {}
         self.buckets |= {key: known[key].bucket for key in good}
-        sent = mirror.sent(self.field, good)
+        sent, default = mirror.sent(self.field, good), self.table.defaults.get(self.field)
         self.cells: dict[str, Cell] = {}
         for key in {**self.theirs, **self.stored, **sent}:
             theirs = self.theirs.setdefault(key, Seen())
-            self.cells[key] = cells.recognise(self.stored.get(key, Cell()), theirs, sent.get(key))
+            cell = cells.recognise(self.stored.get(key, Cell()), theirs, sent.get(key))
+            if default and cells.has_new_row(cell, theirs, default):
+                cell = cell._replace(theirs=theirs, state=State.DUE)
+            self.cells[key] = cell
         self.news = [
             key for key, cell in self.cells.items() if cells.is_news(cell, self.theirs[key])
         ]
@@ -94,5 +97,6 @@ class ReadBack:
             if cells.is_taken(cell, theirs, value, is_first):
                 is_still_initial = cell.is_initial and theirs.text == cell.theirs.text
                 is_initial = is_first or (is_still_initial and cell.state != State.TO_TAKE)
-                taken[key] = Taken(pk, theirs.text, is_initial)
+                is_cleared = theirs.text == self.blank and not is_first
+                taken[key] = Taken(pk, None if is_cleared else theirs.text, is_initial)
         return taken

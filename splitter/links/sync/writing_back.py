@@ -16,6 +16,7 @@ from splitter.links.sync.mirror import Mirror, as_json, gather
 from splitter.links.tables.keys import keys_of
 from splitter.links.tables.linked_table import LinkedTable
 from splitter.links.tables.mapping import Written
+from splitter.sources.connections import Connection
 from splitter.sources.frozen import SourceStep
 from splitter.sources.schema.catalog import quoted
 from splitter.sources.sql.key_type import TEXT_TYPES
@@ -23,7 +24,14 @@ from splitter.sources.tables.updating import PASSED_OVER
 from splitter.sources.work import Work
 
 EMPTY = Cell()
-ANNOUNCE = "INSERT INTO links_sent (id, link_id, field, writes) VALUES (%s, %s, %s, %s)"
+ANNOUNCE = """INSERT INTO links_sent (id, link_id, field, writes, transaction)
+              VALUES (%s, %s, %s, %s, %s)"""
+# After a failover an id may lie in the future, and asking about that is an error.
+COMMITTED = """
+    SELECT id FROM unnest(%s::bigint[]) AS id
+    WHERE CASE WHEN id::text::xid8 < pg_snapshot_xmax(pg_current_snapshot())
+               THEN pg_xact_status(id::text::xid8) = 'committed' END
+"""
 
 
 def due(mirror: Mirror, *further_states: State, keys: Keys | None = None) -> str:
@@ -75,23 +83,46 @@ def due_keys(size: int) -> Iterator[list[str]]:
 
 
 class FieldToWrite:
-    """One field of one chunk."""
+    """One field of one chunk. It is made in the chunk's transaction on the source."""
 
-    def __init__(self, mirror: Mirror, written: Written, ours: dict[str, Text], keys: Keys) -> None:
+    def __init__(
+        self,
+        mirror: Mirror,
+        written: Written,
+        ours: dict[str, Text],
+        keys: Keys,
+        connection: Connection,
+    ) -> None:
         self.table, self.written, self.name = mirror.table, written, written.field
         self.stored = mirror.cells(self.name, keys)
-        self.earlier = mirror.sent(self.name, keys)
+        self.blank = self.table.blank(written)
+        self.cells: dict[str, Cell] = {}
+        self.sent: dict[str, Sent] = {}
+        if earlier := mirror.sent(self.name, keys):
+            self._catch_up(earlier, connection)
+        self.before = self.stored | self.cells
         self.ours = {
             key: value
             for key, value in ours.items()
-            if key in self.earlier or cells.is_due(self.stored.get(key, EMPTY), value)
+            if cells.is_due(self.before.get(key, EMPTY), value)
         }
-        self.cells: dict[str, Cell] = {}
-        self.sent: dict[str, Sent] = {}
+
+    def _catch_up(self, earlier: dict[str, Sent], connection: Connection) -> None:
+        """Finds out what has become of writes that were never recorded. The lock waits for them."""
+        table, written = self.table, self.written
+        lines = connection.execute(
+            f"""SELECT {table.key_text}, {table.theirs(written)}, {table.hash_of(written)}
+                {table.rows(keys_of(list(earlier)))} FOR NO KEY UPDATE"""
+        ).fetchall()
+        transactions = list({each.transaction for each in earlier.values()})
+        committed = {id for (id,) in connection.execute(COMMITTED, [transactions])}
+        for key, theirs in gather(lines).items():
+            sent, cell = earlier[key], self.stored.get(key, EMPTY)
+            self.cells[key] = cells.catch_up(cell, theirs, sent, sent.transaction in committed)
 
     def value(self, keys: list[str]) -> tuple[str, str]:
         """Writes SQL for whether a row is one of these keys', and for its new value."""
-        given = literal(json.dumps({key: self.ours[key] for key in keys}))
+        given = literal(json.dumps({key: self.ours[key] or self.blank for key in keys}))
         text, column = f"({given}::jsonb ->> ({self.table.key_text}))", self.written.column
         if column.type in TEXT_TYPES and column.is_required:
             text = f"coalesce({text}, '')"
@@ -105,17 +136,13 @@ class FieldToWrite:
 
     def decide(self, key: str, theirs: Seen | None, is_same: bool) -> bool:
         """Says whether to write. A key may be decided again, after its savepoint was undone."""
-        cell, ours = self.stored.get(key, EMPTY), self.ours[key]
+        cell, ours = self.before.get(key, EMPTY), self.ours[key]
         self.sent.pop(key, None)
         if theirs is None:
             is_listed = cell.state in (State.CONFLICT, State.IN_DOUBT)
             self.cells[key] = cell._replace(
                 ours=ours, state=State.CONFLICT if is_listed else State.ABSENT
             )
-            return False
-        cell = cells.recognise(cell, theirs, self.earlier.get(key))
-        if not cells.is_due(cell, ours):
-            self.cells[key] = cell
             return False
         instead = cells.instead_of_writing(cell, theirs, ours, is_same)
         self.cells[key] = instead or cell
@@ -128,7 +155,7 @@ class FieldToWrite:
     def refuse(self, key: str, reason: str) -> None:
         if key in self.ours:
             self.sent.pop(key, None)
-            cell = self.stored.get(key, EMPTY)
+            cell = self.before.get(key, EMPTY)
             # A conflict must not become a refusal, which a later sync would try to write.
             if cell.state in (State.CONFLICT, State.IN_DOUBT):
                 self.cells[key] = cell._replace(ours=self.ours[key], state=State.CONFLICT)
@@ -149,6 +176,7 @@ class WritingBack(Work):
         super().__init__(context, SourceStep(source_type="text"))
         self.table, self.needs_exact_texts = table, True
         self.fields: list[FieldToWrite] = []
+        """Those that `apply` writes."""
 
     def write(self, mirror: Mirror, keys: Keys) -> Result:
         known, names = mirror.lock(keys), [each.field for each in self.table.written]
@@ -157,22 +185,40 @@ class WritingBack(Work):
             for key, values in self.table.stored.read(names, keys).items()
             if key in known and known[key].generation == mirror.generation
         }
-        self.fields = [
-            FieldToWrite(mirror, each, {key: values[place] for key, values in ours.items()}, keys)
-            for place, each in enumerate(self.table.written, start=1)
-        ]
         with self.session.work_transaction():
-            result = self.do(keys)
-            for key, reason in result.failed.items():
-                for field in self.fields:
-                    field.refuse(key, reason)
-            announced = [self._announce(mirror, field) for field in self.fields if field.sent]
+            self.settle_texts()
+            fields = [
+                FieldToWrite(
+                    mirror,
+                    each,
+                    {key: row[place] for key, row in ours.items()},
+                    keys,
+                    self.connection,
+                )
+                for place, each in enumerate(self.table.written, start=1)
+            ]
+            failed = self._write_fields(fields, keys)
+            announced = [self._announce(mirror, field) for field in fields if field.sent]
         buckets = {key: row.bucket for key, row in known.items()}
-        for field in self.fields:
+        for field in fields:
             mirror.save_cells(field.name, field.stored, field.cells, buckets)
         models.Sent.objects.filter(pk__in=announced).delete()
-        mirror.forget_sent(except_keys=result.failed)
-        return result
+        mirror.forget_sent()
+        written = set().union(*(field.sent for field in fields))
+        return Result({"written_back": len(written)}, failed=failed)
+
+    def _write_fields(self, fields: list[FieldToWrite], keys: Keys) -> dict[str, str]:
+        """Writes them together, and one by one where that is refused. Gives the refusals."""
+        self.fields = fields
+        failed = self.isolate(keys).failed
+        if failed and len(fields) > 1:
+            refused, failed = keys_of(list(failed)), {}
+            for field in fields:
+                failed |= self._write_fields([field], refused)
+        else:
+            for key, reason in failed.items():
+                fields[0].refuse(key, reason)
+        return failed
 
     def apply(self, keys: Keys) -> Result:
         wanted = {field: [key for key in keys if key in field.ours] for field in self.fields}
@@ -199,8 +245,7 @@ class WritingBack(Work):
                 if key in now:
                     field.wrote(key, now[key])
         written = {line[0] for line in lines}
-        failed = {key: PASSED_OVER for key in rows if key not in written}
-        return Result({"written_back": len(written)}, failed=failed)
+        return Result(failed={key: PASSED_OVER for key in rows if key not in written})
 
     def _lock_and_decide(
         self, wanted: dict[FieldToWrite, list[str]]
@@ -225,8 +270,9 @@ class WritingBack(Work):
         return to_write
 
     def _announce(self, mirror: Mirror, field: FieldToWrite) -> UUID:
+        ((transaction,),) = self.connection.execute("SELECT pg_current_xact_id()::text::bigint")
         self.context.commit_aside(
-            ANNOUNCE, [id := uuid4(), mirror.link_id, field.name, as_json(field.sent)]
+            ANNOUNCE, [id := uuid4(), mirror.link_id, field.name, as_json(field.sent), transaction]
         )
         return id
 

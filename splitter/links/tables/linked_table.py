@@ -156,6 +156,13 @@ class LinkedTable:
     def theirs(self, written: Written) -> str:
         return self.text_of(written.column.name, trimmed=True)
 
+    def blank(self, written: Written) -> str | None:
+        """Gives what the table holds for no value: a default that could not be one of ours."""
+        default = self.defaults.get(written.field)
+        if not default or written.is_mapped or self.linkage.can_adopt(written.field, default):
+            return None
+        return default
+
     def hash_of(self, written: Written) -> str:
         text = f"{self.key_text} || ' ' || {self.theirs(written)}"
         return f"coalesce({_hashed(text, zlib.crc32(written.field.encode()))}, 0)"

@@ -19,8 +19,10 @@ class World:
         """The table holds a value of the application's that we have neither taken nor had."""
 
     def they_write(self):
-        # A change back to what we last saw or sent cannot be told from no change.
-        known = {self.theirs, self.cell.theirs.text, *([self.sent.ours] if self.sent else [])}
+        # A change back to what we last sent, or else saw, cannot be told from no change.
+        known = {self.theirs, self.sent.ours if self.sent else self.cell.theirs.text}
+        if self.cell.state != State.AGREED:
+            known.add(self.cell.theirs.text)
         self.theirs, self.unseen = self.chance.choice([v for v in VALUES if v not in known]), True
 
     def we_write(self):
@@ -39,7 +41,7 @@ class World:
 
     def write(self, crashes=False):
         seen = Seen(self.theirs)
-        cell = cells.recognise(self.cell, seen, self.sent)
+        cell = cells.catch_up(self.cell, seen, self.sent, True) if self.sent else self.cell
         if cells.is_due(cell, self.ours):
             self.unseen &= self.theirs != self.ours
             if not (

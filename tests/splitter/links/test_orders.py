@@ -87,3 +87,15 @@ def test_rows_that_repeat_an_id_are_lines_and_go_together(shop):
     assert sync() == {"written_back": 1} and sync() == {}
     assert archived().counters() == {"archived": 1, "rows_affected": 2}
     assert shop.sql("SELECT item, state FROM sale") == [("cup", "history")]
+
+
+def test_a_new_line_with_the_default_state_gets_its_orders(shop):
+    shop.sql(
+        """CREATE TABLE sale (id text, order_date date, item text, state text DEFAULT 'new');
+           INSERT INTO sale VALUES ('A', '2011-01-01', 'pen')"""
+    )
+    keys = {"set": {"enterprise": "SHOP"}, "columns": ["item"], "write_back": {"state": "state"}}
+    link(table="sale", kind="history-orders", **keys), sync()
+    shop.sql("INSERT INTO sale VALUES ('A', '2011-01-01', 'ink')")
+    assert sync() == {"updated": 1, "written_back": 1} and sync() == {}
+    assert shop.sql("SELECT DISTINCT state FROM sale") == [("history",)]

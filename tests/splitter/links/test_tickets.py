@@ -132,3 +132,12 @@ def test_overdue_events_are_only_recorded_at_the_first_sync(shop):
     shop.sql("INSERT INTO ticket SELECT 2, opened_at FROM ticket")
     sync(), escalate()
     assert [each["acted"] for each in exported("sla-events")] == [False, True]
+
+
+def test_a_value_that_is_refused_holds_up_no_other_of_its_row(shop):
+    tickets(shop, 2)
+    shop.sql("ALTER TABLE ticket ADD CHECK (id = 2 OR agent <> 'duty')")
+    sync(), escalate()
+    assert sync(state="partial") == {"written_back": 2, "conflicts": 1}
+    assert table(shop) == [("bob", 40), ("duty", 40)]
+    assert conflicts() == [("1", "assignee", "bob", "duty")]

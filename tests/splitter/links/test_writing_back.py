@@ -6,6 +6,7 @@ from splitter.assignment.models import Person
 from splitter.engine.start import undo_run
 from splitter.links.models import Sent
 from splitter.links.sync.mirror import Mirror
+from splitter.links.sync.writing_back import WritingBack
 from splitter.records.models import Record
 from tests.splitter.links.support import (
     accounts,
@@ -28,6 +29,13 @@ def give(key, person):
 
 def set_owner(shop, key, owner):
     shop.sql("UPDATE account SET owner_id = %s WHERE account_no = %s", [owner, key])
+
+
+def crash(monkeypatch):
+    """Has the source commit a write-back, and the console not."""
+    with monkeypatch.context() as patch:
+        patch.setattr(Mirror, "forget_sent", lambda *_: 1 / 0)
+        assert work(start()).state == "failed"
 
 
 def manual_seats():
@@ -116,9 +124,7 @@ def test_a_write_back_that_is_added_later_finds_the_current_assignees(shop):
 def test_a_crash_between_the_two_commits_loses_nothing(shop, monkeypatch, meanwhile):
     accounts(shop)
     sync(), assign()
-    with monkeypatch.context() as patch:
-        patch.setattr(Mirror, "forget_sent", lambda *_, **__: 1 / 0)
-        assert work(start()).state == "failed"
+    crash(monkeypatch)
     expected = ["luc", "ana", "luc", "ana"]
     assert owners(shop) == expected and Sent.objects.exists()
     if meanwhile == "our change":
@@ -177,3 +183,55 @@ def test_it_holds_while_the_source_is_busy(shop):
         assert "Holding" in run.tasks.exclude(waiting="").get().waiting and not any(owners(shop))
         for each in (one, other):
             each.cancel(), each.close()
+
+
+def test_what_the_application_puts_back_after_a_crash_is_not_overwritten(shop, monkeypatch):
+    accounts(shop, 1)
+    set_owner(shop, 1, "kim")
+    sync(), assign(), crash(monkeypatch)
+    set_owner(shop, 1, "kim")
+    assert sync() == sync() == {"conflicts": 1} and owners(shop) == ["kim"]
+
+
+def test_a_write_that_was_announced_and_never_committed_is_made_again(shop, monkeypatch):
+    accounts(shop, 1)
+    sync(), assign()
+    announce = WritingBack._announce
+    with monkeypatch.context() as patch:
+        patch.setattr(WritingBack, "_announce", lambda *given: (announce(*given), 1 / 0))
+        work(start())
+    assert Sent.objects.exists() and owners(shop) == [None]
+    assert sync() == {"written_back": 1}
+
+
+def test_a_refusal_after_a_crash_is_listed_once(shop, monkeypatch):
+    accounts(shop, 1, every="30s")
+    shop.sql("ALTER TABLE account ALTER owner_id TYPE varchar(3)")
+    config_file.apply({"people": [{"id": "long"}]})
+    sync(), assign(), crash(monkeypatch), give("1", "long")
+    assert len(look()) == 1 and look() == [] and conflicts() == [("1", "owner", "luc", "long")]
+
+
+def test_choosing_the_value_of_a_bad_row_waits_until_the_row_is_good(shop):
+    accounts(shop, 1, every="30s")
+    set_owner(shop, 1, "zoe"), sync()
+    shop.sql("ALTER TABLE account ALTER revenue TYPE numeric; UPDATE account SET revenue = 'inf'")
+    look(), settle("theirs")
+    assert look() == []
+    shop.sql("UPDATE account SET revenue = 1")
+    assert len(look()) == 1 and look() == [] and not conflicts() and owners(shop) == ["zoe"]
+
+
+def test_a_default_that_is_nobodys_id_stands_for_no_owner(shop):
+    accounts(shop, 2)
+    shop.sql(
+        """UPDATE account SET owner_id = 'house';
+           ALTER TABLE account ALTER owner_id SET DEFAULT 'house', ALTER owner_id SET NOT NULL"""
+    )
+    assert sync() == {"created": 2} and owners(shop) == ["house", "house"]
+    run = assign()
+    assert sync() == {"written_back": 2}
+    set_owner(shop, 1, "house")
+    assert sync() == {"updated": 1} and our_owners() == [None, "ana"]
+    work(undo_run(run))
+    assert sync() == {"written_back": 1} and owners(shop) == ["house", "house"]

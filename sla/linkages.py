@@ -29,6 +29,7 @@ class Tickets(Linkage):
         "deadline": "own_deadline",
     }
     removable = "outcome = 'open'"
+    withdrawn = "outcome = 'withdrawn'"
     can_bring_back = restores_deleted = True
     when_gone = "An open ticket whose row is gone is withdrawn, and fires no event."
 

@@ -1,6 +1,6 @@
 """What a link must know of a kind beyond importing it. Apps register theirs in `linkages.py`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,7 +8,9 @@ from django.db import connection
 from django.db.models import QuerySet
 
 from console.kit.discovery import app_modules
+from console.kit.files.table import BadRow
 from console.kit.sql import identifier
+from splitter.imports.file_rows import FileRows
 from splitter.imports.kind_registry import Kind
 
 L = TypeVar("L", bound="Linkage")
@@ -56,6 +58,8 @@ class Linkage:
     """An SQL condition for the stored rows that `remove` would change."""
     meant_to_go = "false"
     """One for those whose rows we have taken out of the table ourselves."""
+    withdrawn = "false"
+    """One for those that show by themselves that `remove` has changed them."""
     can_bring_back = False
     restores_deleted = False
     """Whether a sync brings back what someone has deleted in the console."""
@@ -76,6 +80,10 @@ class Linkage:
         """Refuses a link that cannot work."""
 
     def needs(self) -> list[str]:
+        return []
+
+    def bad_rows(self, rows: FileRows) -> Iterable[BadRow]:
+        """Finds the rows for which the kind would refuse a whole file."""
         return []
 
     def stored(self) -> str:

@@ -1,12 +1,17 @@
+from collections.abc import Iterator
+
+from console.kit import sql
 from console.kit.files.cells import Type
+from console.kit.files.table import BadRow
 from console.kit.refusal import Refusal
 from console.kit.sql import identifier
+from splitter.imports.file_rows import FileRows
 from splitter.links.linkage import Linkage, register
 from splitter.planning.facts import loading
 from splitter.planning.kinds import Facts
 from splitter.planning.rules.notation import UNASSIGNED
 from splitter.planning.rules.shapes import CUBE
-from splitter.planning.storage import column, literal, table
+from splitter.planning.storage import WHOLE_DIGITS, column, literal, table
 
 
 @register
@@ -25,6 +30,20 @@ class PlanFacts(Linkage):
     def check(self) -> None:
         if not self.kind.is_one_cube:
             raise Refusal('A link fills one cube. Name it, as in set = { cube = "Sales" }.', "set")
+
+    def bad_rows(self, rows: FileRows) -> Iterator[BadRow]:
+        cube = self.kind.cubes[0].shape
+        cell = ", ".join(f"coalesce({identifier(n)}, {literal(UNASSIGNED)})" for n in self.key)
+        for name in filter(rows.has, cube.decimals):
+            # Looked for first, since summing by cell takes much longer.
+            limit, figure = 10**WHOLE_DIGITS, identifier(name)
+            if not sql.execute(f"SELECT FROM import_rows HAVING sum(abs({figure})) >= {limit - 1}"):
+                continue
+            total = f"round(sum({figure}) OVER (PARTITION BY {cell}), {cube.decimals[name]})"
+            too_large = f"""r.line IN (
+                SELECT line FROM (SELECT line, {total} AS total FROM import_rows) AS totals
+                WHERE abs(total) >= {limit}) AND r.{figure} IS NOT NULL"""
+            yield from rows.where(too_large, name, f"takes its fact past {WHOLE_DIGITS} digits")
 
     def stored(self) -> str:
         cube = self.kind.cubes[0].shape

@@ -230,7 +230,7 @@ def _copy(context: Context[SyncSettings]) -> Result:
         table.create_and_lock()
         possible = outcome.contents(settings.link_id)
         before = table.require_ours(possible)
-        counters, after = table.make_equal(table.was_written(possible))
+        counters, after = table.make_equal(possible)
         # Before the source commits, so that the table is known for ours whether it does or not.
         contents = [each.model_dump() for each in (after, before) if each]
         context.commit_aside(

@@ -71,7 +71,7 @@ class Landing:
         return gather(line[:3] for line in lines), {line[0]: line[3] for line in lines}
 
     def as_import(self) -> FileRows:
-        """Puts the good rows where the kind loads them from, and has the kind check them."""
+        """Puts the good rows where the kind loads them from."""
         kind = self.table.kind
         self._check_cells()
         # The kind may rename or retype a column, and must find it as it was in the next chunk.
@@ -82,8 +82,12 @@ class Landing:
         rows.fill_from([self._value(each) for each in columns], f"link_rows WHERE {self.is_good}")
         repeats = rows.remove_repeats()
         self._rule_out(rows, (replace(each, problem=REPEATED) for each in repeats))
-        self._rule_out(rows, [rows.as_in_file(each) for each in kind.prepare(rows)])
         return rows
+
+    def check(self, rows: FileRows) -> None:
+        """Takes out the rows that stored data rules out."""
+        bad = [*self.table.kind.prepare(rows), *self.table.linkage.bad_rows(rows)]
+        self._rule_out(rows, map(rows.as_in_file, bad))
 
     def _rule_out(self, rows: FileRows, bad: Iterable[BadRow]) -> None:
         if not (by_line := {each.line: each for each in reversed(list(bad))}):

@@ -17,6 +17,8 @@ from splitter.links.tables.keys import any_of, keys_of
 from splitter.links.tables.linked_table import MODULUS, LinkedTable
 
 CELL_COLUMNS = "key, bucket, theirs, hash, agreed, ours, state, reason, is_initial"
+READ_AGAIN = "hash = hash + 1"
+"""Makes a key differ from its rows, whatever they hold."""
 STATES = {state.value: state for state in State}
 
 
@@ -186,11 +188,14 @@ def _by_index(query: str) -> list[tuple[Any, ...]]:
 def _adapt(link: Link, table: LinkedTable) -> Standing:
     link.lock()
     standing = Standing.objects.select_for_update().get(pk=link.pk)
-    if (standing.origin, standing.key_fields) != (table.origin, table.key_fields):
+    if standing.key_fields != table.key_fields:
         link.forget()
-    elif standing.written != table.written_columns:
+    else:
+        is_same_table = standing.origin == table.origin
         kept = [
-            name for name, to in standing.written.items() if table.written_columns.get(name) == to
+            name
+            for name, to in standing.written.items()
+            if is_same_table and table.written_columns.get(name) == to
         ]
         for model in (models.Cell, models.Sent):
             sql.execute(
@@ -198,6 +203,9 @@ def _adapt(link: Link, table: LinkedTable) -> Standing:
                 [link.pk, kept],
             )
         standing.generation += 1
+        # The keys of a former table stay linked until they are read, and are then not removed.
+        afresh = "" if is_same_table else ", generation = NULL, problem = ''"
+        sql.execute(f"UPDATE links_row SET {READ_AGAIN}{afresh} WHERE link_id = {link.pk}")
     standing.origin, standing.key_fields = table.origin, table.key_fields
     standing.written = table.written_columns
     standing.save()

@@ -1,6 +1,7 @@
 """What the application has done to a column that we write to."""
 
 import json
+from collections.abc import Collection
 
 from console.kit import sql
 from console.kit.sql import identifier, literal
@@ -16,7 +17,7 @@ from splitter.links.tables.mapping import Written
 
 
 class ReadBack:
-    """One field of one chunk. It is asked before the chunk's rows are loaded, and after."""
+    """One field of one chunk. It is asked before the rows are checked and loaded, and after."""
 
     def __init__(
         self, mirror: Mirror, written: Written, landing: Landing, known: dict[str, Known]
@@ -38,19 +39,21 @@ class ReadBack:
         self.news = [
             key for key, cell in self.cells.items() if cells.is_news(cell, self.theirs[key])
         ]
+        self._taken: dict[str, Taken] = {}
         self.changed = 0
         """How many stored rows have taken a value in a way that the import does not count."""
 
-    def before_loading(self, keys: Keys) -> None:
+    def before_checking(self, keys: Keys) -> None:
         """Leaves in the import only the values that are to become ours."""
         if not self.is_mapped:
             return
-        taken = self._to_take(self.table.stored.read([self.field], keys_of(self.news)))
-        self.table.linkage.make_way(self.field, list(taken.values()))
+        self._taken = self._to_take(self.table.stored.read([self.field], keys_of(self.news)))
         neutral = self.table.linkage.neutral.get(self.field, self.field)
         field = next(each for each in self.table.kind.fields if each.name == self.field)
         found = self.table.stored.read([neutral], keys)
-        values = {key: value for key, (_, value) in found.items() if key not in taken}
+        # An empty value that is read for the first time is the table's as much as any other.
+        left = self._taken.keys() | filter(self._is_first, found.keys() - self.cells.keys())
+        values = {key: value for key, (_, value) in found.items() if key not in left}
         lines = sql.fetch("SELECT line, key FROM link_rows")
         by_line = literal(json.dumps({line: values[key] for line, key in lines if key in values}))
         value = f"({by_line}::jsonb ->> line::text)::{FIELD_TYPES[field.type]}"
@@ -58,6 +61,13 @@ class ReadBack:
             f"""UPDATE import_rows SET {identifier(field.name)} = {value}
                 WHERE {by_line}::jsonb ? line::text"""
         )
+
+    def before_loading(self, bad: Collection[str]) -> None:
+        for key in bad:
+            self.cells.pop(key, None)
+        self.news = [key for key in self.news if key not in bad]
+        if taken := [each for key, each in self._taken.items() if key not in bad]:
+            self.table.linkage.make_way(self.field, taken)
 
     def after_loading(self) -> None:
         linkage, stored = self.table.linkage, self.table.stored

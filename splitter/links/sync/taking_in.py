@@ -70,6 +70,10 @@ def _load(
     table, kind = mirror.table, mirror.table.kind
     kind.notes = intake.notes
     rows = landing.as_import()
+    read_back = [ReadBack(mirror, each, landing, known) for each in table.written]
+    for each in read_back:
+        each.before_checking(keys)
+    landing.check(rows)
     for key, problem in landing.bad.items():
         if table.linkage.is_final and key in known and known[key].generation is not None:
             intake.listed[key] = f"{problem} {STAYS}"
@@ -78,18 +82,34 @@ def _load(
     _remember(mirror, landing, known, intake.bad | intake.listed)
     if not rows.count:
         return
-    back = [key for key, row in known.items() if row.is_withdrawn and key not in landing.bad]
-    if back := back and list(landing.keys().intersection(back)):
+    if back := _withdrawn(mirror, landing, known):
         intake.updated = table.linkage.bring_back(table.stored.pks(keys_of(back)))
-    read_back = [ReadBack(mirror, each, landing, known) for each in table.written]
     for each in read_back:
-        each.before_loading(keys)
+        each.before_loading(landing.bad)
     intake.created, updated = kind.load(rows)
     for each in read_back:
         each.after_loading()
     # One row may have changed in several of these ways, and is then counted too often.
     intake.updated += updated + sum(each.changed for each in read_back)
     intake.updated = min(intake.updated, max(rows.count - intake.created, 0))
+
+
+def _withdrawn(mirror: Mirror, landing: Landing, known: dict[str, Known]) -> list[str]:
+    """Finds the good rows that this link, or another, has withdrawn."""
+    table = mirror.table
+    if not table.linkage.can_bring_back:
+        return []
+    good = landing.keys().difference(landing.bad)
+    found = {key for key in good & known.keys() if known[key].is_withdrawn}
+    new = keys_of([key for key in good if key not in known or known[key].generation is None])
+    found.update(table.stored.read([], new, table.linkage.withdrawn))
+    if new and (others := _alike(mirror)):
+        moved = sql.fetch(
+            f"""DELETE FROM links_row WHERE link_id = ANY('{sql.array(others)}')
+                AND key = {any_of(new)} AND hash IS NULL RETURNING key"""
+        )
+        found.update(key for (key,) in moved)
+    return list(found)
 
 
 def _remember(
@@ -145,11 +165,16 @@ def _remove(mirror: Mirror, gone: dict[str, Known], intake: Intake) -> None:
 
 def _held_by_other_links(mirror: Mirror, keys: Keys) -> set[str]:
     """Finds the rows that have only moved to another linked table."""
-    alike = Standing.objects.filter(key_fields=mirror.table.key_fields).exclude(pk=mirror.link_id)
-    if not (others := list(alike.values_list("pk", flat=True))):
+    if not (others := _alike(mirror)):
         return set()
     found = sql.fetch(
         f"""SELECT key FROM links_row WHERE link_id = ANY('{sql.array(others)}')
             AND key = {any_of(keys)} AND hash IS NOT NULL"""
     )
     return {key for (key,) in found}
+
+
+def _alike(mirror: Mirror) -> list[int]:
+    """Finds the other links whose keys mean the same stored rows."""
+    alike = Standing.objects.filter(key_fields=mirror.table.key_fields).exclude(pk=mirror.link_id)
+    return list(alike.values_list("pk", flat=True))

@@ -35,6 +35,8 @@ class Contents(BaseModel):
     checksum: str
     export: str
     """The digest of the export that it was made equal to."""
+    types: dict[str, str] = {}
+    """Of that export's columns. The table's own may differ, if the user has made it."""
 
 
 class OwnTable:
@@ -93,10 +95,11 @@ class OwnTable:
             )
         return None
 
-    def make_equal(self, was_ours: bool) -> tuple[dict[str, int], Contents]:
+    def make_equal(self, possible: Sequence[Contents]) -> tuple[dict[str, int], Contents]:
         assert self.relation
         export, digest, table = self.export(), sha256(), self.relation.sql
-        self._add_columns(self._types(export), was_ours)
+        types = self._types(export)
+        self._fit_columns(types, [each for each in possible if each.table == self._place])
         columns = ", ".join(columns_sql(export.headings))
         self.connection.execute(
             f"""CREATE TEMPORARY TABLE {STAGED} ON COMMIT DROP
@@ -123,11 +126,9 @@ class OwnTable:
             columns=list(export.headings),
             checksum=self._checksum(export.headings),
             export=digest.hexdigest(),
+            types=types,
         )
         return {**counts, "written_back": counts["created"] + counts["updated"]}, contents
-
-    def was_written(self, possible: Sequence[Contents]) -> bool:
-        return any(each.table == self._place for each in possible)
 
     @property
     def _place(self) -> list[str]:
@@ -163,19 +164,28 @@ class OwnTable:
         key = linkage(self.kind).key if linkage else []
         return [name for name in key if name in headings]
 
-    def _add_columns(self, types: dict[str, str], was_ours: bool) -> None:
+    def _fit_columns(self, types: dict[str, str], written: Sequence[Contents]) -> None:
         assert self.relation
-        new = [name for name in types if name not in self.relation.columns]
-        if not new:
+        changes = {}
+        for name, sql_type in types.items():
+            column = self.relation.columns.get(name)
+            if not column:
+                changes[name] = f"ADD {quoted(name)} {sql_type}"
+            elif any(each.types.get(name, sql_type) != sql_type for each in written):
+                ((wanted,),) = self.connection.execute("SELECT %s::regtype::text", [sql_type])
+                if column.type != wanted:
+                    values = "" if sql_type == "text" else " USING NULL"
+                    changes[name] = f"ALTER {quoted(name)} TYPE {sql_type}{values}"
+        if not changes:
             return
-        additions = ", ".join(f"ADD {quoted(name)} {types[name]}" for name in new)
-        statement = f"ALTER TABLE {self.relation.sql} {additions};"
+        statement = f"ALTER TABLE {self.relation.sql} {', '.join(changes.values())};"
         # A subscriber that lacks a published column stops.
         published = self.connection.execute(own_tables.PUBLICATIONS, [[self.relation.sql]])
-        if published.rowcount or not was_ours:
+        if published.rowcount or not written:
             raise Refusal(
-                f"{self.relation} lacks the export's column {quote(new[0])}. If it is the right "
-                f"table, have this run on it, and first on any subscriber: {statement}",
+                f"{self.relation} lacks the export's column {quote(next(iter(changes)))}, or its "
+                "type. If it is the right table, have this run on it, and first on any subscriber: "
+                f"{statement}",
                 "table",
             )
         self.connection.execute(statement)

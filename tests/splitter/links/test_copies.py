@@ -10,6 +10,7 @@ from tests.splitter.links.support import (
     BUDGET_LINK,
     accounts,
     assign,
+    bad_rows,
     link,
     look,
     refusal,
@@ -96,3 +97,22 @@ def test_it_creates_no_table_that_a_publication_would_take_in(shop):
         assert "First on each subscriber" in refusal()
     finally:
         shop.as_superuser("DROP PUBLICATION everything")
+
+
+def test_a_fact_that_is_too_large_holds_up_no_other(shop):
+    planning.set_up()
+    shop.sql(
+        f"""{BUDGET}; INSERT INTO budget VALUES ('a', 1, 1, 10), ('b', 1, 1, 1e30),
+                ('c', 1, 1, 6e19), ('c', 1, 1, 6e19)"""
+    )
+    link(**BUDGET_LINK)
+    assert sync(state="partial") == {"created": 1} and planning.facts() == "a,1,1,10.00"
+    assert ["past 20 digits" in each for each in bad_rows().values()] == [True, True]
+
+
+def test_a_column_follows_its_heading_to_another_type(shop):
+    load("records", "object_type,id,a\nT,1,5")
+    link(**OUT, kind="records"), sync()
+    load("records", "object_type,id,a\nU,1,abc")
+    sync()
+    assert shop.sql("SELECT a FROM archive.copy ORDER BY 1") == [("5",), ("abc",)]

@@ -296,3 +296,12 @@ def test_the_example_applies_and_dumps_the_same(db):
     dumped = config_file.dump()
     assert dumped["links"][0].items() >= {**example["links"][0], "lock_timeout": 2}.items()
     assert config_file.apply(dumped)["updated"] == 0
+
+
+def test_a_person_who_moves_to_another_linked_table_is_active_whichever_syncs_first(shop):
+    shop.sql("CREATE TABLE staff AS SELECT 'a' AS id, 'north' AS region")
+    link(table="staff", kind="people", where="region = 'north'"), sync()
+    link("South", table="staff", kind="people", where="region = 'south'"), sync("South")
+    shop.sql("UPDATE staff SET region = 'south'")
+    assert sync() == {"removed": 1} and sync("South") == {"updated": 1}
+    assert Person.objects.get().active

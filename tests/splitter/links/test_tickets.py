@@ -6,13 +6,16 @@ from sla.models import Assignment
 from splitter.links.models import Standing
 from tests.splitter.links.support import (
     SUPPORT,
+    TICKET_LINK,
     conflicts,
+    link,
     look,
     settle,
+    start,
     sync,
     tickets,
 )
-from tests.support.work import exported, load
+from tests.support.work import add_server, chunk_by_chunk, exported, load, work
 
 
 def escalate():
@@ -141,3 +144,43 @@ def test_a_value_that_is_refused_holds_up_no_other_of_its_row(shop):
     assert sync(state="partial") == {"written_back": 2, "conflicts": 1}
     assert table(shop) == [("bob", 40), ("duty", 40)]
     assert conflicts() == [("1", "assignee", "bob", "duty")]
+
+
+def test_a_ticket_that_was_reopened_out_of_the_links_sight_is_not_closed_again(shop):
+    tickets(shop, 2, age="1 hour", where="urgency = 0", write_back={})
+    shop.sql("UPDATE ticket SET closed_at = now()"), sync()
+    shop.sql("UPDATE ticket SET closed_at = NULL WHERE id = 1")
+    link(write_back={"resolved": "closed_at"}), sync()
+    shop.sql("UPDATE ticket SET urgency = 1 WHERE id = 2"), sync()
+    shop.sql("UPDATE ticket SET closed_at = NULL, urgency = 0"), sync()
+    assert table(shop, "closed_at") == [(None,), (None,)]
+    assert not Assignment.objects.exclude(resolved=None).exists()
+
+
+def test_a_deadline_that_we_wrote_makes_no_row_bad(shop):
+    mapped = TICKET_LINK["map"] | {"deadline": "due"}
+    tickets(shop, 1, age="20 hours", map=mapped, write_back={"deadline": "due"})
+    sync()
+    shop.sql("UPDATE ticket SET opened_at = now()")
+    assert sync() == {"updated": 1, "written_back": 1} and table(shop, "due > now()") == [(True,)]
+
+
+def test_a_withdrawn_ticket_comes_back_through_a_new_link(shop):
+    former = tickets(shop, 2)
+    sync(), link(where="id = 1"), sync(), former.delete()
+    link(**TICKET_LINK), sync()
+    assert escalate() == ["1", "2"]
+
+
+def test_tickets_stay_linked_while_their_link_changes_its_table(shop):
+    tickets(shop)
+    sync()
+    shop.sql(
+        """ALTER TABLE ticket RENAME TO renamed; DELETE FROM renamed WHERE id = 3;
+           UPDATE renamed SET closed_at = now() WHERE id = 1"""
+    )
+    link(table="renamed")
+    run = start()
+    chunk_by_chunk(add_server("a"), 1)
+    assert escalate() == ["2"]
+    assert work(run).counters()["removed"] == 0 and sync() == {}

@@ -3,6 +3,7 @@ import pytest
 from console.kit.config import config_file
 from splitter.assignment import manual
 from splitter.assignment.models import Person
+from splitter.engine.runs import control
 from splitter.engine.start import undo_run
 from splitter.links.models import Sent
 from splitter.links.sync.mirror import Mirror
@@ -235,3 +236,14 @@ def test_a_default_that_is_nobodys_id_stands_for_no_owner(shop):
     assert sync() == {"updated": 1} and our_owners() == [None, "ana"]
     work(undo_run(run))
     assert sync() == {"written_back": 1} and owners(shop) == ["house", "house"]
+
+
+def test_an_edit_that_is_taken_back_after_a_cancelled_sync_stops_no_write_back(shop):
+    accounts(shop, 2)
+    sync(), link(write_back={})
+    run = start()
+    chunk_by_chunk(add_server("a"), 1)
+    control.cancel(run.pk), work(run)
+    link(write_back={"owner": "owner_id"})
+    sync(), assign(), sync()
+    assert owners(shop) == ["luc", "ana"]

@@ -25,6 +25,7 @@ class Members(Linkage):
     changes_with_time = True  # A balance leaves out what has expired.
     removable = "false"
     meant_to_go = "true"
+    restores_edited = True
     when_gone = "A member whose row is gone stays, with their points."
 
     def stored(self) -> str:

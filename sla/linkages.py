@@ -30,7 +30,7 @@ class Tickets(Linkage):
     }
     removable = "outcome = 'open'"
     withdrawn = "outcome = 'withdrawn'"
-    can_bring_back = restores_deleted = True
+    can_bring_back = restores_deleted = restores_edited = True
     when_gone = "An open ticket whose row is gone is withdrawn, and fires no event."
 
     def stored(self) -> str:

@@ -5,6 +5,7 @@ from splitter.assignment import store
 from splitter.assignment.models import Assignment, Person
 from splitter.assignment.rules.decision import Seat, Seats
 from splitter.imports.file_rows import analyze
+from splitter.links import edits
 from splitter.links.linkage import Linkage, Taken, query_of, register
 from splitter.records.kinds import STATISTICS
 from splitter.records.models import Record, StagedRow
@@ -19,7 +20,7 @@ BY_HAND = "The record's owner was chosen by hand here."
 class Records(Linkage):
     name = "records"
     written = adopted = ("owner",)
-    restores_deleted = True
+    restores_deleted = restores_edited = True
     when_gone = "A record whose row is gone is deleted, with its assignments."
 
     def stored(self) -> str:
@@ -74,7 +75,7 @@ class People(Linkage):
     name = "people"
     written = ("name", "max_load", "active", "away_from", "away_to")
     removable = "active"
-    can_bring_back = restores_deleted = True
+    can_bring_back = restores_deleted = restores_edited = True
     when_gone = "A person whose row is gone becomes inactive."
 
     def stored(self) -> str:
@@ -93,7 +94,8 @@ def _set_active(pks: str, active: bool) -> int:
     changed = list(people.select_for_update(no_key=True).order_by("pk"))
     for person in changed:
         person.active = active
-        person.save(update_fields=["active"])
+        with edits.by_a_link():
+            person.save(update_fields=["active"])
     return len(changed)
 
 

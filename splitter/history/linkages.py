@@ -13,6 +13,7 @@ class Orders(Linkage):
     written = claimed = ("state",)
     removable = f"state <> '{Order.State.ARCHIVED}'"
     meant_to_go = f"state = '{Order.State.ARCHIVED}'"
+    restores_edited = True
     when_gone = "An order whose rows are gone leaves history and the index, unless it is archived."
 
     @property

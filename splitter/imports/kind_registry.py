@@ -9,6 +9,7 @@ from django import forms
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
+from django.dispatch import Signal
 
 from console.kit.files.advice import option
 from console.kit.files.cells import Type
@@ -26,6 +27,8 @@ Only = Mapping[str, str]
 """The value that an export's rows must have, for some of the kind's `filters`."""
 
 registry: dict[str, "Kind"] = {}
+about_to_load = Signal()
+"""Is sent with the `kind`, once a file's rows have been checked."""
 
 REPLACE_HELP = (
     "A filter, such as “{}”. Of the stored rows that it matches, those that the file does not "

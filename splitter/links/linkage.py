@@ -63,6 +63,8 @@ class Linkage:
     can_bring_back = False
     restores_deleted = False
     """Whether a sync brings back what someone has deleted in the console."""
+    restores_edited = False
+    """Whether it puts back the table's values where an upload or a user has changed them."""
     is_final = False
     """Whether what was taken in can never change. Later changes of its rows are then listed."""
     when_gone = ""

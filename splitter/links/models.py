@@ -116,7 +116,7 @@ class Link(models.Model):
 
     def forget(self) -> None:
         """Forgets what it has read and written. What it has brought in stays."""
-        for model in (Row, Cell, Sent, Change):
+        for model in (Row, Cell, Sent, Change, Edit):
             sql.execute(f"DELETE FROM {model._meta.db_table} WHERE link_id = %s", [self.pk])
 
 
@@ -129,6 +129,7 @@ class Standing(models.Model):
     written = models.JSONField(default=dict, help_text="The columns that its cells are about.")
     generation = models.PositiveIntegerField(default=1, help_text="Goes up when those change.")
     contents = models.JSONField(default=list, help_text="What a table of ours may hold by now.")
+    history = models.TextField(db_default="", help_text="Both databases', when last compared.")
     in_step_at = models.DateTimeField(null=True)
     next_sync_at = models.DateTimeField(null=True)
     resting_until = models.DateTimeField(db_default=Now(), help_text="No agent looks before.")
@@ -168,6 +169,7 @@ class Row(models.Model):
     problem = models.TextField(db_default="")
     missed_by = models.BigIntegerField(null=True, help_text="The run that may remove it.")
     is_withdrawn = models.BooleanField(db_default=False, help_text="Until its rows are back.")
+    is_in_doubt = models.BooleanField(db_default=False, help_text="Its change may be our own.")
 
     class Meta:
         default_permissions = []
@@ -231,6 +233,19 @@ class Change(models.Model):
 
     def __str__(self) -> str:
         return f"A change at {self.at}"
+
+
+class Edit(models.Model):
+    """An upload or a user has written the stored rows that have this id."""
+
+    link = models.ForeignKey(Link, **IN_BULK)
+    stored_id = models.TextField()
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"An edit of {self.stored_id}"
 
 
 @receiver(pre_delete, sender=Link)

@@ -5,10 +5,11 @@ from auditlog.registry import auditlog
 from django.db import models
 from django.db.models import F, OuterRef, Q, Subquery, Value
 from django.db.models.functions import Coalesce, Concat
-from django.db.models.signals import pre_delete
+from django.db.models.signals import pre_delete, pre_save
 from django.dispatch import receiver
 
 from console.kit.files.text import fold
+from splitter.links import edits
 from splitter.records.models import ObjectType
 
 PRESENCE = {fold(name): name for name in ("active", "away_from", "away_to")}
@@ -74,6 +75,11 @@ class FormerPerson(models.Model):
 @receiver(pre_delete, sender=Person)
 def remember(instance: Person, **_: Any) -> None:
     FormerPerson.objects.update_or_create(pk=instance.pk, defaults={"key": instance.key})
+
+
+@receiver(pre_save, sender=Person)
+def tell_links(instance: Person, **_: Any) -> None:
+    edits.note_one("people", instance.key)
 
 
 def ids_of_everyone() -> dict[int, str]:

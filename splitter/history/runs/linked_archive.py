@@ -160,6 +160,7 @@ class Moving(Removing):
     def _hold(self, keys: Keys) -> set[int]:
         """Keeps syncs and imports from changing the orders. Returns those that are ready."""
         mirror = Mirror.of(self.settings.link_id, self.linked)
+        mirror.take_up_edits()
         found = sql.fetch(self.linked.stored.query(only=f"link_pk = ANY('{keys.literal}')"))
         known = mirror.lock(link_keys := keys_of([key for key, _ in found]))
         store.hold_imports()

@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from console.kit.files.table import Table
-from splitter.imports.kind_registry import Kind
+from splitter.imports.kind_registry import Kind, about_to_load
 from splitter.imports.options import Options
 from splitter.imports.reading import columns, last_choices
 from splitter.imports.reading.outcome import Outcome, Report
@@ -61,6 +61,7 @@ class FileImport:
 
     def load(self) -> None:
         outcome = self.outcome
+        about_to_load.send(FileImport, kind=self.kind)
         outcome.created, outcome.updated = self.kind.load(self.rows)
         outcome.unchanged = self.rows.count - outcome.created - outcome.updated
         outcome.removed = self.kind.removed

@@ -12,6 +12,7 @@ Text = str | None
 BOTH_CHANGED = "Both have changed since they last agreed."
 THEY_CHANGED = "The application has changed it."
 WAS_THERE = "The table had another value when it was first read."
+WHOSE = "It differs after a restore or a failover, so it may be a value that we wrote."
 
 
 BETWEEN_ROWS = " | "
@@ -97,6 +98,8 @@ def is_taken(cell: Cell, theirs: Seen, ours: Text, is_first: bool) -> bool:
     """Says whether the table's value becomes ours, for a field that can take one."""
     is_unchanged = theirs.text == cell.theirs.text
     if theirs.text == ours or (is_unchanged and cell.state in (State.REFUSED, State.ABSENT)):
+        return False
+    if is_unchanged and cell.reason == WHOSE:
         return False
     return is_first or cell.state == State.TO_TAKE or ours == cell.agreed
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from console.kit import sql
 from console.kit.sql import literal
+from splitter.links import edits
 from splitter.links.models import Change
-from splitter.links.rules.cells import LISTED, State
+from splitter.links.rules.cells import LISTED, WHOSE, State
 from splitter.links.sync.mirror import Mirror
 from splitter.links.tables.linked_table import BUCKETS, MODULUS
 
@@ -38,6 +39,22 @@ class Differences:
 
 
 def compare(mirror: Mirror) -> Differences:
+    were_deletions, _ = Change.objects.filter(link=mirror.link_id, is_deletion=True).delete()
+    if were_deletions and mirror.table.linkage.restores_deleted:
+        edits.forget_deleted(mirror.link_id, mirror.table.stored)
+    mirror.take_up_edits()
+    # Asked first, so that a failover during the comparison is still news to the next.
+    has_lost_track, found = mirror.has_lost_track, _differences(mirror)
+    if has_lost_track:
+        sql.execute(
+            f"""UPDATE links_row SET is_in_doubt = true
+                WHERE {mirror.of_link} AND key IN (SELECT key FROM link_changes)"""
+        )
+    mirror.remember_history()
+    return found
+
+
+def _differences(mirror: Mirror) -> Differences:
     table = mirror.table
     sql.execute(
         """SET LOCAL work_mem = '64MB'; SET LOCAL jit = off;
@@ -45,7 +62,6 @@ def compare(mirror: Mirror) -> Differences:
            CREATE TEMPORARY TABLE link_changes (key text COLLATE "C", place bigint, is_there bool)
            ON COMMIT DROP"""
     )
-    _forget_what_was_deleted(mirror)
     place = table.line if table.linkage.order else "0"
     if not sql.execute(f"{mirror.parts()} LIMIT 1"):
         # Everything is new, so no hash is needed yet.
@@ -89,7 +105,7 @@ def unsettled(mirror: Mirror, only_chosen: bool = False) -> str:
         fields = literal([*taking, *linkage.adopted])
         queries += [
             f"""{cells} AND state IN ({states}) AND field = ANY({fields}::text[])
-                AND ours IS NOT DISTINCT FROM agreed""",
+                AND ours IS NOT DISTINCT FROM agreed AND reason <> {literal(WHOSE)}""",
             f"{bad} AND hash IS NOT NULL {'AND generation IS NULL' if linkage.is_final else ''}",
         ]
     return " UNION ".join(queries)
@@ -138,19 +154,4 @@ def _count_what_is_gone(mirror: Mirror, found: Differences) -> None:
         f"""WITH known AS ({taken} EXCEPT {expected})
             SELECT (SELECT count(*) FROM (TABLE known INTERSECT {gone}) AS gone),
                    (SELECT count(*) FROM known)"""
-    )
-
-
-def _forget_what_was_deleted(mirror: Mirror) -> None:
-    """Forgets the keys whose stored rows someone has deleted, so that they come in as new ones."""
-    were_any, _ = Change.objects.filter(link=mirror.link_id, is_deletion=True).delete()
-    if not (were_any and mirror.table.linkage.restores_deleted):
-        return
-    sql.execute(
-        f"""WITH deleted AS (
-                DELETE FROM links_row WHERE {mirror.of_link} AND key = ANY(ARRAY(
-                    SELECT key FROM links_row WHERE {mirror.of_link} AND generation IS NOT NULL
-                    EXCEPT SELECT key FROM ({mirror.table.stored.query()}) AS stored))
-                RETURNING key)
-            DELETE FROM links_cell WHERE {mirror.of_link} AND key IN (TABLE deleted)"""
     )

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from django.db import connection
@@ -13,6 +14,7 @@ from splitter.engine.keys import Keys
 from splitter.links import models
 from splitter.links.models import Link, Standing
 from splitter.links.rules.cells import BETWEEN_ROWS, Cell, Seen, Sent, State
+from splitter.links.sync import continuity
 from splitter.links.tables.keys import any_of, keys_of
 from splitter.links.tables.linked_table import MODULUS, LinkedTable
 
@@ -33,14 +35,18 @@ class Known(NamedTuple):
     problem: str
     missed_by: int | None
     is_withdrawn: bool
+    is_in_doubt: bool
 
 
 class Mirror:
     """It lasts for one transaction, in which the link keeps its definition."""
 
-    def __init__(self, link_id: int, table: LinkedTable, generation: int) -> None:
+    def __init__(
+        self, link_id: int, table: LinkedTable, generation: int, history: str = ""
+    ) -> None:
         self.link_id, self.table, self.generation = link_id, table, generation
         self.of_link = f"link_id = {link_id}"
+        self._history = history
         self._leftovers: list[Any] = []
 
     @classmethod
@@ -53,7 +59,35 @@ class Mirror:
             if not adapts:
                 raise Outdated(f"The link {link} has changed since its last sync. Sync it again.")
             standing = _adapt(link, table)
-        return cls(link_id, table, standing.generation)
+        return cls(link_id, table, standing.generation, standing.history)
+
+    @cached_property
+    def history(self) -> str:
+        """It matters only where the application's change would become a choice by hand."""
+        adopts = any(each.field in self.table.linkage.adopted for each in self.table.written)
+        return continuity.history(self.table) if adopts else ""
+
+    @property
+    def has_lost_track(self) -> bool:
+        """Whether a database may have gone back in time since the table was last compared."""
+        return bool(self.history and self._history) and self.history != self._history
+
+    def remember_history(self) -> None:
+        if self.history != self._history:
+            Standing.objects.filter(pk=self.link_id).update(history=self.history)
+            self._history = self.history
+
+    def take_up_edits(self) -> None:
+        """Has the keys read again whose stored rows an upload or a user has written."""
+        if not models.Edit.objects.filter(link=self.link_id).exists():
+            return
+        edited = self.table.stored.query(only="id IN (TABLE edits)")
+        sql.execute(
+            f"""WITH edits AS (DELETE FROM links_edit WHERE {self.of_link} RETURNING stored_id),
+                held AS (SELECT key FROM links_row WHERE {self.of_link} AND hash IS NOT NULL
+                         AND key IN (SELECT key FROM ({edited}) AS edited) ORDER BY key FOR UPDATE)
+                UPDATE links_row SET {READ_AGAIN} WHERE {self.of_link} AND key IN (TABLE held)"""
+        )
 
     def parts(self, condition: str = "true") -> str:
         """Writes SQL for the `key`, `bucket` and `hash` of all parts of the keys' hashes."""
@@ -70,7 +104,7 @@ class Mirror:
     def lock(self, keys: Keys) -> dict[str, Known]:
         """Locks the keys that are known. That comes before their rows are read on the source."""
         found = _by_index(
-            f"""SELECT key, bucket, generation, problem, missed_by, is_withdrawn
+            f"""SELECT key, bucket, generation, problem, missed_by, is_withdrawn, is_in_doubt
                 FROM links_row WHERE {self.of_link} AND key = {_unseen(keys)}
                 ORDER BY key FOR UPDATE"""
         )

@@ -74,7 +74,10 @@ class ReadBack:
         ours = stored.read([self.field], keys_of(self.news))
         reasons: dict[int, str] = {}
         if self.field in linkage.adopted and (taken := self._to_take(ours)):
-            reasons |= linkage.adopt(self.field, list(taken.values()))
+            reasons |= {each.pk: cells.WHOSE for key, each in taken.items() if self._doubts(key)}
+            reasons |= linkage.adopt(
+                self.field, [each for each in taken.values() if each.pk not in reasons]
+            )
             self.changed = len(taken) - len(reasons)
             ours |= stored.read([self.field], keys_of(list(taken)))
         placeholders = {self.table.defaults.get(self.field), linkage.placeholders.get(self.field)}
@@ -99,6 +102,12 @@ class ReadBack:
         if key in self.stored:
             return False
         return key not in self.known or self.known[key].generation != self.mirror.generation
+
+    def _doubts(self, key: str) -> bool:
+        """Says whether the value has changed in a way that may not be the application's doing."""
+        if self._is_first(key) or self.theirs[key].text == self.cells[key].theirs.text:
+            return False
+        return self.known[key].is_in_doubt or self.mirror.has_lost_track
 
     def _to_take(self, ours: dict[str, tuple[int, str | None]]) -> dict[str, Taken]:
         taken = {}

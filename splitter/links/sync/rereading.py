@@ -66,6 +66,7 @@ def reread(link: Link, keys: Sequence[str]) -> Reread | None:
 
 def _reread(mirror: Mirror, texts: Sequence[str]) -> Reread:
     keys = keys_of(texts)
+    mirror.take_up_edits()
     with mirror.table.reading() as connection:
         theirs = mirror.table.hashes(connection, keys)
     ours = mirror.hashes(keys)

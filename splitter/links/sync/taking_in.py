@@ -32,7 +32,8 @@ AGAIN = """
     ON CONFLICT (link_id, key) DO UPDATE
     SET hash = excluded.hash, bucket = excluded.bucket, problem = excluded.problem,
         generation = coalesce(excluded.generation, known.generation), missed_by = NULL,
-        is_withdrawn = known.is_withdrawn AND excluded.generation IS NULL
+        is_withdrawn = known.is_withdrawn AND excluded.generation IS NULL,
+        is_in_doubt = known.is_in_doubt AND excluded.generation IS NULL
 """
 
 

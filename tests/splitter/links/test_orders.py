@@ -4,9 +4,10 @@ from splitter.engine.models import Job
 from splitter.engine.start import run_job
 from splitter.history.runs import archive
 from splitter.sources.receipts import chunk_receipts
+from tests.splitter.history.conftest import double, lose_index  # noqa: F401
 from tests.splitter.history.support import archived, criteria, found, orders, states, synced
 from tests.splitter.links.support import ORDER_LINK, ORDERS, link, sync
-from tests.support.work import exported, work
+from tests.support.work import exported, load, work
 
 
 def linked(shop, count=20, **keys):
@@ -20,7 +21,7 @@ def ids(database, table):
     return [id for (id,) in database.sql(f"SELECT id FROM {table} ORDER BY 1")]
 
 
-def test_an_order_that_is_gone_leaves_the_index(shop):
+def test_an_order_that_is_gone_leaves_the_index(lose_index, shop):  # noqa: F811
     linked(shop, 3)
     shop.sql("UPDATE orders SET customer = 'Changed' WHERE id = 2")
     sync()
@@ -99,3 +100,10 @@ def test_a_new_line_with_the_default_state_gets_its_orders(shop):
     shop.sql("INSERT INTO sale VALUES ('A', '2011-01-01', 'ink')")
     assert sync() == {"updated": 1, "written_back": 1} and sync() == {}
     assert shop.sql("SELECT DISTINCT state FROM sale") == [("history",)]
+
+
+def test_the_rows_stay_of_an_order_that_an_upload_has_changed(shop):
+    linked(shop, 2)
+    load("history-orders", "id,enterprise,order_date,customer\n1,SHOP,2011-01-05,Stale"), synced()
+    assert archived().counters()["archived"] == 1 and ids(shop, "orders") == [1]
+    assert sync() == {"updated": 1}

@@ -13,6 +13,9 @@ from tests.splitter.links.support import (
     assign,
     bad_rows,
     link,
+    look,
+    our_owners,
+    owners,
     refusal,
     start,
     sync,
@@ -305,3 +308,35 @@ def test_a_person_who_moves_to_another_linked_table_is_active_whichever_syncs_fi
     shop.sql("UPDATE staff SET region = 'south'")
     assert sync() == {"removed": 1} and sync("South") == {"updated": 1}
     assert Person.objects.get().active
+
+
+def test_what_is_edited_here_gives_way_to_the_table(shop):
+    accounts(shop, 3, every="30s")
+    sync()
+    load("records", "object_type,id,country,own\nAccount,1,IT,kept")
+    record = Record.objects.get(key="2")
+    record.name = "Edited"
+    record.save(update_fields=["name"])
+    assert [run.counters()["updated"] for run in look()] == [2] and look() == []
+    assert (
+        Record.objects.get(key="1").attributes.items() >= {"country": "FR", "own": "kept"}.items()
+    )
+    assert names()["2"] == "Account 2"
+    Attribute.objects.get(name="country").delete()
+    assert sync() == {"updated": 3}
+
+
+def test_an_edit_of_a_person_stays_where_it_is_written_back_or_not_linked(shop):
+    shop.sql("CREATE TABLE staff AS SELECT 'a' AS id, 'Ana' AS name, 5 AS max_load")
+    link(table="staff", kind="people", write_back={"max_load": "max_load"}), sync()
+    config_file.apply({"people": [{"id": "a", "name": "Edited", "max_load": 7, "active": False}]})
+    assert sync() == {"updated": 1, "written_back": 1}
+    assert list(Person.objects.values_list("name", "max_load", "active")) == [("Ana", 7, False)]
+
+
+def test_a_record_that_is_deleted_and_uploaded_again_keeps_its_owner(shop):
+    accounts(shop, 1)
+    shop.sql("UPDATE account SET owner_id = 'kim'"), sync()
+    Record.objects.get().delete(), load("records", "object_type,id\nAccount,1")
+    look(), sync()
+    assert owners(shop) == our_owners() == ["kim"]

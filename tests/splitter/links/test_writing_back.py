@@ -5,7 +5,7 @@ from splitter.assignment import manual
 from splitter.assignment.models import Person
 from splitter.engine.runs import control
 from splitter.engine.start import undo_run
-from splitter.links.models import Sent
+from splitter.links.models import Sent, Standing
 from splitter.links.sync.mirror import Mirror
 from splitter.links.sync.writing_back import WritingBack
 from splitter.records.models import Record
@@ -247,3 +247,19 @@ def test_an_edit_that_is_taken_back_after_a_cancelled_sync_stops_no_write_back(s
     link(write_back={"owner": "owner_id"})
     sync(), assign(), sync()
     assert owners(shop) == ["luc", "ana"]
+
+
+@pytest.mark.parametrize("when", ["before the sync", "after its comparison"])
+def test_after_a_restore_or_a_failover_no_owner_becomes_manual_unasked(shop, when):
+    accounts(shop, 3, every="30s")
+    sync()
+    shop.sql("UPDATE account SET owner_id = 'luc' WHERE account_no < 3")
+    run = start()
+    chunk_by_chunk(add_server("a"), when == "after its comparison")
+    Standing.objects.update(history="of a database that is no more")
+    assert work(run).counters()["conflicts"] == 2 and not manual_seats()
+    assert look() == [] and sync() == {"conflicts": 2}
+    set_owner(shop, 3, "kim"), sync(), assign(), sync()
+    assert conflicts() == [("2", "owner", "luc", "ana")] and manual_seats() == {"3": "kim"}
+    settle("theirs")
+    assert sync() == {"updated": 1} and our_owners() == ["luc", "luc", "kim"]

@@ -147,6 +147,7 @@ class Sync(models.Model):
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="link_sync")
     link = models.ForeignKey(Link, models.CASCADE, related_name="syncs")
     takes_in = models.BooleanField()
+    asked_about = models.BigIntegerField(null=True, help_text="How many rows were gone then.")
 
     class Meta:
         default_permissions = []

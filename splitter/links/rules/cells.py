@@ -12,7 +12,7 @@ Text = str | None
 BOTH_CHANGED = "Both have changed since they last agreed."
 THEY_CHANGED = "The application has changed it."
 WAS_THERE = "The table had another value when it was first read."
-WHOSE = "It differs after a restore or a failover, so it may be a value that we wrote."
+WHOSE = "After a restore or failover, it may be our own."
 
 
 BETWEEN_ROWS = " | "

@@ -149,12 +149,8 @@ def _to_take_in(context: Context[SyncSettings], mirror: Mirror) -> Selection | N
     run, table = context.run, mirror.table
     context.report("Comparing the table with what was last read")
     found = comparing.compare(mirror)
-    if found.is_suspicious and not run.confirmed_at:
-        raise Unconfirmed(
-            f"{found.gone:,} of the link's {counted(found.known, 'row')} are gone from "
-            f"{table.relation}. The table may be half loaded, so nothing was changed. "
-            f"{table.linkage.when_gone}"
-        )
+    if found.is_suspicious:
+        _require_confirmed(context, table, found)
     if not found.count + comparing.add_unsettled(mirror, context.settings.only_changes):
         return None
     comparing.allow_removal(mirror, run.pk)
@@ -169,6 +165,24 @@ def _to_take_in(context: Context[SyncSettings], mirror: Mirror) -> Selection | N
         key_type="text",
         chunk_size=size,
         split="in order" if table.linkage.order else "by rows",
+    )
+
+
+def _require_confirmed(
+    context: Context[SyncSettings], table: LinkedTable, found: comparing.Differences
+) -> None:
+    """An answer holds for the rows that were asked about, and not for more that have gone since."""
+    run = context.run
+    is_more = Sync.objects.filter(run=run, asked_about__lt=found.gone).exists()
+    if run.confirmed_at and not is_more:
+        return
+    context.commit_aside(
+        "UPDATE links_sync SET asked_about = %s WHERE run_id = %s", [found.gone, run.pk]
+    )
+    raise Unconfirmed(
+        f"{found.gone:,} of the link's {counted(found.known, 'row')} are gone from "
+        f"{table.relation}. The table may be half loaded, so nothing was changed. "
+        f"{table.linkage.when_gone}"
     )
 
 

@@ -186,6 +186,18 @@ def test_removing_more_than_a_fifth_needs_confirming(shop, rows, gone, asks):
     assert work(run).counters()["removed"] == gone and len(names()) == rows - gone
 
 
+def test_a_confirmation_does_not_hold_for_rows_that_have_gone_since_the_question(shop):
+    accounts(shop, 30)
+    sync()
+    shop.sql("DELETE FROM account WHERE account_no > 20")
+    run = work(start())
+    shop.sql("TRUNCATE account")
+    control.retry(run.pk, confirmed=True)
+    assert "30 of the link's 30 rows" in work(run).error and len(names()) == 30
+    control.retry(run.pk, confirmed=True)
+    assert work(run).counters()["removed"] == 30
+
+
 def test_a_table_that_is_emptied_during_a_sync_removes_nothing(shop):
     accounts(shop, 50)
     sync()
@@ -340,3 +352,19 @@ def test_a_record_that_is_deleted_and_uploaded_again_keeps_its_owner(shop):
     Record.objects.get().delete(), load("records", "object_type,id\nAccount,1")
     look(), sync()
     assert owners(shop) == our_owners() == ["kim"]
+
+
+def test_odd_names_and_keys_in_a_partitioned_table(shop):
+    shop.sql(
+        """CREATE TABLE "A %s{x}" ("k%s" text, "c {0}" text, "o'w%" text) PARTITION BY LIST ("k%s");
+           CREATE TABLE rest PARTITION OF "A %s{x}" DEFAULT"""
+    )
+    keys = ["NULL", " a", "a ", "a", "A", 'q"', "b\\", "x%s", "{1,2}", "l\nm", "é'", "\\N", " "]
+    shop.sql("INSERT INTO rest SELECT unnest(%s::text[]), 'DE'", [keys])
+    names = {"map": {"id": "k%s", "country": "c {0}"}, "write_back": {"owner": "o'w%"}}
+    link(**ACCOUNT_LINK | names | {"table": '"A %s{x}"', "columns": []})
+    assert sync() == {"created": len(keys)}
+    assign(), Record.objects.get(key="x%s").save()
+    assert sync() == {"written_back": len(keys)}
+    shop.sql("""DELETE FROM rest WHERE "k%s" IN ('NULL', 'a ', ' ')""")
+    assert sync() == {"removed": 3}

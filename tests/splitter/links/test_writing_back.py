@@ -3,8 +3,9 @@ import pytest
 from console.kit.config import config_file
 from splitter.assignment import manual
 from splitter.assignment.models import Person
+from splitter.engine.request import Request, Target
 from splitter.engine.runs import control
-from splitter.engine.start import undo_run
+from splitter.engine.start import distribute_data, undo_run
 from splitter.links.models import Sent, Standing
 from splitter.links.sync.mirror import Mirror
 from splitter.links.sync.writing_back import WritingBack
@@ -21,6 +22,7 @@ from tests.splitter.links.support import (
     start,
     sync,
 )
+from tests.support.cluster import ROOT
 from tests.support.work import add_server, chunk_by_chunk, exported, go_on, work
 
 
@@ -263,3 +265,15 @@ def test_after_a_restore_or_a_failover_no_owner_becomes_manual_unasked(shop, whe
     assert conflicts() == [("2", "owner", "luc", "ana")] and manual_seats() == {"3": "kim"}
     settle("theirs")
     assert sync() == {"updated": 1} and our_owners() == ["luc", "luc", "kim"]
+
+
+def test_the_quick_start_works_as_it_is_written(shop):
+    section = (ROOT / "docs/quick-start.md").read_text().split("## Assign the rows of your own")[1]
+    shop.sql(
+        """CREATE TABLE account (account_no int, country text, owner_id text);
+           INSERT INTO account VALUES (1, 'Germany'), (2, 'France')"""
+    )
+    config_file.apply(config_file.parse(section.split("```toml")[1].split("```")[0].encode()))
+    sync("Customers")
+    work(distribute_data(Request("assignment", object_types=[Target("Customer")]))), look()
+    assert owners(shop) == ["ana", None]

@@ -111,7 +111,7 @@ class Mirror:
         return {row[0]: Known._make(row[1:]) for row in found}
 
     def cells(self, field: str, keys: Keys) -> dict[str, Cell]:
-        found = _by_index(f"SELECT {CELL_COLUMNS} FROM links_cell WHERE {self._of(field, keys)}")
+        found = _by_index(self._of(field, keys, CELL_COLUMNS))
         return {
             key: Cell(Seen(theirs, hash), agreed, ours, STATES[state], reason, is_initial)
             for key, _, theirs, hash, agreed, ours, state, reason, is_initial in found
@@ -172,10 +172,18 @@ class Mirror:
             models.Sent.objects.filter(pk=pk, writes={}).delete()
 
     def _delete_cells(self, field: str, keys: Keys) -> None:
-        _by_index(f"DELETE FROM links_cell WHERE {self._of(field, keys)} RETURNING 1")
+        places = self._of(field, keys, "ctid")
+        _by_index(f"DELETE FROM links_cell WHERE ctid = ANY(ARRAY({places})) RETURNING 1")
 
-    def _of(self, field: str, keys: Keys) -> str:
-        return f"{self.of_link} AND field = {literal(field)} AND key = {_unseen(keys)}"
+    def _of(self, field: str, keys: Keys, columns: str) -> str:
+        """Looks each key up by itself.
+
+        If the table was empty when it was analyzed, the planner would otherwise compare each of
+        the field's cells with each key.
+        """
+        return f"""SELECT cell.* FROM unnest({literal(keys.literal)}::text[]) AS wanted, LATERAL (
+                       SELECT {columns} FROM links_cell WHERE {self.of_link}
+                       AND field = {literal(field)} AND key = wanted OFFSET 0) AS cell"""
 
 
 def current(link_id: int, definition: object) -> Link:

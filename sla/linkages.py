@@ -29,7 +29,8 @@ class Tickets(Linkage):
         "deadline": "own_deadline",
     }
     removable = "outcome = 'open'"
-    can_bring_back = restores_deleted = True
+    withdrawn = "outcome = 'withdrawn'"
+    can_bring_back = restores_deleted = restores_edited = True
     when_gone = "An open ticket whose row is gone is withdrawn, and fires no event."
 
     def stored(self) -> str:

@@ -1,6 +1,6 @@
 """What a link must know of a kind beyond importing it. Apps register theirs in `linkages.py`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,7 +8,9 @@ from django.db import connection
 from django.db.models import QuerySet
 
 from console.kit.discovery import app_modules
+from console.kit.files.table import BadRow
 from console.kit.sql import identifier
+from splitter.imports.file_rows import FileRows
 from splitter.imports.kind_registry import Kind
 
 L = TypeVar("L", bound="Linkage")
@@ -56,9 +58,13 @@ class Linkage:
     """An SQL condition for the stored rows that `remove` would change."""
     meant_to_go = "false"
     """One for those whose rows we have taken out of the table ourselves."""
+    withdrawn = "false"
+    """One for those that show by themselves that `remove` has changed them."""
     can_bring_back = False
     restores_deleted = False
     """Whether a sync brings back what someone has deleted in the console."""
+    restores_edited = False
+    """Whether it puts back the table's values where an upload or a user has changed them."""
     is_final = False
     """Whether what was taken in can never change. Later changes of its rows are then listed."""
     when_gone = ""
@@ -78,6 +84,10 @@ class Linkage:
     def needs(self) -> list[str]:
         return []
 
+    def bad_rows(self, rows: FileRows) -> Iterable[BadRow]:
+        """Finds the rows for which the kind would refuse a whole file."""
+        return []
+
     def stored(self) -> str:
         """Writes SQL for the stored rows: `link_pk`, the key's fields, and those named above."""
         raise NotImplementedError
@@ -92,6 +102,9 @@ class Linkage:
 
     def make_way(self, field: str, taken: Sequence[Taken]) -> None:
         """Prepares the stored rows, so that the import that follows does take these values."""
+
+    def can_adopt(self, field: str, value: str) -> bool:
+        return False
 
     def adopt(self, field: str, taken: Sequence[Taken]) -> Mapping[int, str]:
         """Makes these values ours. Returns those that it cannot, each with the reason."""

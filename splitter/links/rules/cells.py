@@ -12,6 +12,11 @@ Text = str | None
 BOTH_CHANGED = "Both have changed since they last agreed."
 THEY_CHANGED = "The application has changed it."
 WAS_THERE = "The table had another value when it was first read."
+WHOSE = "After a restore or failover, it may be our own."
+
+
+BETWEEN_ROWS = " | "
+"""Joins the values of a key whose rows disagree."""
 
 
 class State(StrEnum):
@@ -59,6 +64,7 @@ class Sent(NamedTuple):
 
     ours: Text
     theirs: Seen
+    transaction: int = 0
 
 
 def agree(theirs: Seen, ours: Text) -> Cell:
@@ -72,6 +78,17 @@ def recognise(cell: Cell, theirs: Seen, sent: Sent | None) -> Cell:
     return cell
 
 
+def catch_up(cell: Cell, theirs: Seen, sent: Sent, was_committed: bool) -> Cell:
+    """Also notices that the application has put back what such a write had replaced.
+
+    In any other state, that value is a placeholder or one that a user has chosen to replace.
+    """
+    is_put_back = was_committed and theirs.text == cell.theirs.text != sent.theirs.text
+    if is_put_back and cell.state == State.AGREED:
+        return cell._replace(state=State.IN_DOUBT, reason=BOTH_CHANGED)
+    return recognise(cell, theirs, sent)
+
+
 def is_news(cell: Cell, theirs: Seen) -> bool:
     """Says whether reading the table's value leaves anything to decide."""
     return theirs.text != cell.theirs.text or cell.state not in (State.AGREED, State.DUE)
@@ -82,7 +99,16 @@ def is_taken(cell: Cell, theirs: Seen, ours: Text, is_first: bool) -> bool:
     is_unchanged = theirs.text == cell.theirs.text
     if theirs.text == ours or (is_unchanged and cell.state in (State.REFUSED, State.ABSENT)):
         return False
+    if is_unchanged and cell.reason == WHOSE:
+        return False
     return is_first or cell.state == State.TO_TAKE or ours == cell.agreed
+
+
+def has_new_row(cell: Cell, theirs: Seen, default: Text) -> bool:
+    """Says whether the key has only gained a row, which has the column's default."""
+    values = sorted(filter(None, {cell.theirs.text, default}))
+    is_both = len(values) > 1 and theirs.text == BETWEEN_ROWS.join(values)
+    return is_both and cell.state in (State.AGREED, State.DUE)
 
 
 def after_reading(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from django.db import connection
@@ -12,11 +13,14 @@ from console.kit.sql import literal
 from splitter.engine.keys import Keys
 from splitter.links import models
 from splitter.links.models import Link, Standing
-from splitter.links.rules.cells import Cell, Seen, Sent, State
+from splitter.links.rules.cells import BETWEEN_ROWS, Cell, Seen, Sent, State
+from splitter.links.sync import continuity
 from splitter.links.tables.keys import any_of, keys_of
 from splitter.links.tables.linked_table import MODULUS, LinkedTable
 
 CELL_COLUMNS = "key, bucket, theirs, hash, agreed, ours, state, reason, is_initial"
+READ_AGAIN = "hash = hash + 1"
+"""Makes a key differ from its rows, whatever they hold."""
 STATES = {state.value: state for state in State}
 
 
@@ -31,14 +35,18 @@ class Known(NamedTuple):
     problem: str
     missed_by: int | None
     is_withdrawn: bool
+    is_in_doubt: bool
 
 
 class Mirror:
     """It lasts for one transaction, in which the link keeps its definition."""
 
-    def __init__(self, link_id: int, table: LinkedTable, generation: int) -> None:
+    def __init__(
+        self, link_id: int, table: LinkedTable, generation: int, history: str = ""
+    ) -> None:
         self.link_id, self.table, self.generation = link_id, table, generation
         self.of_link = f"link_id = {link_id}"
+        self._history = history
         self._leftovers: list[Any] = []
 
     @classmethod
@@ -51,7 +59,35 @@ class Mirror:
             if not adapts:
                 raise Outdated(f"The link {link} has changed since its last sync. Sync it again.")
             standing = _adapt(link, table)
-        return cls(link_id, table, standing.generation)
+        return cls(link_id, table, standing.generation, standing.history)
+
+    @cached_property
+    def history(self) -> str:
+        """It matters only where the application's change would become a choice by hand."""
+        adopts = any(each.field in self.table.linkage.adopted for each in self.table.written)
+        return continuity.history(self.table) if adopts else ""
+
+    @property
+    def has_lost_track(self) -> bool:
+        """Whether a database may have gone back in time since the table was last compared."""
+        return bool(self.history and self._history) and self.history != self._history
+
+    def remember_history(self) -> None:
+        if self.history != self._history:
+            Standing.objects.filter(pk=self.link_id).update(history=self.history)
+            self._history = self.history
+
+    def take_up_edits(self) -> None:
+        """Has the keys read again whose stored rows an upload or a user has written."""
+        if not models.Edit.objects.filter(link=self.link_id).exists():
+            return
+        edited = self.table.stored.query(only="id IN (TABLE edits)")
+        sql.execute(
+            f"""WITH edits AS (DELETE FROM links_edit WHERE {self.of_link} RETURNING stored_id),
+                held AS (SELECT key FROM links_row WHERE {self.of_link} AND hash IS NOT NULL
+                         AND key IN (SELECT key FROM ({edited}) AS edited) ORDER BY key FOR UPDATE)
+                UPDATE links_row SET {READ_AGAIN} WHERE {self.of_link} AND key IN (TABLE held)"""
+        )
 
     def parts(self, condition: str = "true") -> str:
         """Writes SQL for the `key`, `bucket` and `hash` of all parts of the keys' hashes."""
@@ -68,14 +104,14 @@ class Mirror:
     def lock(self, keys: Keys) -> dict[str, Known]:
         """Locks the keys that are known. That comes before their rows are read on the source."""
         found = _by_index(
-            f"""SELECT key, bucket, generation, problem, missed_by, is_withdrawn
+            f"""SELECT key, bucket, generation, problem, missed_by, is_withdrawn, is_in_doubt
                 FROM links_row WHERE {self.of_link} AND key = {_unseen(keys)}
                 ORDER BY key FOR UPDATE"""
         )
         return {row[0]: Known._make(row[1:]) for row in found}
 
     def cells(self, field: str, keys: Keys) -> dict[str, Cell]:
-        found = _by_index(f"SELECT {CELL_COLUMNS} FROM links_cell WHERE {self._of(field, keys)}")
+        found = _by_index(self._of(field, keys, CELL_COLUMNS))
         return {
             key: Cell(Seen(theirs, hash), agreed, ours, STATES[state], reason, is_initial)
             for key, _, theirs, hash, agreed, ours, state, reason, is_initial in found
@@ -118,27 +154,36 @@ class Mirror:
         """Finds the writes to these locked keys that their chunks did not live to record."""
         found: dict[str, Sent] = {}
         wanted = list(keys)
-        for each in models.Sent.objects.filter(link=self.link_id, field=field):
+        for each in models.Sent.objects.filter(link=self.link_id, field=field).order_by(
+            "transaction"
+        ):
             if own := {key: each.writes[key] for key in wanted if key in each.writes}:
                 self._leftovers.append((each.pk, list(own)))
-                found |= {key: Sent(ours, Seen(*theirs)) for key, (ours, *theirs) in own.items()}
+                for key, (ours, *theirs) in own.items():
+                    found[key] = Sent(ours, Seen(*theirs), each.transaction)
         return found
 
-    def forget_sent(self, except_keys: Iterable[str] = ()) -> None:
+    def forget_sent(self) -> None:
         """Forgets what `sent` has found, once the rows have been locked on the source."""
-        kept = set(except_keys)
         for pk, keys in sorted(self._leftovers):
             sql.execute(
-                "UPDATE links_sent SET writes = writes - %s::text[] WHERE id = %s",
-                [[key for key in keys if key not in kept], pk],
+                "UPDATE links_sent SET writes = writes - %s::text[] WHERE id = %s", [keys, pk]
             )
             models.Sent.objects.filter(pk=pk, writes={}).delete()
 
     def _delete_cells(self, field: str, keys: Keys) -> None:
-        _by_index(f"DELETE FROM links_cell WHERE {self._of(field, keys)} RETURNING 1")
+        places = self._of(field, keys, "ctid")
+        _by_index(f"DELETE FROM links_cell WHERE ctid = ANY(ARRAY({places})) RETURNING 1")
 
-    def _of(self, field: str, keys: Keys) -> str:
-        return f"{self.of_link} AND field = {literal(field)} AND key = {_unseen(keys)}"
+    def _of(self, field: str, keys: Keys, columns: str) -> str:
+        """Looks each key up by itself.
+
+        If the table was empty when it was analyzed, the planner would otherwise compare each of
+        the field's cells with each key.
+        """
+        return f"""SELECT cell.* FROM unnest({literal(keys.literal)}::text[]) AS wanted, LATERAL (
+                       SELECT {columns} FROM links_cell WHERE {self.of_link}
+                       AND field = {literal(field)} AND key = wanted OFFSET 0) AS cell"""
 
 
 def current(link_id: int, definition: object) -> Link:
@@ -153,7 +198,7 @@ def current(link_id: int, definition: object) -> Link:
 
 
 def as_json(sent: Mapping[str, Sent]) -> str:
-    return json.dumps({key: [ours, *theirs] for key, (ours, theirs) in sent.items()})
+    return json.dumps({key: [ours, *theirs] for key, (ours, theirs, _) in sent.items()})
 
 
 def gather(lines: Iterable[tuple[Any, ...]]) -> dict[str, Seen]:
@@ -164,7 +209,7 @@ def gather(lines: Iterable[tuple[Any, ...]]) -> dict[str, Seen]:
         if earlier := seen.get(key):
             values = several.setdefault(key, set(filter(None, [earlier.text])))
             values.update(filter(None, [text]))
-            text, hash = " | ".join(sorted(values)) or None, (earlier.hash + hash) % MODULUS
+            text, hash = BETWEEN_ROWS.join(sorted(values)) or None, (earlier.hash + hash) % MODULUS
         seen[key] = Seen(text, hash)
     return seen
 
@@ -185,11 +230,14 @@ def _by_index(query: str) -> list[tuple[Any, ...]]:
 def _adapt(link: Link, table: LinkedTable) -> Standing:
     link.lock()
     standing = Standing.objects.select_for_update().get(pk=link.pk)
-    if (standing.origin, standing.key_fields) != (table.origin, table.key_fields):
+    if standing.key_fields != table.key_fields:
         link.forget()
-    elif standing.written != table.written_columns:
+    else:
+        is_same_table = standing.origin == table.origin
         kept = [
-            name for name, to in standing.written.items() if table.written_columns.get(name) == to
+            name
+            for name, to in standing.written.items()
+            if is_same_table and table.written_columns.get(name) == to
         ]
         for model in (models.Cell, models.Sent):
             sql.execute(
@@ -197,6 +245,9 @@ def _adapt(link: Link, table: LinkedTable) -> Standing:
                 [link.pk, kept],
             )
         standing.generation += 1
+        # The keys of a former table stay linked until they are read, and are then not removed.
+        afresh = "" if is_same_table else ", generation = NULL, problem = ''"
+        sql.execute(f"UPDATE links_row SET {READ_AGAIN}{afresh} WHERE link_id = {link.pk}")
     standing.origin, standing.key_fields = table.origin, table.key_fields
     standing.written = table.written_columns
     standing.save()

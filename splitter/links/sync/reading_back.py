@@ -1,6 +1,7 @@
 """What the application has done to a column that we write to."""
 
 import json
+from collections.abc import Collection
 
 from console.kit import sql
 from console.kit.sql import identifier, literal
@@ -16,38 +17,43 @@ from splitter.links.tables.mapping import Written
 
 
 class ReadBack:
-    """One field of one chunk. It is asked before the chunk's rows are loaded, and after."""
+    """One field of one chunk. It is asked before the rows are checked and loaded, and after."""
 
     def __init__(
         self, mirror: Mirror, written: Written, landing: Landing, known: dict[str, Known]
     ) -> None:
         self.mirror, self.table, self.field = mirror, mirror.table, written.field
-        self.is_mapped, self.known = written.is_mapped, known
+        self.is_mapped, self.known, self.blank = written.is_mapped, known, self.table.blank(written)
         self.theirs, self.buckets = landing.theirs(written)
         good = landing.keys().difference(landing.bad).intersection(known) if known else set()
         self.stored = mirror.cells(self.field, keys_of(list(good))) if good else {}
         self.buckets |= {key: known[key].bucket for key in good}
-        sent = mirror.sent(self.field, good)
+        sent, default = mirror.sent(self.field, good), self.table.defaults.get(self.field)
         self.cells: dict[str, Cell] = {}
         for key in {**self.theirs, **self.stored, **sent}:
             theirs = self.theirs.setdefault(key, Seen())
-            self.cells[key] = cells.recognise(self.stored.get(key, Cell()), theirs, sent.get(key))
+            cell = cells.recognise(self.stored.get(key, Cell()), theirs, sent.get(key))
+            if default and cells.has_new_row(cell, theirs, default):
+                cell = cell._replace(theirs=theirs, state=State.DUE)
+            self.cells[key] = cell
         self.news = [
             key for key, cell in self.cells.items() if cells.is_news(cell, self.theirs[key])
         ]
+        self._taken: dict[str, Taken] = {}
         self.changed = 0
         """How many stored rows have taken a value in a way that the import does not count."""
 
-    def before_loading(self, keys: Keys) -> None:
+    def before_checking(self, keys: Keys) -> None:
         """Leaves in the import only the values that are to become ours."""
         if not self.is_mapped:
             return
-        taken = self._to_take(self.table.stored.read([self.field], keys_of(self.news)))
-        self.table.linkage.make_way(self.field, list(taken.values()))
+        self._taken = self._to_take(self.table.stored.read([self.field], keys_of(self.news)))
         neutral = self.table.linkage.neutral.get(self.field, self.field)
         field = next(each for each in self.table.kind.fields if each.name == self.field)
         found = self.table.stored.read([neutral], keys)
-        values = {key: value for key, (_, value) in found.items() if key not in taken}
+        # An empty value that is read for the first time is the table's as much as any other.
+        left = self._taken.keys() | filter(self._is_first, found.keys() - self.cells.keys())
+        values = {key: value for key, (_, value) in found.items() if key not in left}
         lines = sql.fetch("SELECT line, key FROM link_rows")
         by_line = literal(json.dumps({line: values[key] for line, key in lines if key in values}))
         value = f"({by_line}::jsonb ->> line::text)::{FIELD_TYPES[field.type]}"
@@ -56,12 +62,22 @@ class ReadBack:
                 WHERE {by_line}::jsonb ? line::text"""
         )
 
+    def before_loading(self, bad: Collection[str]) -> None:
+        for key in bad:
+            self.cells.pop(key, None)
+        self.news = [key for key in self.news if key not in bad]
+        if taken := [each for key, each in self._taken.items() if key not in bad]:
+            self.table.linkage.make_way(self.field, taken)
+
     def after_loading(self) -> None:
         linkage, stored = self.table.linkage, self.table.stored
         ours = stored.read([self.field], keys_of(self.news))
         reasons: dict[int, str] = {}
         if self.field in linkage.adopted and (taken := self._to_take(ours)):
-            reasons |= linkage.adopt(self.field, list(taken.values()))
+            reasons |= {each.pk: cells.WHOSE for key, each in taken.items() if self._doubts(key)}
+            reasons |= linkage.adopt(
+                self.field, [each for each in taken.values() if each.pk not in reasons]
+            )
             self.changed = len(taken) - len(reasons)
             ours |= stored.read([self.field], keys_of(list(taken)))
         placeholders = {self.table.defaults.get(self.field), linkage.placeholders.get(self.field)}
@@ -87,6 +103,12 @@ class ReadBack:
             return False
         return key not in self.known or self.known[key].generation != self.mirror.generation
 
+    def _doubts(self, key: str) -> bool:
+        """Says whether the value has changed in a way that may not be the application's doing."""
+        if self._is_first(key) or self.theirs[key].text == self.cells[key].theirs.text:
+            return False
+        return self.known[key].is_in_doubt or self.mirror.has_lost_track
+
     def _to_take(self, ours: dict[str, tuple[int, str | None]]) -> dict[str, Taken]:
         taken = {}
         for key, (pk, value) in ours.items():
@@ -94,5 +116,6 @@ class ReadBack:
             if cells.is_taken(cell, theirs, value, is_first):
                 is_still_initial = cell.is_initial and theirs.text == cell.theirs.text
                 is_initial = is_first or (is_still_initial and cell.state != State.TO_TAKE)
-                taken[key] = Taken(pk, theirs.text, is_initial)
+                is_cleared = theirs.text == self.blank and not is_first
+                taken[key] = Taken(pk, None if is_cleared else theirs.text, is_initial)
         return taken

@@ -13,6 +13,9 @@ from tests.splitter.links.support import (
     assign,
     bad_rows,
     link,
+    look,
+    our_owners,
+    owners,
     refusal,
     start,
     sync,
@@ -183,6 +186,18 @@ def test_removing_more_than_a_fifth_needs_confirming(shop, rows, gone, asks):
     assert work(run).counters()["removed"] == gone and len(names()) == rows - gone
 
 
+def test_a_confirmation_does_not_hold_for_rows_that_have_gone_since_the_question(shop):
+    accounts(shop, 30)
+    sync()
+    shop.sql("DELETE FROM account WHERE account_no > 20")
+    run = work(start())
+    shop.sql("TRUNCATE account")
+    control.retry(run.pk, confirmed=True)
+    assert "30 of the link's 30 rows" in work(run).error and len(names()) == 30
+    control.retry(run.pk, confirmed=True)
+    assert work(run).counters()["removed"] == 30
+
+
 def test_a_table_that_is_emptied_during_a_sync_removes_nothing(shop):
     accounts(shop, 50)
     sync()
@@ -296,3 +311,60 @@ def test_the_example_applies_and_dumps_the_same(db):
     dumped = config_file.dump()
     assert dumped["links"][0].items() >= {**example["links"][0], "lock_timeout": 2}.items()
     assert config_file.apply(dumped)["updated"] == 0
+
+
+def test_a_person_who_moves_to_another_linked_table_is_active_whichever_syncs_first(shop):
+    shop.sql("CREATE TABLE staff AS SELECT 'a' AS id, 'north' AS region")
+    link(table="staff", kind="people", where="region = 'north'"), sync()
+    link("South", table="staff", kind="people", where="region = 'south'"), sync("South")
+    shop.sql("UPDATE staff SET region = 'south'")
+    assert sync() == {"removed": 1} and sync("South") == {"updated": 1}
+    assert Person.objects.get().active
+
+
+def test_what_is_edited_here_gives_way_to_the_table(shop):
+    accounts(shop, 3, every="30s")
+    sync()
+    load("records", "object_type,id,country,own\nAccount,1,IT,kept")
+    record = Record.objects.get(key="2")
+    record.name = "Edited"
+    record.save(update_fields=["name"])
+    assert [run.counters()["updated"] for run in look()] == [2] and look() == []
+    assert (
+        Record.objects.get(key="1").attributes.items() >= {"country": "FR", "own": "kept"}.items()
+    )
+    assert names()["2"] == "Account 2"
+    Attribute.objects.get(name="country").delete()
+    assert sync() == {"updated": 3}
+
+
+def test_an_edit_of_a_person_stays_where_it_is_written_back_or_not_linked(shop):
+    shop.sql("CREATE TABLE staff AS SELECT 'a' AS id, 'Ana' AS name, 5 AS max_load")
+    link(table="staff", kind="people", write_back={"max_load": "max_load"}), sync()
+    config_file.apply({"people": [{"id": "a", "name": "Edited", "max_load": 7, "active": False}]})
+    assert sync() == {"updated": 1, "written_back": 1}
+    assert list(Person.objects.values_list("name", "max_load", "active")) == [("Ana", 7, False)]
+
+
+def test_a_record_that_is_deleted_and_uploaded_again_keeps_its_owner(shop):
+    accounts(shop, 1)
+    shop.sql("UPDATE account SET owner_id = 'kim'"), sync()
+    Record.objects.get().delete(), load("records", "object_type,id\nAccount,1")
+    look(), sync()
+    assert owners(shop) == our_owners() == ["kim"]
+
+
+def test_odd_names_and_keys_in_a_partitioned_table(shop):
+    shop.sql(
+        """CREATE TABLE "A %s{x}" ("k%s" text, "c {0}" text, "o'w%" text) PARTITION BY LIST ("k%s");
+           CREATE TABLE rest PARTITION OF "A %s{x}" DEFAULT"""
+    )
+    keys = ["NULL", " a", "a ", "a", "A", 'q"', "b\\", "x%s", "{1,2}", "l\nm", "é'", "\\N", " "]
+    shop.sql("INSERT INTO rest SELECT unnest(%s::text[]), 'DE'", [keys])
+    names = {"map": {"id": "k%s", "country": "c {0}"}, "write_back": {"owner": "o'w%"}}
+    link(**ACCOUNT_LINK | names | {"table": '"A %s{x}"', "columns": []})
+    assert sync() == {"created": len(keys)}
+    assign(), Record.objects.get(key="x%s").save()
+    assert sync() == {"written_back": len(keys)}
+    shop.sql("""DELETE FROM rest WHERE "k%s" IN ('NULL', 'a ', ' ')""")
+    assert sync() == {"removed": 3}

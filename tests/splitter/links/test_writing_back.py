@@ -3,9 +3,12 @@ import pytest
 from console.kit.config import config_file
 from splitter.assignment import manual
 from splitter.assignment.models import Person
-from splitter.engine.start import undo_run
-from splitter.links.models import Sent
+from splitter.engine.request import Request, Target
+from splitter.engine.runs import control
+from splitter.engine.start import distribute_data, undo_run
+from splitter.links.models import Sent, Standing
 from splitter.links.sync.mirror import Mirror
+from splitter.links.sync.writing_back import WritingBack
 from splitter.records.models import Record
 from tests.splitter.links.support import (
     accounts,
@@ -19,6 +22,7 @@ from tests.splitter.links.support import (
     start,
     sync,
 )
+from tests.support.cluster import ROOT
 from tests.support.work import add_server, chunk_by_chunk, exported, go_on, work
 
 
@@ -28,6 +32,13 @@ def give(key, person):
 
 def set_owner(shop, key, owner):
     shop.sql("UPDATE account SET owner_id = %s WHERE account_no = %s", [owner, key])
+
+
+def crash(monkeypatch):
+    """Has the source commit a write-back, and the console not."""
+    with monkeypatch.context() as patch:
+        patch.setattr(Mirror, "forget_sent", lambda *_: 1 / 0)
+        assert work(start()).state == "failed"
 
 
 def manual_seats():
@@ -116,9 +127,7 @@ def test_a_write_back_that_is_added_later_finds_the_current_assignees(shop):
 def test_a_crash_between_the_two_commits_loses_nothing(shop, monkeypatch, meanwhile):
     accounts(shop)
     sync(), assign()
-    with monkeypatch.context() as patch:
-        patch.setattr(Mirror, "forget_sent", lambda *_, **__: 1 / 0)
-        assert work(start()).state == "failed"
+    crash(monkeypatch)
     expected = ["luc", "ana", "luc", "ana"]
     assert owners(shop) == expected and Sent.objects.exists()
     if meanwhile == "our change":
@@ -177,3 +186,94 @@ def test_it_holds_while_the_source_is_busy(shop):
         assert "Holding" in run.tasks.exclude(waiting="").get().waiting and not any(owners(shop))
         for each in (one, other):
             each.cancel(), each.close()
+
+
+def test_what_the_application_puts_back_after_a_crash_is_not_overwritten(shop, monkeypatch):
+    accounts(shop, 1)
+    set_owner(shop, 1, "kim")
+    sync(), assign(), crash(monkeypatch)
+    set_owner(shop, 1, "kim")
+    assert sync() == sync() == {"conflicts": 1} and owners(shop) == ["kim"]
+
+
+def test_a_write_that_was_announced_and_never_committed_is_made_again(shop, monkeypatch):
+    accounts(shop, 1)
+    sync(), assign()
+    announce = WritingBack._announce
+    with monkeypatch.context() as patch:
+        patch.setattr(WritingBack, "_announce", lambda *given: (announce(*given), 1 / 0))
+        work(start())
+    assert Sent.objects.exists() and owners(shop) == [None]
+    assert sync() == {"written_back": 1}
+
+
+def test_a_refusal_after_a_crash_is_listed_once(shop, monkeypatch):
+    accounts(shop, 1, every="30s")
+    shop.sql("ALTER TABLE account ALTER owner_id TYPE varchar(3)")
+    config_file.apply({"people": [{"id": "long"}]})
+    sync(), assign(), crash(monkeypatch), give("1", "long")
+    assert len(look()) == 1 and look() == [] and conflicts() == [("1", "owner", "luc", "long")]
+
+
+def test_choosing_the_value_of_a_bad_row_waits_until_the_row_is_good(shop):
+    accounts(shop, 1, every="30s")
+    set_owner(shop, 1, "zoe"), sync()
+    shop.sql("ALTER TABLE account ALTER revenue TYPE numeric; UPDATE account SET revenue = 'inf'")
+    look(), settle("theirs")
+    assert look() == []
+    shop.sql("UPDATE account SET revenue = 1")
+    assert len(look()) == 1 and look() == [] and not conflicts() and owners(shop) == ["zoe"]
+
+
+def test_a_default_that_is_nobodys_id_stands_for_no_owner(shop):
+    accounts(shop, 2)
+    shop.sql(
+        """UPDATE account SET owner_id = 'house';
+           ALTER TABLE account ALTER owner_id SET DEFAULT 'house', ALTER owner_id SET NOT NULL"""
+    )
+    assert sync() == {"created": 2} and owners(shop) == ["house", "house"]
+    run = assign()
+    assert sync() == {"written_back": 2}
+    set_owner(shop, 1, "house")
+    assert sync() == {"updated": 1} and our_owners() == [None, "ana"]
+    work(undo_run(run))
+    assert sync() == {"written_back": 1} and owners(shop) == ["house", "house"]
+
+
+def test_an_edit_that_is_taken_back_after_a_cancelled_sync_stops_no_write_back(shop):
+    accounts(shop, 2)
+    sync(), link(write_back={})
+    run = start()
+    chunk_by_chunk(add_server("a"), 1)
+    control.cancel(run.pk), work(run)
+    link(write_back={"owner": "owner_id"})
+    sync(), assign(), sync()
+    assert owners(shop) == ["luc", "ana"]
+
+
+@pytest.mark.parametrize("when", ["before the sync", "after its comparison"])
+def test_after_a_restore_or_a_failover_no_owner_becomes_manual_unasked(shop, when):
+    accounts(shop, 3, every="30s")
+    sync()
+    shop.sql("UPDATE account SET owner_id = 'luc' WHERE account_no < 3")
+    run = start()
+    chunk_by_chunk(add_server("a"), when == "after its comparison")
+    Standing.objects.update(history="of a database that is no more")
+    assert work(run).counters()["conflicts"] == 2 and not manual_seats()
+    assert look() == [] and sync() == {"conflicts": 2}
+    set_owner(shop, 3, "kim"), sync(), assign(), sync()
+    assert conflicts() == [("2", "owner", "luc", "ana")] and manual_seats() == {"3": "kim"}
+    settle("theirs")
+    assert sync() == {"updated": 1} and our_owners() == ["luc", "luc", "kim"]
+
+
+def test_the_quick_start_works_as_it_is_written(shop):
+    section = (ROOT / "docs/quick-start.md").read_text().split("## Assign the rows of your own")[1]
+    shop.sql(
+        """CREATE TABLE account (account_no int, country text, owner_id text);
+           INSERT INTO account VALUES (1, 'Germany'), (2, 'France')"""
+    )
+    config_file.apply(config_file.parse(section.split("```toml")[1].split("```")[0].encode()))
+    sync("Customers")
+    work(distribute_data(Request("assignment", object_types=[Target("Customer")]))), look()
+    assert owners(shop) == ["ana", None]

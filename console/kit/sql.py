@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import psycopg
 from django.db import connection
 from psycopg.sql import Identifier, Literal
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 # Behind a subquery, the planner does not estimate each id, which takes as long as fetching it.
 ANY_ID = "ANY((SELECT %s::bigint[])::bigint[])"
+TIMESTAMPTZ = psycopg.adapters.types["timestamptz"].oid
+TIME_LOADER = psycopg.adapters.get_loader(TIMESTAMPTZ, psycopg.pq.Format.TEXT)
 
 
 def execute(statement: str, parameters: Parameters = None) -> int:
@@ -19,6 +22,8 @@ def execute(statement: str, parameters: Parameters = None) -> int:
 
 def fetch(statement: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
     with connection.cursor() as cursor:
+        # Django's own reader of times is written in Python, and takes ten times as long.
+        cursor.adapters.register_loader(TIMESTAMPTZ, TIME_LOADER)
         cursor.execute(statement, parameters)
         return cursor.fetchall()
 

@@ -68,11 +68,15 @@ def read_changes(run: int, keys: Keys) -> Changes:
     # A run that is new to the statistics seems to have one change. Without the range, each chunk
     # would read all that it has made.
     rows = sql.fetch(
-        """SELECT record_id, before, after FROM assignment_change
-           WHERE run_id = %s AND record_id BETWEEN %s AND %s AND record_id = ANY(%s::bigint[])""",
+        """SELECT array_agg(record_id), before, after FROM assignment_change
+           WHERE run_id = %s AND record_id BETWEEN %s AND %s AND record_id = ANY(%s::bigint[])
+           GROUP BY 2, 3""",
         [run, min(keys, default=0), max(keys, default=0), keys.literal],
     )
-    return {record: (decode(before), decode(after)) for record, before, after in rows}
+    changes: Changes = {}
+    for records, before, after in rows:
+        changes |= dict.fromkeys(records, (decode(before), decode(after)))
+    return changes
 
 
 def lock_people(people: Iterable[int]) -> None:

@@ -1,19 +1,25 @@
 from typing import Any
 
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 
 from console.kit.ui.columns import row_button
-from console.kit.ui.screens import Screen
+from console.kit.ui.known_by_name import KnownByNameScreen
+from splitter.engine.models import Job
 from splitter.links.models import Link
 from splitter.links.sync.status import LinkStatus
 
 WRITE_SQL = "statement.write_sql"
 
 
+def jobs_that_sync(link: Link) -> QuerySet[Job]:
+    return Job.objects.filter(component="link", parameters__link=link.name)
+
+
 @admin.register(Link)
-class LinkScreen(Screen):
+class LinkScreen(KnownByNameScreen):
     list_display = ["name", "status", "kind", "source", "table", "direction_word", "in_step_at"]
     list_filter = ["source", "kind"]
     list_select_related = ["standing"]
@@ -35,7 +41,10 @@ class LinkScreen(Screen):
     def get_deleted_objects(self, links: Any, request: HttpRequest) -> Any:
         """What a link has brought in stays, and so does its table."""
         names = [f"{each}. What it has brought in stays, and so does its table." for each in links]
-        return names, {"links": len(names)}, set(), []
+        return [*names, *self.effects_of_deleting(links)], {"links": len(names)}, set(), []
+
+    def referrers(self, link: Link) -> QuerySet[Job]:
+        return jobs_that_sync(link)
 
     def page_of(self, link: Link) -> str:
         return link.get_absolute_url()

@@ -1,7 +1,7 @@
 """Screens of what jobs and links refer to by its name, so that no foreign key protects it."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from django.db.models import Model
 from django.http import HttpRequest
@@ -10,6 +10,8 @@ from django.utils.text import capfirst
 from console.kit.names import require_a_tick
 from console.kit.refusal import quote, some
 from console.kit.ui.screens import Screen
+
+F = TypeVar("F")
 
 
 class KnownByNameScreen(Screen):
@@ -20,23 +22,31 @@ class KnownByNameScreen(Screen):
         return []
 
     def effects_of_deleting(self, rows: Any) -> Iterator[str]:
-        return filter(None, map(self._breakage, rows))
+        return filter(None, (_breakage(row, self.referrers(row)) for row in rows))
 
     def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        form, breakage = super().get_form(request, *args, **kwargs), self._breakage
+        return asks_before_renaming(
+            super().get_form(request, *args, **kwargs), request, self.referrers
+        )
 
-        class AsksBeforeRenaming(form):  # type: ignore[misc, valid-type]
-            def clean_name(self) -> str:
-                # The instance gets the typed values only after the fields have been cleaned.
-                stored, typed = self.instance, self.cleaned_data["name"]
-                if stored.pk and typed != stored.name and (problem := breakage(stored)):
-                    require_a_tick(request.POST, f"rename {stored.name}", problem, "Rename it")
-                return typed
 
-        return AsksBeforeRenaming
+def asks_before_renaming(
+    form: type[F], request: HttpRequest, referrers: Callable[[Any], Iterable[Model]]
+) -> type[F]:
+    class AsksBeforeRenaming(form):  # type: ignore[misc, valid-type]
+        def clean_name(self) -> str:
+            # The instance gets the typed values only after the fields have been cleaned.
+            stored, typed = self.instance, self.cleaned_data["name"]
+            is_renamed = stored.pk and typed != stored.name
+            if is_renamed and (problem := _breakage(stored, referrers(stored))):
+                require_a_tick(request.POST, f"rename {stored.name}", problem, "Rename it")
+            return typed
 
-    def _breakage(self, row: Any) -> str:
-        names = [f"the {each._meta.verbose_name} {quote(each)}" for each in self.referrers(row)]
-        if not names:
-            return ""
-        return f"{capfirst(some(names))} would no longer find {quote(row.name)}."
+    return AsksBeforeRenaming
+
+
+def _breakage(row: Any, referrers: Iterable[Model]) -> str:
+    names = [f"the {each._meta.verbose_name} {quote(each)}" for each in referrers]
+    if not names:
+        return ""
+    return f"{capfirst(some(names))} would no longer find {quote(row.name)}."

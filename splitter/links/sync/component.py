@@ -10,6 +10,7 @@ from typing import Any
 from django import forms
 from django.contrib.auth.models import User
 
+from console.kit.names import NameText
 from console.kit.refusal import Unconfirmed
 from console.kit.wording import counted
 from splitter.engine.chunks import takeover
@@ -42,7 +43,7 @@ UNINDEXED_CHUNK = 100_000
 
 
 class SyncParameters(forms.Form):
-    link = forms.CharField(help_text="The name of the link.")
+    link = NameText(help_text="The name of the link.")
     only_write_back = forms.BooleanField(
         required=False, help_text="Takes nothing in. Default: it takes in first."
     )

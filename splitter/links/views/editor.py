@@ -8,9 +8,10 @@ from django.views.decorators.http import require_POST
 from console.kit import names
 from console.kit.forms import style
 from console.kit.refusal import Refusal
+from console.kit.ui.known_by_name import asks_before_renaming
 from console.kit.ui.pages import page, render, user_of
 from console.kit.ui.stale import Edit, deleted_meanwhile
-from splitter.links.admin import WRITE_SQL
+from splitter.links.admin import WRITE_SQL, jobs_that_sync
 from splitter.links.forms import ONLY_FOR, ONLY_IN
 from splitter.links.models import Link
 from splitter.links.views.picker import PickedForm
@@ -39,7 +40,8 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     edited = Edit(request.POST, [PickedForm(instance=link)]) if link else None
     proposed = {"kind": request.GET.get("kind"), "every": "1m"}
     data = (edited.data if edited else request.POST) if is_posted else None
-    form = style(PickedForm(data, instance=link, initial=None if link else proposed))
+    asking = asks_before_renaming(PickedForm, request, jobs_that_sync)
+    form = style(asking(data, instance=link, initial=None if link else proposed))
     names.Watcher(request.POST).watch(form)
     if form.is_valid() and not (edited and edited.differences):
         return redirect(form.save())

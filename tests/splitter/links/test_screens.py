@@ -3,8 +3,10 @@ from html import unescape
 
 import pytest
 from django.core.management import CommandError
+from django.urls import reverse
 from playwright.sync_api import expect
 
+from splitter.engine.models import Job
 from splitter.links.models import Link, Row
 from splitter.records.models import Record
 from tests.splitter.links.support import (
@@ -16,6 +18,7 @@ from tests.splitter.links.support import (
     owners,
     sync,
 )
+from tests.support.browsing import form_in
 from tests.support.work import command
 
 
@@ -69,6 +72,19 @@ def test_a_stale_form_loses_neither_change(shop, administrator):
     assert (
         form["map"].data == {"id": "account_no", "name": "secret"} and not Link.objects.get().every
     )
+
+
+def test_a_job_that_syncs_it_is_named_before_it_is_renamed_or_deleted(shop, administrator):
+    accounts(shop)
+    stored = Link.objects.get()
+    Job.objects.create(name="Nightly", component="link", parameters={"link": stored.name})
+    warning = "The job “Nightly” would no longer find"
+    assert warning in administrator.get(f"/links/link/{stored.pk}/delete/").text
+    form = form_in(administrator.get(reverse("edit_link", args=[stored.pk])))
+    assert warning in form.submit(administrator, name="Other").text
+    assert Link.objects.get().name == stored.name
+    form.submit(administrator, name="Other", source="shop", accepted=f"rename {stored.name}")
+    assert Link.objects.get().name == "Other"
 
 
 def test_the_command(shop, cluster):

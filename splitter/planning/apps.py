@@ -8,3 +8,8 @@ class PlanningConfig(AppConfig):
         "planning.change_facts",
         *(f"planning.{verb}_variant" for verb in ("add", "change", "delete")),
     ]
+
+    def ready(self) -> None:
+        from splitter.engine.routines.usernames import REFERENCES
+
+        REFERENCES.append((self.get_model("Variant"), "user"))

@@ -93,6 +93,8 @@ class ExecuteSequence(Component[SequenceSettings]):
 
     def begin(self, run: Run, user: User | None, *, again: bool, confirmed: bool) -> None:
         settings = SequenceSettings.of(run)
+        if again:
+            settings = settings.following_the_owner(run)
         if not settings.may_be_run_by(user):
             raise Refusal(_not_yours(settings.variant, settings.owner), "variant")
         for earlier in run.lineage():

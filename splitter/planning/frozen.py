@@ -3,11 +3,13 @@
 import json
 from functools import cached_property
 from hashlib import sha256
+from typing import Self
 
 from django.contrib.auth.models import User
 from pydantic import BaseModel
 
 from splitter.engine.component import HarmlessSettings, Settings
+from splitter.engine.models import Run
 from splitter.planning.rules.definition import Definition
 from splitter.planning.rules.notation import Written
 from splitter.planning.rules.operation import Claim, Operation
@@ -67,6 +69,12 @@ class SequenceSettings(Settings):
 
     def may_be_run_by(self, user: User | None) -> bool:
         return self.owner in ("", user and user.username)
+
+    def following_the_owner(self, run: Run) -> Self:
+        """Takes the owner's present name from the run, which only they can have started."""
+        if self.owner and run.user:
+            return self.model_copy(update={"owner": run.user.username})
+        return self
 
 
 class UndoSettings(HarmlessSettings):

@@ -16,6 +16,7 @@ REFERENCES: list[tuple[type[Model], str]] = [
     (Chain, "edited_by"),
     (ChainRun, "run_as"),
 ]
+"""The fields that hold a user's name. An area adds its own."""
 
 
 def is_referred_to(name: str) -> bool:

@@ -88,7 +88,8 @@ def release(run: Run) -> None:
 
 
 def may_delete(lock: Lock, user: User) -> bool:
-    return user.has_perm("engine.start_run") and lock.settings.may_be_run_by(user)
+    settings = lock.settings.following_the_owner(lock.run)
+    return user.has_perm("engine.start_run") and settings.may_be_run_by(user)
 
 
 def delete(lock: Lock, user: User) -> None:

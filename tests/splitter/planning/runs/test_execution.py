@@ -11,8 +11,9 @@ from splitter.engine.models import Chain, Run
 from splitter.engine.routines import chains
 from splitter.engine.runs import control
 from splitter.engine.runs.summary import notes
-from splitter.planning.models import Lock
+from splitter.planning.models import Lock, Variant
 from splitter.planning.preferences import CONFIGURATION
+from splitter.planning.runs import master_lock
 from tests.splitter.planning.support import (
     BY_ACCOUNT,
     COPY,
@@ -210,6 +211,26 @@ def test_a_run_under_a_users_variant_goes_on_only_for_them(failing, client_in, a
     assert Run.objects.get().is_at_rest
     owner.post(address, {"action": action})
     assert Run.objects.get().is_working
+
+
+def test_a_variant_and_its_paused_run_follow_a_renamed_user(user_in):
+    set_up("a,1,x,1")
+    define((DOUBLE, {}))
+    config_file.apply({"variants": [{"name": "Mine", "user": "operator"}]})
+    owner = user_in("Operator")
+    run = start(variant="Mine", user=owner)
+    control.pause(run.pk)
+    owner.username = "renamed"
+    owner.save()
+    namesake = User.objects.create_superuser("operator")
+
+    assert Variant.find("Mine").user == "renamed"
+    lock = Lock.objects.get()
+    assert master_lock.may_delete(lock, owner) and not master_lock.may_delete(lock, namesake)
+    with pytest.raises(Refusal, match="belongs to renamed"):
+        control.act("resume", run.pk, user=namesake)
+    control.act("resume", run.pk, user=owner)
+    assert work(run).state == "succeeded"
 
 
 def test_a_value_that_master_data_lacks_is_pointed_out():

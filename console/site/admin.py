@@ -141,6 +141,14 @@ class AuditScreen(ReadOnlyScreen):
     fields = readonly_fields = ["timestamp", "who", "what", "subject", "details"]
     when_empty = "Nothing has been logged."
 
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        """An entry would call itself “Updated …”, whatever its action was."""
+        entry = context["original"]
+        context["subtitle"] = f"{self.what(entry)} – {self.subject(entry)}"
+        return super().render_change_form(request, context, *args, **kwargs)
+
     def export(self, rows: QuerySet[Any]) -> Export:
         lines = (
             [entry.timestamp, self.who(entry), self.what(entry), self.subject(entry), *change]

@@ -149,12 +149,15 @@ class EventScreen(ReadOnlyScreen):
 
 @admin.register(Interval)
 class IntervalScreen(ReadOnlyScreen):
-    list_display = ["ended", "node", "goals", "deadlines", "lates", "failed", "took", "backlog"]
+    list_display = [
+        *("ended", "node", "intervals", "goals", "deadlines", "lates", "failed", "took", "backlog")
+    ]
     list_display_links = None
     list_filter = ["node", "backlog"]
     search_fields = ["node"]
     live = True
     when_empty = "The agent has had no interval in two days. Start a worker, or run sla_agent."
+    intervals = number("merged", "Intervals")
     goals = number("goal", "Goal")
     deadlines = number("deadline", "Deadline")
     lates = number("late", "Late")

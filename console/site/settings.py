@@ -96,7 +96,8 @@ WHITENOISE_USE_FINDERS = True
 EMBEDDED_DATABASE = not env.str("DATABASE_URL", "")
 EMBEDDED_QUEUE = not env.str("REDIS_URL", "")
 DATABASES = {"default": env.db_url_config(env.str("DATABASE_URL", "") or postgres.url(HOME))}
-DATABASES["default"]["OPTIONS"] = {
+# For the console's database and for data sources, where the URL says nothing else.
+CONNECTION_DEFAULTS = {
     "application_name": "loadsplitter",
     # A cut network must end in an error, not in a worker that waits for ever.
     "connect_timeout": 10,
@@ -104,8 +105,8 @@ DATABASES["default"]["OPTIONS"] = {
     "keepalives_interval": 2,
     "keepalives_count": 5,
     "tcp_user_timeout": 15_000,  # Keep-alives are not sent while data waits to be acknowledged.
-    **DATABASES["default"].get("OPTIONS", {}),
 }
+DATABASES["default"]["OPTIONS"] = CONNECTION_DEFAULTS | DATABASES["default"].get("OPTIONS", {})
 # `dbshell` heeds these two only here, and would otherwise open the system's own PostgreSQL.
 for name in {"host", "port"} & DATABASES["default"]["OPTIONS"].keys():
     DATABASES["default"][name.upper()] = DATABASES["default"]["OPTIONS"].pop(name)

@@ -42,6 +42,7 @@ __all__ = [
     "Selection",
     "SelfCommitting",
     "Settings",
+    "UndoParameters",
     "cleaned",
     "offers",
     "register",
@@ -62,6 +63,12 @@ class Group(Enum):
     AREAS = "Records, points and plans"
     HISTORY = "Order history"
     OWN_CODE = "Your own code"
+
+
+class UndoParameters(forms.Form):
+    """The form of a component that undoes a run."""
+
+    run = forms.IntegerField(min_value=1, max_value=2**63 - 1)
 
 
 class Component(Generic[S]):

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import psycopg
+from django.conf import settings
 from psycopg.conninfo import conninfo_to_dict
 
 from console.kit import environment
@@ -15,15 +16,6 @@ from splitter.engine.models import Server
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 OFFER = "source "
-DEFAULTS = {
-    "application_name": "loadsplitter",
-    # A cut network must end in an error, not in a worker that waits for ever.
-    "connect_timeout": 10,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "keepalives_count": 5,
-    "tcp_user_timeout": 15_000,  # Keep-alives are not sent while data waits to be acknowledged.
-}
 # As PostgreSQL and PgBouncer word it.
 REFUSED = "password|authentication|does not exist|no such|pg_hba|permission|not permitted"
 
@@ -53,7 +45,7 @@ def variable(name: str) -> str:
 
 
 def connect(name: str) -> Connection:
-    options = {**DEFAULTS, **_options(name), "client_encoding": "UTF8"}
+    options = {**settings.CONNECTION_DEFAULTS, **_options(name), "client_encoding": "UTF8"}
     if "," in str(options.get("host")):
         # After a failover, the first host may still answer, as a standby.
         options.setdefault("target_session_attrs", "read-write")

@@ -3,15 +3,13 @@
 from collections import defaultdict
 from typing import Any
 
-from django import forms
-
 from console.kit.refusal import Refusal, some
 from splitter.assignment import inactive, store
 from splitter.assignment.frozen import AssignmentSettings, RevertSettings
 from splitter.assignment.models import Change, Person, Tally
 from splitter.assignment.rules.decision import Seats
 from splitter.assignment.runs import outcomes
-from splitter.engine.component import Component, Context, Result, Selection
+from splitter.engine.component import Component, Context, Result, Selection, UndoParameters
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
@@ -19,13 +17,9 @@ from splitter.engine.states import ENDED
 from splitter.records.models import Record
 
 
-class RevertParameters(forms.Form):
-    run = forms.IntegerField(min_value=1, max_value=2**63 - 1)
-
-
 class Revert(Component[RevertSettings]):
     name = "revert_assignment"
-    form = RevertParameters
+    form = UndoParameters
     settings_type = RevertSettings
     unit = "records"
     listed = False

@@ -2,11 +2,10 @@
 
 from collections import Counter
 
-from django import forms
 from django.contrib.auth.models import User
 
 from console.kit.refusal import Refusal, quote
-from splitter.engine.component import Component, Context, Result, Selection, cleaned
+from splitter.engine.component import Component, Context, Result, Selection, UndoParameters, cleaned
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run
 from splitter.engine.request import Request
@@ -17,10 +16,6 @@ from splitter.planning.frozen import SequenceSettings, UndoSettings
 from splitter.planning.models import Cube
 from splitter.planning.rules.shapes import Shape
 from splitter.planning.runs import master_lock
-
-
-class UndoParameters(forms.Form):
-    run = forms.IntegerField(min_value=1, max_value=2**63 - 1)
 
 
 class Undo(Component[UndoSettings]):

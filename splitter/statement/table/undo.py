@@ -5,14 +5,13 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from django import forms
 from django.contrib.auth.models import User
 from django.utils import timezone
 
 from console.kit.refusal import Refusal
 from console.kit.wording import counted
 from splitter.engine.chunks import takeover
-from splitter.engine.component import Context, Selection, cleaned
+from splitter.engine.component import Context, Selection, UndoParameters, cleaned
 from splitter.engine.keys import Keys
 from splitter.engine.models import Run, Step
 from splitter.engine.request import Request
@@ -27,10 +26,6 @@ from splitter.sources.tables.component import OnTable
 from splitter.sources.tables.frozen import OnTableSettings, TableSettings, TableStep
 from splitter.sources.tables.restoring import Restoring, key_in
 from splitter.sources.work import Work
-
-
-class UndoParameters(forms.Form):
-    run = forms.IntegerField(min_value=1, max_value=2**63 - 1)
 
 
 class UndoSettings(OnTableSettings):

@@ -4,11 +4,11 @@ from django.db.models.functions import Coalesce, Now
 from django.http import HttpRequest
 
 from console.kit.templatetags.kit import duration
-from console.kit.ui.columns import number, status
+from console.kit.ui.columns import number
 from console.kit.ui.screens import ReadOnlyScreen
 from splitter.engine.models import Event, Failure, Run
 from splitter.engine.runs.summary import listed_runs
-from splitter.engine.views.tables import listed_size, progress_bar
+from splitter.engine.views.tables import listed_size, progress_bar, state_badges
 
 
 @admin.register(Run)
@@ -20,7 +20,6 @@ class RunScreen(ReadOnlyScreen):
     list_filter = ["state", "component_name", "priority", "created_at"]
     search_fields = ["title", "=id", "user__username"]
     live = True
-    status = status()
     when_empty = "Nothing has run yet. Start a run with Distribute Data."
     failed = number("failed", "Failed")
 
@@ -29,6 +28,10 @@ class RunScreen(ReadOnlyScreen):
 
     def page_of(self, run: Run) -> str:
         return run.get_absolute_url()
+
+    @admin.display(description="State", ordering="state")
+    def status(self, run: Run) -> str:
+        return state_badges(run)
 
     @admin.display(description="Progress")
     def progress(self, run: Run) -> str:

@@ -221,7 +221,7 @@ class Run(models.Model):
 
     def undone_by(self) -> "Run | None":
         """Finds an undo that has restored some of this run's rows, or may yet do so."""
-        undos = self.undos.defer("frozen")
+        undos = self.undos.all()
         return next(
             (each for each in undos if not each.ended_at or each.counters().get("restored")), None
         )

@@ -50,7 +50,8 @@ class Wait(NamedTuple):
 def listed_runs() -> RunQuerySet:
     """Finds the runs that lists show, with their progress."""
     rehearsals = [name for name, work in component.registry.items() if work.is_rehearsal]
-    return Run.objects.with_progress().exclude(component_name__in=rehearsals)
+    runs = Run.objects.with_progress().prefetch_related("undos")
+    return runs.exclude(component_name__in=rehearsals)
 
 
 def find_run(pk: int) -> Run:

@@ -39,7 +39,7 @@ def job_page(request: HttpRequest, pk: int) -> HttpResponse:
         schedule_approval=_schedule_approval(job),
         asked=asked_for(job.request),
         request_json=json.dumps(job.request.dump(), indent=2, ensure_ascii=False),
-        **_history(job, list(job.runs.defer("frozen")[:RECENT])),
+        **_history(job, list(job.runs.defer("frozen").prefetch_related("undos")[:RECENT])),
     )
 
 

@@ -1,14 +1,27 @@
 import django_tables2 as tables
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from console.kit.ui.columns import gauge
 from console.kit.ui.tables import DurationColumn, NumberColumn, StatusColumn, Table
 from splitter.engine import component
-from splitter.engine.models import Run
+from splitter.engine.models import ChainRun, Run
+from splitter.engine.runs.notices import undoing
 
 
 def progress_bar(run: Run) -> SafeString:
     return gauge(run.percent, run.status.tone, "Progress")
+
+
+def state_badges(run: Run | ChainRun) -> SafeString:
+    """Shows the state and, beside it, whether the run has been undone."""
+    undone = undoing(run) if isinstance(run, Run) else None
+    return format_html("{} {}", run.status.badge, undone.badge) if undone else run.status.badge
+
+
+class RunStateColumn(tables.Column):
+    def render(self, record: Run | ChainRun) -> SafeString:
+        return state_badges(record)
 
 
 def in_units(count: int, run: Run) -> str:
@@ -28,7 +41,7 @@ def listed_size(run: Run) -> str:
 class RunTable(Table):
     id = tables.Column("Run", linkify=True)
     title = tables.Column("Work", linkify=True)
-    status = StatusColumn("State")
+    status = RunStateColumn("State")
     percent = tables.Column("Progress")
     total = NumberColumn("Size")
     created_at = tables.DateTimeColumn(verbose_name="Started")
@@ -79,7 +92,7 @@ class FailureTable(Table):
 
 class OutcomeTable(Table):
     id = tables.Column("Run", linkify=True)
-    status = StatusColumn("State")
+    status = RunStateColumn("State")
     created_at = tables.DateTimeColumn(verbose_name="Started")
     seconds = DurationColumn("Took")
 

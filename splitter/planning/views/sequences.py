@@ -87,7 +87,8 @@ def _show(request: HttpRequest, sequence: Sequence, form: forms.Form) -> HttpRes
         advice=[advise(step) for step in steps if step.function],
         form=style(form),
         outcomes=OutcomeTable(
-            list(runs.defer("frozen")[:RECENT]), empty_text="It has not run yet."
+            list(runs.defer("frozen").prefetch_related("undos")[:RECENT]),
+            empty_text="It has not run yet.",
         ),
     )
 

@@ -237,6 +237,8 @@ def test_saving_a_job_as_it_is_counts_as_no_edit(filled, administrator):
 def test_an_undone_run_says_so_and_offers_no_undo(filled, administrator):
     def shown(run):
         page = administrator.get(run.get_absolute_url()).text
+        listed = administrator.get(f"/engine/run/?id={run.pk}").text
+        assert (">Undone<" in listed) == ("has undone it." in page)
         return "has undone it." in page, ">Undo</a>" in page
 
     control.cancel(Run.objects.get(state="paused", component_name="planning").pk)

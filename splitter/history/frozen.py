@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from console.kit.wording import counted
 from splitter.engine.component import HarmlessSettings
 from splitter.history.index import choice
 from splitter.history.rules.batching import Sizes
@@ -56,7 +57,7 @@ class ArchiveSettings(OrderSettings):
     before: datetime
 
     def title(self, label: str) -> str:
-        return f"{label} of {self.enterprise} older than {self.older_than:,} days"
+        return f"{label} of {self.enterprise} older than {counted(self.older_than, 'day')}"
 
     @property
     def identity(self) -> object:

@@ -133,8 +133,8 @@ class Facts(Kind):
     def load(self, rows: FileRows) -> tuple[int, int]:
         results = [self._load(cube, rows) for cube in loading.guarded(self.cubes)]
         rows.count = sum(each.cells for each in results)
-        rounded = sum(each.rounded for each in results)
-        self.notes.append(f"Values rounded to their key figure's decimals: {rounded:,}.")
+        if rounded := sum(each.rounded for each in results):
+            self.notes.append(f"Values rounded to their key figure's decimals: {rounded:,}.")
         if self.chosen["replace"] and rows.is_whole:
             self.removed = sum(each.removed for each in results)
         return sum(each.created for each in results), sum(each.updated for each in results)

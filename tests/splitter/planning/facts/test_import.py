@@ -32,6 +32,7 @@ def test_rows_for_a_cell_are_summed_and_replace_it():
     ]
     assert facts() == "007,#,x,-0.13 a,1,x,2.01 b,1,x,5.00 c,1,x,5.00"
     assert put(*arguments).counts == {"created": 0, "updated": 0, "unchanged": 3}
+    assert put("d,1,x,1").notes == []
     assert Characteristic.find("version").values == ["1", "#"]
 
 

@@ -3,15 +3,20 @@
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
-from django.utils.safestring import SafeString
 
 from console.kit.sql import storable
-from console.kit.ui.status import badge
+from console.kit.ui.status import Status
 from splitter.engine.models import Event, Run, Server
 from splitter.engine.rules.split import LEFT_OUT, in_the_past, place
 from splitter.engine.states import HALTING, WORKING, RunState
 
 CANNOT_HALT = "It cannot be halted yet, and the servers keep trying: "
+
+
+class UndoStatus(Status):
+    UNDER_WAY = "being undone", "busy", "Being undone"
+    WHOLE = "undone", "off", "Undone"
+    PARTLY = "partly undone", "warn", "Partly undone"
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,10 @@ class Undoing:
         return self.is_complete or not self.run.ended_at
 
     @property
-    def badge(self) -> SafeString:
+    def status(self) -> UndoStatus:
         if not self.run.ended_at:
-            return badge("Being undone", "busy")
-        return badge("Undone", "off") if self.is_complete else badge("Partly undone", "warn")
+            return UndoStatus.UNDER_WAY
+        return UndoStatus.WHOLE if self.is_complete else UndoStatus.PARTLY
 
     def __str__(self) -> str:
         if not self.run.ended_at:

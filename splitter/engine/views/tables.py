@@ -15,8 +15,9 @@ def progress_bar(run: Run) -> SafeString:
 
 def state_badges(run: Run | ChainRun) -> SafeString:
     """Shows the state and, beside it, whether the run has been undone."""
-    undone = undoing(run) if isinstance(run, Run) else None
-    return format_html("{} {}", run.status.badge, undone.badge) if undone else run.status.badge
+    if isinstance(run, Run) and (undone := undoing(run)):
+        return format_html("{} {}", run.status.badge, undone.status.badge)
+    return run.status.badge
 
 
 class RunStateColumn(tables.Column):

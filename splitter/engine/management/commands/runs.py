@@ -7,6 +7,7 @@ from console.kit.commands import as_table, whole_number
 from splitter.engine.management.base import RunCommand
 from splitter.engine.request import PRIORITIES, RANGES
 from splitter.engine.runs import control
+from splitter.engine.runs.notices import undoing
 from splitter.engine.runs.summary import find_run, listed_runs, summarise
 from splitter.engine.start import undo_run
 from splitter.engine.states import RunState
@@ -64,9 +65,11 @@ class Command(RunCommand):
 
     def _list(self, state: str | None, last: int) -> None:
         runs = listed_runs()
-        summaries = [
-            summarise(run).model_dump()
-            for run in (runs.filter(state=state) if state else runs)[:last]
-        ]
-        rows = [[summary[name] for name in COLUMNS] for summary in summaries]
+        summaries, rows = [], []
+        for run in (runs.filter(state=state) if state else runs)[:last]:
+            summaries.append(summarise(run).model_dump())
+            cells = {name: summaries[-1][name] for name in COLUMNS}
+            if undone := undoing(run):
+                cells["state"] += f", {undone.status}"
+            rows.append(list(cells.values()))
         self.result(summaries, as_table([name.capitalize() for name in COLUMNS], rows))

@@ -11,6 +11,7 @@ from auditlog.models import LogEntry
 from django.contrib import admin
 from django.contrib.admin.utils import flatten
 from django.contrib.auth.models import User
+from django.core.management import call_command
 from django.db import connection, transaction
 from django.test import Client
 from django.urls import reverse
@@ -234,7 +235,7 @@ def test_saving_a_job_as_it_is_counts_as_no_edit(filled, administrator):
     assert (saved.notify, saved.revision) == ("always", job.revision)
 
 
-def test_an_undone_run_says_so_and_offers_no_undo(filled, administrator):
+def test_an_undone_run_says_so_and_offers_no_undo(filled, administrator, capsys):
     def shown(run):
         page = administrator.get(run.get_absolute_url()).text
         listed = administrator.get(f"/engine/run/?id={run.pk}").text
@@ -248,6 +249,9 @@ def test_an_undone_run_says_so_and_offers_no_undo(filled, administrator):
         assert shown(run) == (False, True), run.title
         undo = work(undo_run(run))
         assert shown(run) == (True, False), run.title
+    call_command("runs", "list")
+    lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines()}
+    assert "succeeded, undone" in lines[str(run.pk)] and ", undone" not in lines[str(undo.pk)]
     work(undo_run(undo))
     assert shown(run) == (False, True)
 

@@ -194,3 +194,8 @@ def test_deleting(administrator):
     administrator.post(f"/records/objecttype/{ObjectType.objects.get().pk}/delete/", confirm)
     assert not Record.objects.exists()
     assert_invariants()
+
+
+def test_the_screens_pass_djangos_checks():
+    """The command `check` may come to them before the URLs have loaded them."""
+    assert admin.site.is_registered(Run) and admin.site.check(None) == []

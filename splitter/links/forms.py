@@ -10,8 +10,7 @@ from splitter.imports.options import Options
 from splitter.links.frozen import Definition
 from splitter.links.models import Link
 from splitter.links.tables.mapping import linkage_of
-from splitter.sources.forms import Limits, SourceField, read_expression, sql_field
-from splitter.sources.receipts import own_tables
+from splitter.sources.forms import Limits, SourceField, read_expression, sql_field, users_schema
 from splitter.sources.sql.text import Sql
 
 ONLY_IN = ("map", "set", "leave_out", "columns", "where", "write_back", "time_zone")
@@ -81,9 +80,7 @@ class LinkForm(forms.ModelForm[Link], Limits):
             return Options(time_zone=self.cleaned_data["time_zone"]).time_zone
 
     def clean_to_schema(self) -> str:
-        if self.cleaned_data["to_schema"] == own_tables.SCHEMA:
-            raise forms.ValidationError("That schema is Loadsplitter's own. Name another.")
-        return self.cleaned_data["to_schema"]
+        return users_schema(self.cleaned_data["to_schema"])
 
     def clean(self) -> dict[str, Any]:
         values = self.cleaned_data

@@ -6,6 +6,7 @@ from django import forms
 from console.kit.forms import ListField, as_validation_error
 from console.kit.names import NameField
 from console.kit.refusal import Refusal
+from splitter.sources.receipts import own_tables
 from splitter.sources.sql.text import Sql
 
 LONGEST = 7 * 86400
@@ -104,3 +105,9 @@ class Limits(forms.Form):
             if self.cleaned_data.get(name) is None:
                 self.cleaned_data[name] = field.initial
         return self.cleaned_data
+
+
+def users_schema(name: str) -> str:
+    if name == own_tables.SCHEMA:
+        raise forms.ValidationError("That schema is Loadsplitter's own. Name another.")
+    return name

@@ -8,8 +8,13 @@ from django import forms
 from console.kit.files.export import plain
 from console.kit.forms import ListField, PairsField, as_validation_error
 from console.kit.refusal import quote
-from splitter.sources.forms import LONGEST_SQL, SourceField, read_expression, sql_field
-from splitter.sources.receipts import own_tables
+from splitter.sources.forms import (
+    LONGEST_SQL,
+    SourceField,
+    read_expression,
+    sql_field,
+    users_schema,
+)
 from splitter.sources.tables.frozen import Action
 from splitter.statement.forms import SourceParameters
 from splitter.statement.table.picker import Picker
@@ -145,9 +150,7 @@ class TableParameters(SourceParameters):
         return Picker({name: self[name].value() for name in self.fields})
 
     def clean_to_schema(self) -> str:
-        if self.cleaned_data["to_schema"] == own_tables.SCHEMA:
-            raise forms.ValidationError("That schema is Loadsplitter's own. Name another.")
-        return self.cleaned_data["to_schema"]
+        return users_schema(self.cleaned_data["to_schema"])
 
     def clean(self) -> dict[str, Any]:
         values = super().clean()

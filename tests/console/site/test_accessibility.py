@@ -1,5 +1,6 @@
 """A page of each kind: axe finds nothing serious in either theme, and a phone needs no panning."""
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -18,6 +19,7 @@ def faults(page):
     ]
 
 
+@pytest.mark.long
 def test_a_page_of_each_kind(page):
     set_up("id,name\n1," + "Unbroken" * 20, rule("All", "ann"))
     addresses = [

@@ -37,6 +37,7 @@ def test_every_url_has_a_stated_permission():
     assert {name for name, _ in patterns(get_resolver())} == ACCESS.keys()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("role", ["ANYONE", "USER", "VIEWER", "OPERATOR", "ADMINISTRATOR"])
 def test_each_role_reaches_just_what_is_stated(role, user_in, caplog):
     caplog.set_level(logging.ERROR)

@@ -1,5 +1,6 @@
 """What every list and form promises, checked on all of them with hostile names."""
 
+import pytest
 from auditlog.models import LogEntry
 from django.contrib import admin
 from django.contrib.auth.models import User
@@ -55,6 +56,7 @@ def url(screen, view, *arguments):
     return reverse(f"admin:{screen.opts.app_label}_{screen.opts.model_name}_{view}", args=arguments)
 
 
+@pytest.mark.long
 def test_every_list_searches_sorts_exports_and_keeps_text_as_text(administrator):
     def show(address):
         response = administrator.get(address, follow=True)

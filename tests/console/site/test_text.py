@@ -101,6 +101,7 @@ def answers_get(client, name, pattern):
     return client.get(address).status_code != 405
 
 
+@pytest.mark.long
 def test_every_page_and_export(transactional_db, monkeypatch):
     """Outside a transaction, as in use: a page that locks rows would pass inside a test's."""
     client, visited = Client(), {"healthz", "metrics"}

@@ -12,6 +12,7 @@ from tests.support.cluster import alive, eventually
 from tests.support.installation import free_port, installation
 
 
+@pytest.mark.long
 def test_commands_keep_to_their_exit_statuses_in_a_home_that_only_its_owner_can_enter():
     with installation() as site:
         site.home.parent.chmod(0o700)
@@ -50,6 +51,7 @@ def test_data_of_another_major_version_is_never_replaced(tmp_path, monkeypatch):
     assert [each.name for each in tmp_path.rglob("*")] == ["postgres", "PG_VERSION"]
 
 
+@pytest.mark.long
 def test_up_leaves_the_name_local_to_a_newer_worker():
     with installation() as site:
         site.up("--slots", "1")

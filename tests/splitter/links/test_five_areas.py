@@ -73,6 +73,7 @@ def done(run):
     return run
 
 
+@pytest.mark.long
 def test_assignment(shop, kill_one):
     support.accounts(shop, 400)
     shop.sql(SLOW.format("account"))
@@ -97,6 +98,7 @@ def test_assignment(shop, kill_one):
     assert {each["person"] for each in exported("assignments") if each["manual"]} <= {"kim"}
 
 
+@pytest.mark.long
 def test_service_levels(shop, kill_one):
     config_file.apply({"preferences": {"SLAAgentEnabled": False, "SLAAgentInterval": 1}})
     support.tickets(shop, 300)
@@ -114,6 +116,7 @@ def test_service_levels(shop, kill_one):
     assert len(still_open) < 300 and not conflicts()
 
 
+@pytest.mark.long
 def test_loyalty(shop, kill_one):
     set_up(1_000_000)
     shop.sql(
@@ -133,6 +136,7 @@ def test_loyalty(shop, kill_one):
     eventually(lambda: not shop.sql(wrong), every=0.1)
 
 
+@pytest.mark.long
 def test_history(shop, kill_one):
     shop.sql(f"{support.ORDERS.format(400)}; {SLOW.format('orders')}")
     link(**support.ORDER_LINK)
@@ -152,6 +156,7 @@ def test_history(shop, kill_one):
     assert {each["id"] for each in orders if each["state"] == "archived"} == moved.keys()
 
 
+@pytest.mark.long
 def test_planning(shop, kill_one):
     planning.set_up()
     planning.define((planning.COPY, {}))

@@ -225,6 +225,7 @@ def selection_of(run):
     return run.frozen.get("select") or run.frozen["where"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "seed"), [*product(["statement"], SEEDS), *product(["table"], SEEDS[::3])]
 )

@@ -256,6 +256,7 @@ def test_an_undone_run_says_so_and_offers_no_undo(filled, administrator, capsys)
     assert shown(run) == (False, True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("role", ["Operator", "Viewer"])
 def test_every_page_that_the_role_reaches(role, filled, client_in):
     client, level = client_in(role), getattr(access, role.upper())

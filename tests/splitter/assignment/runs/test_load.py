@@ -122,6 +122,7 @@ def store_rules(rules):
         model.objects.bulk_create(rows)
 
 
+@pytest.mark.long
 @given(before=RULES, after=RULES, caps=st.dictionaries(PEOPLE, st.integers(0, 8)), owner=PEOPLE)
 @settings(max_examples=30)
 def test_after_any_change_of_rules_caps_hold_and_a_repeat_changes_nothing(
@@ -144,6 +145,7 @@ def test_after_any_change_of_rules_caps_hold_and_a_repeat_changes_nothing(
         transaction.set_rollback(True)
 
 
+@pytest.mark.long
 @given(before=RULES, after=RULES, owner=PEOPLE)
 @settings(max_examples=12)
 def test_records_that_are_decided_together_get_what_each_would_alone(

@@ -47,6 +47,7 @@ def test_a_run_moves_by_the_table_alone(moves):
         assert bool(run.ended_at) == (run.state in ENDED)
 
 
+@pytest.mark.long
 @given(actions=st.lists(st.sampled_from([*control.ACTIONS, "work", "work", "work"]), max_size=14))
 @settings(max_examples=40)
 def test_no_order_of_actions_misses_or_repeats_a_row(actions):

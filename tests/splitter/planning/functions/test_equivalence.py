@@ -56,6 +56,7 @@ def cube():
     set_up()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", FUNCTIONS)
 @settings(max_examples=10)
 @given(data=st.data(), chance=st.randoms(use_true_random=True))

@@ -193,6 +193,7 @@ class World:
                 assert go_on(undo_run(run)).state == "succeeded"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_sequence_loses_or_doubles_a_row_and_all_is_undone(

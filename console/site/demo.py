@@ -34,6 +34,8 @@ def offer_source() -> None:
 
 
 def load_once(say: Callable[[str], None]) -> None:
+    if LoadedDemo.objects.filter(module=__name__).exists():
+        return  # A sample that a later version adds must not change what has been done since.
     # This module's own sample comes last, since it joins those of the areas.
     for module in sorted(app_modules("demo"), key=lambda each: each.__name__ == __name__):
         try:

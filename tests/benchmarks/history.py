@@ -92,7 +92,7 @@ def generate(count):
 
 
 def time_the_pages(count):
-    client = Client()
+    client = Client(headers={"Host": "localhost"})
     user = User.objects.create(username="admin", is_superuser=True)
     client.force_login(user, "django.contrib.auth.backends.ModelBackend")
     client.get("/")

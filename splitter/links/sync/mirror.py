@@ -103,11 +103,9 @@ class Mirror:
 
     def lock(self, keys: Keys) -> dict[str, Known]:
         """Locks the keys that are known. That comes before their rows are read on the source."""
-        found = _by_index(
-            f"""SELECT key, bucket, generation, problem, missed_by, is_withdrawn, is_in_doubt
-                FROM links_row WHERE {self.of_link} AND key = {_unseen(keys)}
-                ORDER BY key FOR UPDATE"""
-        )
+        columns = "key, bucket, generation, problem, missed_by, is_withdrawn, is_in_doubt"
+        own = f"SELECT {columns} FROM links_row WHERE {self.of_link} AND key = wanted FOR UPDATE"
+        found = _by_index(_for_each(keys, own))
         return {row[0]: Known._make(row[1:]) for row in found}
 
     def cells(self, field: str, keys: Keys) -> dict[str, Cell]:
@@ -176,14 +174,8 @@ class Mirror:
         _by_index(f"DELETE FROM links_cell WHERE ctid = ANY(ARRAY({places})) RETURNING 1")
 
     def _of(self, field: str, keys: Keys, columns: str) -> str:
-        """Looks each key up by itself.
-
-        If the table was empty when it was analyzed, the planner would otherwise compare each of
-        the field's cells with each key.
-        """
-        return f"""SELECT cell.* FROM unnest({literal(keys.literal)}::text[]) AS wanted, LATERAL (
-                       SELECT {columns} FROM links_cell WHERE {self.of_link}
-                       AND field = {literal(field)} AND key = wanted OFFSET 0) AS cell"""
+        cell = f"{self.of_link} AND field = {literal(field)} AND key = wanted"
+        return _for_each(keys, f"SELECT {columns} FROM links_cell WHERE {cell}")
 
 
 def current(link_id: int, definition: object) -> Link:
@@ -214,9 +206,16 @@ def gather(lines: Iterable[tuple[Any, ...]]) -> dict[str, Seen]:
     return seen
 
 
-def _unseen(keys: Keys) -> str:
-    """Behind a subquery, the planner does not estimate each key, which takes as long as its row."""
-    return f"ANY((SELECT {literal(keys.literal)}::text[])::text[])"
+def _for_each(keys: Keys, query: str) -> str:
+    """Writes SQL that runs the query for each key, as `wanted`, in the order of locking.
+
+    A link that is new to the statistics seems to have one row. Given all the keys at once, the
+    planner would compare each of the link's rows with each key.
+    """
+    return f"""SELECT found.* FROM (
+                   SELECT wanted FROM unnest({literal(keys.literal)}::text[]) AS wanted
+                   ORDER BY wanted COLLATE "C" OFFSET 0) AS keys,
+               LATERAL ({query} OFFSET 0) AS found"""
 
 
 def _by_index(query: str) -> list[tuple[Any, ...]]:

@@ -1,4 +1,6 @@
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from console.kit import sql
 from console.kit.config import config_file
@@ -6,6 +8,8 @@ from console.kit.refusal import Refusal
 from splitter.assignment.models import Load, Person
 from splitter.engine.runs import control
 from splitter.links.models import Link, Row
+from splitter.links.sync.mirror import Mirror
+from splitter.links.tables.keys import keys_of
 from splitter.records.models import Attribute, Record
 from tests.splitter.links.support import (
     ACCOUNT_LINK,
@@ -368,3 +372,14 @@ def test_odd_names_and_keys_in_a_partitioned_table(shop):
     assert sync() == {"written_back": len(keys)}
     shop.sql("""DELETE FROM rest WHERE "k%s" IN ('NULL', 'a ', ' ')""")
     assert sync() == {"removed": 3}
+
+
+def test_a_link_that_the_statistics_do_not_know_is_read_by_its_keys(db):
+    fill = """INSERT INTO links_row (link_id, key, bucket)
+              SELECT %s, n::text, 0 FROM generate_series(1, 3000) AS n"""
+    sql.execute(fill, [1]), sql.execute("ANALYZE links_row"), sql.execute(fill, [2])
+    with CaptureQueriesContext(connection) as queries:
+        assert list(Mirror(2, None, 1).lock(keys_of(["7", "10", "x"]))) == ["10", "7"]
+    (query,) = (each["sql"] for each in queries if "links_row" in each["sql"])
+    plan = "".join(line for (line,) in sql.fetch(f"EXPLAIN ANALYZE {query}"))
+    assert "Rows Removed" not in plan

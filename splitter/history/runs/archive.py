@@ -99,7 +99,7 @@ def checked_and_due(context: Context[ArchiveSettings]) -> QuerySet[LiveOrder]:
     """Checks the index first. That reads every order, which a request must not wait for."""
     enterprise, index = context.settings.enterprise, index_of(context.settings)
     context.report("Checking the index")
-    if problem := obstacle(enterprise, index):
+    if problem := obstacle(enterprise, coverage.grid(enterprise), index):
         raise Refusal(problem)
     require_held(index, store.indexed().filter(enterprise=enterprise))
     return _due(enterprise, context.settings.before)
@@ -121,23 +121,23 @@ def links_that_move(enterprise: str) -> list[Link]:
 def preview(enterprise: str, older_than: int) -> Preview:
     Enterprise.require(enterprise)
     before = cutoff(older_than)
+    rows = coverage.grid(enterprise)
     with choice.reading() as index:
-        problem = obstacle(enterprise, index)
+        problem = obstacle(enterprise, rows, index)
     tables = [f"{link.table} on {link.source}" for link in links_that_move(enterprise)]
-    return Preview(enterprise, before, _count_due(enterprise, before), problem, tables)
+    return Preview(enterprise, before, _count_due(enterprise, rows, before), problem, tables)
 
 
-def _count_due(enterprise: str, before: datetime) -> int:
+def _count_due(enterprise: str, rows: list[coverage.Month], before: datetime) -> int:
     """Reads only the orders of the last month. The earlier months have their stored counts."""
     zone = get_default_timezone()
     last = months.of(before.astimezone(zone))
-    earlier = sum(row.staged for row in coverage.grid(enterprise) if row.number < last)
+    earlier = sum(row.staged for row in rows if row.number < last)
     in_the_last = _due(enterprise, before).filter(order_date__gte=months.start(last, zone))
     return earlier + in_the_last.count()
 
 
-def obstacle(enterprise: str, index: Index) -> str:
-    rows = coverage.grid(enterprise)
+def obstacle(enterprise: str, rows: list[coverage.Month], index: Index) -> str:
     if pending := sum(row.pending for row in rows):
         where = some([row.month for row in rows if row.pending], 6)
         return (

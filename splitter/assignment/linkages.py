@@ -54,6 +54,9 @@ class Records(Linkage):
                 refused[record] = BY_HAND
             elif record in locked:
                 after[record] = _with_owner(seats, people.get(owner or ""), not is_initial)
+        after = {
+            record: seats for record, seats in after.items() if seats != before.get(record, ())
+        }
         store.write_seats(after, before.keys() & after.keys())
         return refused
 
@@ -67,7 +70,8 @@ def _with_owner(seats: Seats, person: int | None, is_manual: bool) -> Seats:
     if person is None:
         return others
     # With a score it is no choice by hand, so a run may choose another primary.
-    return (Seat(person, True, is_manual, None if is_manual else 0, "", ()), *others)
+    owner = Seat(person, True, is_manual, None if is_manual else 0, "", ())
+    return tuple(sorted([owner, *others]))
 
 
 @register

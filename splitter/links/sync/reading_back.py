@@ -80,6 +80,8 @@ class ReadBack:
             )
             self.changed = len(taken) - len(reasons)
             ours |= stored.read([self.field], keys_of(list(taken)))
+        if self.field in linkage.adopted and (same := self._found_as_ours(ours, taken)):
+            linkage.adopt(self.field, same)
         placeholders = {self.table.defaults.get(self.field), linkage.placeholders.get(self.field)}
         for key in self.news:
             (pk, value), theirs = ours.get(key, (None, None)), self.theirs[key]
@@ -108,6 +110,19 @@ class ReadBack:
         if self._is_first(key) or self.theirs[key].text == self.cells[key].theirs.text:
             return False
         return self.known[key].is_in_doubt or self.mirror.has_lost_track
+
+    def _found_as_ours(
+        self, ours: dict[str, tuple[int, str | None]], taken: Collection[str]
+    ) -> list[Taken]:
+        """Finds the values that the table already had when a run of ours arrived at them too.
+
+        They are adopted like any other, or undoing that run would take them out of the table.
+        """
+        return [
+            Taken(pk, value, is_initial=True)
+            for key, (pk, value) in ours.items()
+            if key not in taken and self._is_first(key) and value == self.theirs[key].text
+        ]
 
     def _to_take(self, ours: dict[str, tuple[int, str | None]]) -> dict[str, Taken]:
         taken = {}

@@ -11,6 +11,7 @@ from splitter.links.sync.mirror import Mirror
 from splitter.links.sync.writing_back import WritingBack
 from splitter.records.models import Record
 from tests.splitter.links.support import (
+    ACCOUNT_LINK,
     accounts,
     assign,
     conflicts,
@@ -277,3 +278,17 @@ def test_the_quick_start_works_as_it_is_written(shop):
     sync("Customers")
     work(distribute_data(Request("assignment", object_types=[Target("Customer")]))), look()
     assert owners(shop) == ["ana", None]
+
+
+def test_an_undo_leaves_the_owners_that_the_table_had_before_they_were_written_back(shop):
+    accounts(shop, write_back={})
+    set_owner(shop, 1, "luc"), set_owner(shop, 2, "kim"), set_owner(shop, 3, "kim")
+    sync()
+    run = assign()
+    give("3", "kim")
+    link(**ACCOUNT_LINK)
+    sync()
+    assert owners(shop) == ["luc", "kim", "kim", "ana"]
+    work(undo_run(run)), look()
+    assert owners(shop) == our_owners() == ["luc", "kim", "kim", None]
+    assert manual_seats() == {"3": "kim"} and not conflicts()

@@ -193,7 +193,7 @@ def _to_write_back(context: Context[SyncSettings], mirror: Mirror) -> Selection 
     were_changes, _ = Change.objects.filter(link=settings.link_id, is_deletion=False).delete()
     again = [] if settings.only_write_back else [State.ABSENT]
     again += [] if settings.only_changes else [State.REFUSED]
-    may_be_due = were_changes or context.run.steps.exists() or writing_back.has_open(mirror, *again)
+    may_be_due = were_changes or writing_back.has_open(mirror, *again)
     context.report("Finding what to write back")
     if not (table.written and may_be_due and writing_back.find_due(mirror, *again)):
         return None

@@ -19,6 +19,7 @@ from splitter.links.tables.keys import any_of, keys_of
 from splitter.links.tables.linked_table import MODULUS, LinkedTable
 
 CELL_COLUMNS = "key, bucket, theirs, hash, agreed, ours, state, reason, is_initial"
+CELL_TYPES = ["text", "int4", "text", "int8", "text", "text", "text", "text", "bool"]
 READ_AGAIN = "hash = hash + 1"
 """Makes a key differ from its rows, whatever they hold."""
 STATES = {state.value: state for state in State}
@@ -127,22 +128,11 @@ class Mirror:
             self._delete_cells(field, keys_of(replaced))
         if not changed:
             return
-        statement = f"COPY links_cell (link_id, field, {CELL_COLUMNS}) FROM STDIN"
+        statement = f"COPY links_cell (link_id, field, {CELL_COLUMNS}) FROM STDIN (FORMAT binary)"
         with connection.cursor() as cursor, cursor.copy(statement) as stream:
-            for key, (theirs, agreed, ours, state, *rest) in changed.items():
-                stream.write_row(
-                    (
-                        self.link_id,
-                        field,
-                        key,
-                        buckets[key],
-                        *theirs,
-                        agreed,
-                        ours,
-                        str(state),
-                        *rest,
-                    )
-                )
+            stream.set_types(["int8", "text", *CELL_TYPES])
+            for key, (theirs, *rest) in changed.items():
+                stream.write_row((self.link_id, field, key, buckets[key], *theirs, *rest))
 
     def forget_cells(self, keys: Keys) -> None:
         for each in self.table.written:

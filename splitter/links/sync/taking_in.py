@@ -9,7 +9,7 @@ from console.kit import sql
 from console.kit.sql import literal
 from splitter.engine.component import Result, Retry
 from splitter.engine.keys import Keys
-from splitter.links.models import Standing
+from splitter.links.models import Change, Standing
 from splitter.links.sync.landing import Landing
 from splitter.links.sync.mirror import Known, Mirror
 from splitter.links.sync.reading_back import ReadBack
@@ -90,9 +90,20 @@ def _load(
     intake.created, updated = kind.load(rows)
     for each in read_back:
         each.after_loading()
+    if table.written and _count_first_read(mirror, landing, known) > intake.created:
+        # A row that was stored before may have values to write back, and no trigger says so.
+        Change.objects.create(link_id=mirror.link_id, is_deletion=False)
     # One row may have changed in several of these ways, and is then counted too often.
     intake.updated += updated + sum(each.changed for each in read_back)
     intake.updated = min(intake.updated, max(rows.count - intake.created, 0))
+
+
+def _count_first_read(mirror: Mirror, landing: Landing, known: dict[str, Known]) -> int:
+    """Counts the good keys that the link had not taken in as it is now defined."""
+    if not known:
+        return landing.count - len(landing.bad)
+    good = landing.keys().difference(landing.bad)
+    return sum(key not in known or known[key].generation != mirror.generation for key in good)
 
 
 def _withdrawn(mirror: Mirror, landing: Landing, known: dict[str, Known]) -> list[str]:

@@ -7,6 +7,7 @@ from splitter.engine.request import Request, Target
 from splitter.engine.runs import control
 from splitter.engine.start import distribute_data, undo_run
 from splitter.links.models import Sent, Standing
+from splitter.links.sync import writing_back
 from splitter.links.sync.mirror import Mirror
 from splitter.links.sync.writing_back import WritingBack
 from splitter.records.models import Record
@@ -24,7 +25,7 @@ from tests.splitter.links.support import (
     sync,
 )
 from tests.support.cluster import ROOT
-from tests.support.work import add_server, chunk_by_chunk, exported, go_on, work
+from tests.support.work import add_server, chunk_by_chunk, exported, go_on, load, work
 
 
 def give(key, person):
@@ -292,3 +293,21 @@ def test_an_undo_leaves_the_owners_that_the_table_had_before_they_were_written_b
     work(undo_run(run)), look()
     assert owners(shop) == our_owners() == ["luc", "kim", "kim", None]
     assert manual_seats() == {"3": "kim"} and not conflicts()
+
+
+def test_a_row_that_joins_the_link_gets_the_owner_that_its_record_has(shop):
+    accounts(shop, where="secret = 'hidden'")
+    shop.sql("UPDATE account SET secret = 'left out' WHERE account_no = 4")
+    load("records", "id,country\n4,DE\n", set={"object_type": "Account"})
+    sync(), assign(), look()
+    shop.sql("UPDATE account SET secret = 'hidden', revenue = 1")
+    assert sync() == {"updated": 4, "written_back": 1}
+    assert owners(shop) == ["luc", "ana", "luc", "ana"]
+
+
+def test_a_sync_that_changes_no_owner_does_not_search_for_one_to_write(shop, monkeypatch):
+    accounts(shop)
+    sync(), assign(), look()
+    shop.sql("UPDATE account SET revenue = 1; INSERT INTO account VALUES (5)")
+    monkeypatch.delattr(writing_back, "find_due")
+    assert sync() == {"created": 1, "updated": 4}

@@ -19,10 +19,15 @@ class Round:
         self.last = after
         self.batches = batching.cut(self._read(), sizes.batch, _pack)
 
-    def following(self) -> int:
-        """Says how many more rounds the orders that are pending now will take."""
+    def following(self, expected: int) -> int:
+        """Says how many more rounds there will be.
+
+        Counting reads all that is left, so it is done only when no more rounds are `expected`.
+        """
         if sum(batch.size for batch in self.batches) < self.sizes.round:
             return 0
+        if expected > 0:
+            return expected
         later = store.pending(store.within(self.scope)).filter(pk__gt=self.last)
         return -(-later.count() // self.sizes.round)
 

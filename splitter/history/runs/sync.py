@@ -79,7 +79,7 @@ class Sync(OrderComponent[SyncSettings], SelfCommitting[SyncSettings]):
             found.batches,
             RoundStep(last=found.last),
             chunk_size=sizes.batch,
-            of=number + found.following(),
+            of=number + found.following(expected=previous.of - number if previous else 0),
         )
 
     def process(self, context: Context[SyncSettings], keys: Keys) -> Result:

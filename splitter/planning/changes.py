@@ -13,18 +13,19 @@ from splitter.planning.storage import column
 
 # The net change of each cell, from its first "before" to its last "after". It is interrupted if
 # a write did not find what the one before had left, because someone else changed the fact between.
+# Sorting by the hash first spares nearly all comparisons of two arrays, which are slow.
 NET = """
     SELECT * FROM (
-        SELECT cell, min(before) FILTER (WHERE is_first) AS before,
-               min(after) FILTER (WHERE is_last) AS after,
-               bool_or(NOT is_first AND before IS DISTINCT FROM previous) AS interrupted
-        FROM (SELECT cell, before, after, lag(after) OVER writes AS previous,
-                     lag(number) OVER writes IS NULL AS is_first,
-                     lead(number) OVER writes IS NULL AS is_last
-              FROM planning_change WHERE run_id = {run} AND cube_id = {cube}
-              WINDOW writes AS (PARTITION BY cell ORDER BY number)) AS in_order
-        GROUP BY cell) AS cells
-    WHERE interrupted OR before IS DISTINCT FROM after
+        SELECT cell, first_value(before) OVER so_far AS before, after, is_last,
+               bool_or(has_other_start) OVER so_far AS interrupted
+        FROM (SELECT hash, cell, number, before, after,
+                     lead(number) OVER writes IS NULL AS is_last,
+                     before IS DISTINCT FROM lag(after, 1, before) OVER writes AS has_other_start
+              FROM (SELECT hash_array_extended(cell, 0) AS hash, * FROM planning_change
+                    WHERE run_id = {run} AND cube_id = {cube}) AS hashed
+              WINDOW writes AS (PARTITION BY hash, cell ORDER BY number)) AS in_order
+        WINDOW so_far AS (PARTITION BY hash, cell ORDER BY number ROWS UNBOUNDED PRECEDING)
+    ) AS writes WHERE is_last AND (interrupted OR before IS DISTINCT FROM after)
 """
 
 

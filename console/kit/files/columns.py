@@ -18,6 +18,8 @@ DAY_NUMBER = r"[1-7][0-9]{4}(?:\.[0-9]+)?"
 DAY_ZERO = datetime(1899, 12, 30)
 MICROSECOND = timedelta(microseconds=1)
 FRACTION = r"[.,][0-9]{1,9}"
+SECONDS = r"(:[0-9]{2}):([0-5][0-9])"
+"""The minutes, and then seconds that exist."""
 
 
 def unnamed(pattern: re.Pattern[str]) -> str:
@@ -101,12 +103,13 @@ def days_of(column: pl.Series, order: str) -> pl.Series:
 def clocks_of(column: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Gives each cell's time since midnight, and the offset that it names, if any."""
     clocks = column.str.extract(CLOCK, 0).fill_null("")
-    # Parts of a second are read apart, because with them every clock would be distinct.
+    # Seconds and their parts are read apart, because with them most clocks would be distinct.
     digits = clocks.str.extract(FRACTION, 0).str.slice(1, 6).str.pad_end(6, "0")
-    clocks = clocks.str.replace(FRACTION, "")
+    seconds = clocks.str.extract(SECONDS, 2).cast(pl.Int64).fill_null(0)
+    clocks = clocks.str.replace(FRACTION, "").str.replace(SECONDS, "$1")
     whole = each_distinct(clocks, lambda text: _clock(text)[0], pl.Int64)
     offset = each_distinct(clocks, lambda text: _clock(text)[1], pl.Int64)
-    since_midnight = whole + digits.cast(pl.Int64).fill_null(0)
+    since_midnight = whole + seconds * 10**6 + digits.cast(pl.Int64).fill_null(0)
     return since_midnight.cast(pl.Duration("us")), offset.cast(pl.Duration("us"))
 
 

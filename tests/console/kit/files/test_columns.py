@@ -45,6 +45,7 @@ def test_numbers(texts, mark):
 def test_moments(zone, spelled):
     # Beside any others: a time that the clocks skip, one that they repeat, and two that never were.
     texts = ["2026-03-29 02:30", "2026-10-25 02:30", "2026-02-30", "2026-01-01 24:61", ""]
+    texts += ["2026-01-01 10:00:60", "2026-01-01 10:00+05:30", "2026-01-01 12:00:07.5 am-05:30"]
     texts += [moment.strftime(form) for moment, form in spelled]
     found = columns.as_date(pl.Series(texts), "mdy", ZoneInfo(zone), has_times=True)
     for text, value in zip(texts, found, strict=True):

@@ -1,3 +1,4 @@
+import re
 from typing import Any
 
 from django.contrib import admin
@@ -15,10 +16,15 @@ class NotificationScreen(ReadOnlyScreen):
     list_display = ["created_at", "status", "headline", "body"]
     list_display_links = None
     list_filter = ["level", "created_at"]
-    search_fields = ["subject", "body", "uuid"]
+    search_fields = ["subject", "body"]
     live = True
     status = status("Level", "level")
     when_empty = "Nothing has gone wrong. Runs that end badly and lost servers appear here."
+
+    def get_search_fields(self, request: HttpRequest) -> list[str]:
+        """Searches the ids only for what may be part of one, as spelling them all takes long."""
+        may_be_an_id = re.search("[0-9a-fA-F]{8}", request.GET.get("q", ""))
+        return [*self.search_fields, "uuid"] if may_be_an_id else self.search_fields
 
     @admin.display(description="Subject", ordering="subject")
     def headline(self, notification: Notification) -> str:

@@ -12,6 +12,7 @@ from sla.rules import case
 UNRESOLVED = Q(resolved=None)
 WITHDRAWN = UNRESOLVED & Q(withdrawn__isnull=False)
 OPEN = UNRESOLVED & Q(withdrawn=None)
+HALTED = Q(paused__isnull=False) | Q(withdrawn__isnull=False)
 RUNNING = UNRESOLVED & Q(paused=None)
 OVERDUE = RUNNING & Q(deadline__lte=Now())
 AT_RISK = RUNNING & (
@@ -104,6 +105,7 @@ class Assignment(models.Model):
             ),
             models.Index("resolved", name="sla_resolved", condition=Q(resolved__isnull=False)),
             models.Index("failures", name="sla_failing", condition=FAILING),
+            models.Index("id", name="sla_halted", condition=HALTED),
         ]
         constraints = [
             models.UniqueConstraint(fields=["key"], name="sla_assignment_once"),

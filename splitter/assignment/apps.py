@@ -10,4 +10,4 @@ class AssignmentConfig(AppConfig):
         from splitter.assignment import owners
         from splitter.records.owners import Owners
 
-        Owners.annotate, Owners.ids = owners.annotate, owners.ids
+        Owners.annotate, Owners.is_owner, Owners.ids = owners.annotate, owners.is_owner, owners.ids

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from django.db.models import Exists, F, Lookup, OuterRef, QuerySet, Value
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.db.models.query import RawQuerySet
 from django.utils.timezone import get_default_timezone
 
@@ -38,19 +38,6 @@ HOLD_IMPORTS = f"SELECT pg_advisory_xact_lock_shared(hashtextextended('{ORDERS_L
 def hold_imports() -> None:
     """Keeps imports from changing any order until this transaction ends. Other batches go on."""
     sql.execute(HOLD_IMPORTS)
-
-
-class Among(Lookup[Any]):
-    """A filter for a chunk's keys. Unlike a join, it reaches both tables behind the view."""
-
-    prepare_rhs = False
-
-    def __init__(self, keys: Keys, field: str = "pk") -> None:
-        super().__init__(F(field), Value(keys.literal))
-
-    def as_sql(self, compiler: Any, connection: Any) -> Any:
-        column, _ = compiler.compile(self.lhs)
-        return f"{column} = {sql.ANY_ID}", [self.rhs.value]
 
 
 class Source:

@@ -39,7 +39,7 @@ class OwnerFilter(admin.SimpleListFilter):
     def queryset(self, request: HttpRequest, records: QuerySet[Any]) -> QuerySet[Any]:
         if not (owner := self.value()):
             return records
-        return records.filter(owner=None if owner == NOBODY else tidy(owner))
+        return records.filter(Owners.is_owner(None if owner == NOBODY else tidy(owner)))
 
 
 class AttributeInline(Inline, TabularInline):
@@ -65,7 +65,13 @@ class RecordScreen(LargeScreen):
     when_empty = "There are no records. Upload a file of them, or link a table."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Record]:
-        return with_owner(Record.objects.prefetch_related("object_type__attributes").order_by("pk"))
+        return Record.objects.prefetch_related("object_type__attributes").order_by("pk")
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        """Finds the owners of one page alone. Sorting would otherwise look up every record's."""
+        listing = super().get_changelist_instance(request)
+        listing.result_list = with_owner(listing.result_list)
+        return listing
 
     def get_list_filter(self, request: HttpRequest) -> Any:
         return [*filters, "object_type", "locked", OwnerFilter]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from splitter.records.models import Record
 
@@ -13,6 +13,8 @@ class Owners:
 
     annotate: Callable[[QuerySet[Record]], QuerySet[Any]]
     """Gives each record the annotation `owner`."""
+    is_owner: Callable[[str | None], Q]
+    """Gives a filter for the records of the person who has this id, or for those of nobody."""
     ids: Callable[[], list[str]]
     """Lists everyone who could be an owner."""
 

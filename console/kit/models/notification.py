@@ -23,6 +23,9 @@ class Notification(models.Model):
     class Meta:
         ordering = ["-pk"]
         default_permissions = ["view"]
+        indexes = [
+            models.Index("created_at", name="failure_by_time", condition=models.Q(level="failure"))
+        ]
 
     def __str__(self) -> str:
         return self.subject

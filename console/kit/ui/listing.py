@@ -3,8 +3,11 @@
 from typing import Any
 
 from django.contrib.admin.options import IncorrectLookupParameters
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from unfold.views import ChangeList
+
+from console.kit.lookups import Among
 
 FEW, MOST_COUNTED = 1000, 10_000
 COUNT_ALL = "_count"
@@ -13,6 +16,12 @@ COUNT_ALL = "_count"
 class MoreThan(int):
     def __str__(self) -> str:
         return f"{self - 1:,}+"
+
+
+def count_or_more(rows: QuerySet[Any]) -> int | str:
+    """Counts no further than a list does, and gives the count as a page shows it."""
+    count = rows.order_by()[: MOST_COUNTED + 1].count()
+    return str(MoreThan(count)) if count > MOST_COUNTED else count
 
 
 class Listing(ChangeList):
@@ -39,12 +48,16 @@ class Listing(ChangeList):
         found = list(self.queryset.order_by().values_list("pk", flat=True)[: most + 1])
         if end - size >= max(len(found), 1):
             raise IncorrectLookupParameters
+        # A filter may take long even for a few rows, so rows that have passed it are spared it.
+        unfiltered = self.root_queryset.order_by(*self.queryset.query.order_by)
         # In order, a filter that few rows pass would have the whole table read again.
         few = most if self.queryset.query.has_filters() else FEW
-        rows = self.queryset.filter(pk__in=found) if len(found) <= few else self.queryset
+        rows = unfiltered.filter(Among(found)) if len(found) <= few else self.queryset
         # Sorting keys alone takes half the time of sorting whole rows.
         keys = list(rows.values_list("pk", flat=True)[end - size : end])
-        self.result_list = self.queryset.filter(pk__in=keys)
+        self.result_list = unfiltered.filter(pk__in=keys)
+        if not unfiltered.query.select_related:
+            self.result_list = self.apply_select_related(self.result_list)
 
         self.result_count = len(found)
         if len(found) > most:

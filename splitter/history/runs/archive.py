@@ -10,6 +10,7 @@ from django.utils.timezone import get_default_timezone
 
 from console.kit import sql
 from console.kit.files.text import fold
+from console.kit.lookups import Among
 from console.kit.refusal import Refusal, some
 from console.kit.wording import counted
 from splitter.engine.component import Context, Group, Result, Selection, cleaned
@@ -79,7 +80,7 @@ class Archive(OrderComponent[ArchiveSettings]):
     def process(self, context: Context[ArchiveSettings], keys: Keys) -> Result:
         store.hold_imports()
         # Again, since the index may have been lost while the run worked or was paused.
-        require_held(index_of(context.settings), store.indexed().filter(store.Among(keys)))
+        require_held(index_of(context.settings), store.indexed().filter(Among(keys.literal)))
         moved = sql.execute(MOVE, [keys.literal, context.settings.before])
         passed = {"no_longer_staged": keys.size - moved} if moved < keys.size else {}
         return Result({"archived": moved, **passed})

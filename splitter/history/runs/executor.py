@@ -5,6 +5,7 @@ from functools import partial
 from django.db import transaction
 
 from console.kit import sql
+from console.kit.lookups import Among
 from splitter.engine.component import Context, Result
 from splitter.engine.keys import Keys
 from splitter.history import store
@@ -36,7 +37,7 @@ class Executor:
     def execute_apart(self, keys: Keys) -> Result:
         """Commits by itself, so the result is read back: earlier tries may have done a part."""
         refused = IndexException.objects.filter(
-            store.Among(keys, "order"), run=self.run, epoch=self.run.epoch
+            Among(keys.literal, "order"), run=self.run, epoch=self.run.epoch
         )
         self.postponed = ""
         with transaction.atomic():
@@ -45,7 +46,7 @@ class Executor:
             self._isolated(store.Source(self.pending.exclude(pk__in=refused.values("order"))), keys)
         if self.postponed:
             raise Unreachable(self.postponed)
-        staged = Staged.objects.filter(store.Among(keys), run_id=self.run.pk).count()
+        staged = Staged.objects.filter(Among(keys.literal), run_id=self.run.pk).count()
         return Result({"staged": staged}, dict(refused.values_list("order", "reason")))
 
     def _isolated(self, source: store.Source, keys: Keys) -> Result:

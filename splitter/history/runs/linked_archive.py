@@ -16,6 +16,7 @@ from django.db.models import Q
 from django.db.models.expressions import RawSQL
 
 from console.kit import sql
+from console.kit.lookups import Among
 from console.kit.refusal import Refusal
 from splitter.engine.component import Context, Result, Selection
 from splitter.engine.keys import Keys
@@ -164,7 +165,7 @@ class Moving(Removing):
         found = sql.fetch(self.linked.stored.query(only=f"link_pk = ANY('{keys.literal}')"))
         known = mirror.lock(link_keys := keys_of([key for key, _ in found]))
         store.hold_imports()
-        indexed = store.indexed().filter(store.Among(keys))
+        indexed = store.indexed().filter(Among(keys.literal))
         archive.require_held(index_of(self.settings), indexed)
         ready = set(
             indexed.filter(order_date__lt=self.settings.before).values_list("pk", flat=True)

@@ -2,6 +2,7 @@
 
 from django import forms
 
+from console.kit.lookups import Among
 from console.kit.names import NameText
 from splitter.engine.component import Context, Group, Result, Selection
 from splitter.engine.keys import Keys
@@ -46,7 +47,7 @@ class Rebuild(OrderComponent[OrderSettings]):
 
     def process(self, context: Context[OrderSettings], keys: Keys) -> Result:
         store.hold_imports()
-        orders, result = Order.objects.filter(store.Among(keys)), Result()
+        orders, result = Order.objects.filter(Among(keys.literal)), Result()
         for name in sorted(set(orders.values_list("index_name", flat=True)) - {""}):
             batch = store.Source(Order.objects.filter(index_name=name)).batch(keys)
             receipt = index_of(context.settings).put(name, batch)

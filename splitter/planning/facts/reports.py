@@ -10,11 +10,12 @@ from console.kit import sql
 from console.kit.files.export import Export
 from console.kit.refusal import Refusal
 from splitter.planning import changes
-from splitter.planning.functions.fact_sql import condition, facts
+from splitter.planning.functions.fact_sql import condition, facts, sums
+from splitter.planning.models import Value
 from splitter.planning.rules.filters import Region
 from splitter.planning.rules.notation import in_order
 from splitter.planning.rules.shapes import CUBE, Level, Shape
-from splitter.planning.storage import column, columns, natural, reading
+from splitter.planning.storage import column, columns, literal, natural, reading
 
 MAX_COLUMNS = 100
 MAX_CELLS = 100_000
@@ -39,10 +40,16 @@ def export_facts(cubes: list[Shape], region: Region) -> Export:
 def listing(cube: Shape, region: Region, order: str = "") -> str:
     """Lists facts. `order` is a characteristic or key figure, after a minus for descending."""
     name, direction = order.removeprefix("-"), " DESC" if order.startswith("-") else ""
-    keys = [column(name)] if name in cube.decimals else []
-    keys += natural(name) if name in cube.characteristics else []
-    ordering = ", ".join([*(key + direction for key in keys), columns(cube.characteristics)])
-    return f"{facts([cube], [region], cube.characteristics, cube.decimals)} ORDER BY {ordering}"
+    query = f"({facts([cube], [region], cube.characteristics, cube.decimals)}) AS facts"
+    first = [column(name) + direction] if name in cube.decimals else []
+    if name in cube.characteristics:
+        # Each value finds its place once, and not once for each of its facts.
+        values = literal(in_order(Value.objects.of(name)))
+        query += f""" LEFT JOIN unnest({values}) WITH ORDINALITY AS sorted (value, place)
+                      ON value = {column(name)}"""
+        first = [f"place{direction}"]
+    ordering = ", ".join([*first, columns(cube.characteristics)])
+    return f"SELECT facts.* FROM {query} ORDER BY {ordering}"
 
 
 @dataclass
@@ -80,7 +87,8 @@ def pivot(
         query = _changed(run_id, level, region, names, figures)
     else:
         query = facts(level.cubes, [region], names, figures)
-    cells = _sums(query, down, across, measures)
+    # Summed once beforehand, because PostgreSQL does not make subtotals in parallel.
+    cells = _sums(sums(query, names, measures), down, across, measures)
     values = in_order(filter(None, cells.get((), {})))
     if len(values) > MAX_COLUMNS:
         raise Refusal(
@@ -90,8 +98,8 @@ def pivot(
     headings = [_beside(value, side) for value in [*values, TOTAL] for side in sides]
     nothing = [None] * len(measures)
     rows = [
-        (row, [amount for value in [*values, None] for amount in sums.get(value, nothing)])
-        for row, sums in cells.items()
+        (row, [amount for value in [*values, None] for amount in own.get(value, nothing)])
+        for row, own in cells.items()
     ]
     return Pivot(down, across, figures[0], headings if across else measures, [*rows])
 

@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 from django.utils.html import escape, strip_tags
 
+from console.kit.models import Notification
 from console.kit.ui import listing
 from console.site import demo
 from splitter.assignment import demo as sales
@@ -147,6 +148,18 @@ def test_the_dashboard_has_a_card_and_a_story_for_each_area(administrator, monke
     failed = {"state": "failed", "tested_at": server.started_at, "instance": server.instance}
     Contact.objects.create(source="shop", server="a", **failed)
     assert "source shop failed its last test on server a" in administrator.get("/").text
+
+
+def test_many_notifications_are_found_by_id_and_not_all_counted(administrator, monkeypatch):
+    monkeypatch.setattr(listing, "MOST_COUNTED", 2)
+    levels = ["failure", "info", "info", "warning"]
+    first, *_ = Notification.objects.bulk_create(Notification(level=each) for each in levels)
+    figures = administrator.get("/").context["cards"][-1].figures
+    assert figures == {"Failures in a day": 1, "Others": "2+"}
+    for id in (first.uuid, first.uuid.hex[:8]):
+        assert [*administrator.get(f"/kit/notification/?q={id}").context["cl"].result_list] == [
+            first
+        ]
 
 
 def test_recent_runs_leave_out_the_syncs_that_went_well_by_themselves(administrator):

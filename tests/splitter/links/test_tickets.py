@@ -1,6 +1,8 @@
+from django.contrib.auth.models import User
 from django.db.models.functions import Now
 
 from sla import actions, changes
+from sla.cards import cards
 from sla.escalation.interval import Settings, run_interval
 from sla.models import Assignment
 from splitter.links.models import Standing
@@ -74,7 +76,10 @@ def test_a_ticket_that_is_gone_is_withdrawn_and_repeats_no_event_when_it_is_back
     shop.sql("UPDATE ticket SET closed_at = now() WHERE id = 1")
     sync(), changes.pause(pk("2"), "a person")
     shop.sql("CREATE TABLE kept AS TABLE ticket; TRUNCATE ticket")
+    viewer = User(is_superuser=True)
+    assert cards(viewer)[0].figures["Open"] == 2
     assert sync() == {"removed": 2}
+    assert cards(viewer)[0].figures["Open"] == 0
     assert [each["outcome"] for each in exported("sla-assignments")] == [
         "late",
         "withdrawn",

@@ -48,6 +48,16 @@ def test_every_page_keeps_text_as_text(client_in):
             assert response.streaming or b"<img/src" not in response.getvalue(), address
 
 
+def test_facts_sort_by_a_characteristic_with_numbers_by_their_size(administrator):
+    def accounts(order):
+        page = administrator.get(f"/facts/{Cube.objects.get().pk}/?o={order}")
+        return [next(iter(cell)) for cell, _, _ in page.context["rows"]]
+
+    set_up("10,1,x,1 b,1,x,2 9,1,x,4 9,2,x,8 9.5,2,x,16")
+    assert accounts("account") == ["9", "9", "9.5", "10", "b"]
+    assert accounts("-account") == ["b", "10", "9.5", "9", "9"]
+
+
 def test_the_pivot_table_and_its_export(administrator):
     def lines(query):
         return (

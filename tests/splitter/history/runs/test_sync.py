@@ -65,8 +65,11 @@ def test_rounds_are_read_in_buffers_one_at_a_time_with_the_colonies_interleaved(
         for chunk in Chunk.objects.order_by("position")
     ]
     assert colonies == [["east", "east"], ["west", "west"]] * 3
-    assert work(run).done == len(staged()) == 30
-    assert [step.total for step in run.steps.order_by("number")] == [12, 12, 6]
+    with CaptureQueriesContext(connection) as queries:
+        assert work(run).done == 30
+    assert not any('"__count" FROM "history_liveorder"' in query["sql"] for query in queries)
+    assert len(staged()) == 30
+    assert [*run.steps.order_by("number").values_list("total", "of")] == [(12, 3), (12, 3), (6, 3)]
 
 
 def test_a_trigger_with_nothing_to_do_changes_nothing(lose_index):

@@ -5,7 +5,6 @@ from typing import Any
 
 from django.utils import timezone
 
-from console.kit import sql
 from console.kit.refusal import Refusal
 from splitter.assignment import store
 from splitter.assignment.models import Change
@@ -31,7 +30,7 @@ def explain(record: Record) -> dict[str, Any]:
         return {**found, "problem": str(refusal)}
     owner, people = freezing.default_owner_of(record.object_type), freezing.freeze_people(rules)
     rulebook = Rulebook(rules, owner, people, timezone.get_default_timezone())
-    ids = sql.array([record.pk])
+    ids = [record.pk]
     values = store.read_records(ids, rulebook.fields, lock=False)[0][3:]
     current = store.read_seats(ids).get(record.pk, ())
     loads = replace(Loads.without_limits(rulebook), caps=rulebook.caps, held=store.read_loads())

@@ -45,7 +45,7 @@ class Records(Linkage):
         named = Person.objects.filter(key__in={each.value for each in taken})
         people = dict(named.values_list("key", "pk"))
         refused = {each.pk: UNKNOWN for each in taken if each.value and each.value not in people}
-        ids = sql.array(each.pk for each in taken if each.pk not in refused)
+        ids = [each.pk for each in taken if each.pk not in refused]
         locked = {record for record, *_ in store.read_records(ids, [], lock=True)}
         before, after = store.read_seats(ids), {}
         for record, owner, is_initial in taken:
@@ -117,7 +117,7 @@ class Assignments(Linkage):
     def remove(self, pks: str) -> int:
         chosen = f"id = ANY('{sql.array(pk for (pk,) in sql.fetch(pks))}')"
         records = sql.fetch(f"SELECT record_id FROM assignment_assignment WHERE {chosen}")
-        store.read_records(sql.array(pk for (pk,) in records), [], lock=True)
+        store.read_records([pk for (pk,) in records], [], lock=True)
         return sql.execute(f"DELETE FROM assignment_assignment WHERE {chosen}")
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +10,6 @@ from psycopg.sql import Literal
 
 from console.kit import sql
 from splitter.assignment.rules.decision import Seat, Seats
-from splitter.engine.keys import Keys
 
 COLUMNS = {"id": "key", "name": "name", "locked": "locked::text"}
 
@@ -39,24 +38,23 @@ def column(field: str) -> str:
     return COLUMNS.get(field, f"(attributes ->> {Literal(field).as_string()})".replace("%", "%%"))
 
 
-def read_records(ids: str, fields: Sequence[str], lock: bool) -> list[tuple[Any, ...]]:
-    """Reads the number, id, lock and fields of each record in the array `ids`, as text."""
+def read_records(ids: Collection[int], fields: Sequence[str], lock: bool) -> list[tuple[Any, ...]]:
+    """Reads the number, id, lock and fields of each of these records, as text."""
     columns = map(column, fields)
     return sql.fetch(
         f"""SELECT {", ".join(["id", "key", "locked", *columns])} FROM records_record
-            WHERE id = {sql.ANY_ID} ORDER BY id {"FOR NO KEY UPDATE" if lock else ""}""",
-        [ids],
+            WHERE {_among("id", ids)} ORDER BY id {"FOR NO KEY UPDATE" if lock else ""}""",
+        [],
     )
 
 
-def read_seats(ids: str) -> dict[int, Seats]:
+def read_seats(ids: Collection[int]) -> dict[int, Seats]:
     seats: dict[int, Seats] = {}
     # Many records have the same few seats, so each is read once, with its records.
     for records, *values, rule_ids in sql.fetch(
         f"""SELECT array_agg(record_id), person_id, "primary", manual, score, rule, rule_ids
-           FROM assignment_assignment WHERE record_id = {sql.ANY_ID}
-           GROUP BY 2, 3, 4, 5, 6, 7 ORDER BY 2""",
-        [ids],
+           FROM assignment_assignment WHERE {_among("record_id", ids)}
+           GROUP BY 2, 3, 4, 5, 6, 7 ORDER BY 2"""
     ):
         alone = (Seat._make([*values, tuple(rule_ids)]),)
         shared = {record: seats[record] + alone for record in seats.keys() & records}
@@ -64,19 +62,31 @@ def read_seats(ids: str) -> dict[int, Seats]:
     return seats
 
 
-def read_changes(run: int, keys: Keys) -> Changes:
-    # A run that is new to the statistics seems to have one change. Without the range, each chunk
-    # would read all that it has made.
+def read_changes(run: int, ids: Collection[int]) -> Changes:
     rows = sql.fetch(
-        """SELECT array_agg(record_id), before, after FROM assignment_change
-           WHERE run_id = %s AND record_id BETWEEN %s AND %s AND record_id = ANY(%s::bigint[])
-           GROUP BY 2, 3""",
-        [run, min(keys, default=0), max(keys, default=0), keys.literal],
+        f"""SELECT array_agg(record_id), before, after FROM assignment_change
+            WHERE run_id = %s AND {_among("record_id", ids)} GROUP BY 2, 3""",
+        [run],
     )
     changes: Changes = {}
     for records, before, after in rows:
         changes |= dict.fromkeys(records, (decode(before), decode(after)))
     return changes
+
+
+def _among(column: str, ids: Collection[int]) -> str:
+    """Writes the condition for these records. Without gaps, their range is read in one go.
+
+    With gaps the range is still given. A run that is new to the statistics seems to have one
+    change, and each chunk would otherwise read all that it has made.
+    """
+    if not ids:
+        return "false"
+    first, last = min(ids), max(ids)
+    within = f"{column} BETWEEN {first} AND {last}"
+    if len(set(ids)) == last - first + 1:
+        return within
+    return f"{within} AND {column} = {sql.ANY_ID % sql.literal(sql.array(ids))}"
 
 
 def lock_people(people: Iterable[int]) -> None:
@@ -109,13 +119,10 @@ def write_seats(seats: Mapping[int, Seats], occupied: Iterable[int]) -> None:
     `occupied` are those of the records that have assignments now.
     """
     if records := list(occupied):
-        sql.execute(
-            f"DELETE FROM assignment_assignment WHERE record_id = {sql.ANY_ID}",
-            [sql.array(records)],
-        )
+        sql.execute(f"DELETE FROM assignment_assignment WHERE {_among('record_id', records)}")
     sql.copy(
         'assignment_assignment (record_id, person_id, "primary", manual, score, rule, rule_ids)',
-        (f"{record},{line}\n" for record, own in seats.items() for line in _seat_lines(own)),
+        (f"{record},{line}\n" for record in sorted(seats) for line in _seat_lines(seats[record])),
     )
 
 
@@ -132,8 +139,8 @@ def write_changes(run: int, changes: Changes, earlier: Changes) -> None:
         "assignment_change (run_id, record_id, before, after, gained, lost)",
         (
             f"{run},{record},{_change_line(*pair)}\n"
-            for record, pair in net.items()
-            if pair[0] != pair[1]
+            for record in sorted(net)
+            if (pair := net[record])[0] != pair[1]
         ),
     )
     pairs = Counter(net.values())

@@ -81,9 +81,9 @@ class Assigner:
 
     def read(self, keys: Keys) -> tuple[list[Case], store.Changes, list[int]]:
         """Reads the records to decide on, the run's earlier changes, and the locked records."""
-        rows = store.read_records(keys.literal, self.rulebook.fields, lock=not self.reporting)
-        seats = store.read_seats(keys.literal)
-        earlier = store.read_changes(self.run_id, keys)
+        rows = store.read_records(keys.values, self.rulebook.fields, lock=not self.reporting)
+        seats = store.read_seats(keys.values)
+        earlier = store.read_changes(self.run_id, keys.values)
         if self.reporting:
             seats |= {record: after for record, (_, after) in earlier.items()}
         if not rows:

@@ -40,9 +40,9 @@ class Revert(Component[RevertSettings]):
         )
 
     def process(self, context: Context[RevertSettings], keys: Keys) -> Result:
-        records = store.read_records(keys.literal, [], lock=True)
-        current = store.read_seats(keys.literal)
-        made = store.read_changes(context.settings.run, keys)
+        records = store.read_records(keys.values, [], lock=True)
+        current = store.read_seats(keys.values)
+        made = store.read_changes(context.settings.run, keys.values)
         people = set(Person.objects.values_list("pk", flat=True))
         changes, skipped = {}, {}
         found: dict[tuple[str, ...], list[int]] = defaultdict(list)

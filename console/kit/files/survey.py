@@ -1,5 +1,6 @@
 """Learns a column's type, and the evidence for its spelling, from all its values."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -8,10 +9,12 @@ import polars as pl
 from console.kit.files import advice, cells, columns
 from console.kit.files.cells import Type
 from console.kit.files.columns import matching
-from console.kit.refusal import quote
+from console.kit.refusal import Refusal, quote
 
 # Spelled like numbers, but nobody adds them up: card numbers, phone numbers, network addresses.
 CODE = r"[0-9]{16,}|[0-9]{3}(?:[ .][0-9]{3}){2,}"
+VERSION = r"[0-9]{1,4}\.(?:0|[1-9][0-9]{0,2})"
+VERSION_HEADING = re.compile(r"(?:(?:^|[\W_])(?i:version)|Version)$")
 WITH_UNIT = r"-?[0-9.,]+\s\p{L}{1,4}"
 DATES = {
     order: f"(?i:{'|'.join(map(columns.unnamed, forms))})(?:{columns.CLOCK})?"
@@ -33,6 +36,8 @@ class Survey:
     """How many cells fit only one spelling, or fit both and are in doubt."""
     examples: dict[str, str] = field(default_factory=dict)
     currencies: set[str] = field(default_factory=set)
+    _versions: set[str] = field(default_factory=set)
+    """The fractions, for as long as they all look like versions."""
     _column: pl.Series = field(default_factory=pl.Series)
     """The cells that are being added."""
 
@@ -65,6 +70,8 @@ class Survey:
             return Type.DATE
         if self.counts["code"] == self.seen or len(self.currencies) > 1:
             return Type.TEXT
+        if self.counts["fraction"] and VERSION_HEADING.search(self.heading):
+            return Type.TEXT
         measures = self.counts["fraction"] and numbers * 2 > self.seen
         if numbers and (measures or numbers + self.counts["error"] == self.seen):
             return Type.NUMBER
@@ -79,6 +86,19 @@ class Survey:
         if kind == Type.TEXT and numeric and "other" in self.examples:
             return f"{column} text: {quote(self.examples['other'])} is not a number."
         return ""
+
+    def question(self) -> Refusal | None:
+        """Asks for the type of a column that may hold versions, which numbers would confuse."""
+        for longer in sorted(each for each in self._versions if each.endswith("0")):
+            if (shorter := longer.rstrip("0")) in self._versions:
+                return Refusal(
+                    f"Column {quote(self.heading)} is ambiguous: {quote(shorter)} and "
+                    f"{quote(longer)} are one number, but two versions. If they differ, "
+                    f"{advice.to_type(self.heading, 'text')}. If not, "
+                    f"{advice.to_type(self.heading, 'number')}.",
+                    "type",
+                )
+        return None
 
     def _is_plainly_text(self) -> bool:
         typed = self.counts[Type.NUMBER] + self.counts[Type.DATE]
@@ -105,7 +125,7 @@ class Survey:
         self._count(",", values, comma & ~point)
         self._count("ambiguous number", values, point & comma & has_mark)
         self._count("ambiguous comma", values, point & comma & values.str.contains(","))
-        self._count("fraction", values, is_number & has_mark)
+        self._add_fractions(values.filter(is_number & has_mark))
         self._count("code", values, is_number & matching(values, CODE))
         self._count("percent", values, is_number & values.str.ends_with("%"))
         if "date" in self.heading.lower():
@@ -113,6 +133,14 @@ class Survey:
         money = values.filter(is_number & values.str.contains(cells.CURRENCY))
         self.currencies.update(money.str.extract(cells.CURRENCY, 0).unique())
         return values.filter(~is_number)
+
+    def _add_fractions(self, fractions: pl.Series) -> None:
+        may_be_versions = not self.expected and (self._versions or not self.counts["fraction"])
+        self.counts["fraction"] += len(fractions)
+        if may_be_versions and matching(texts := columns.as_text(fractions), VERSION).all():
+            self._versions.update(texts.to_list())
+        else:
+            self._versions.clear()
 
     def _add_dates(self, values: pl.Series) -> pl.Series:
         """Counts the dates, and returns the other values."""

@@ -156,6 +156,8 @@ class Reader:
                 survey.seen and survey.counts[column.type or ""] == survey.seen
             ):
                 column.type = Type.TEXT
+            if column.was_text and survey.question():
+                column.type = Type.TEXT
             column.was_text &= column.type != Type.TEXT
         notes = []
         for each in self.converters:
@@ -168,6 +170,11 @@ class Reader:
                 notes.append(f"{doubt} Until then it stays text.")
             notes.append(each.survey.doubt(each.column.type))
         return list(filter(None, notes))
+
+    def require_clear_types(self) -> None:
+        for each in self._untyped:
+            if each.column.type == Type.NUMBER and (question := each.survey.question()):
+                raise question
 
     def _learn_types(self, owners: set[str]) -> None:
         if owners <= self._owners:

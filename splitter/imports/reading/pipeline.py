@@ -52,6 +52,8 @@ class FileImport:
 
     def check(self) -> None:
         """Removes the rows that stored data rules out. Unless told to skip them, it refuses."""
+        # Only now, because a preview offers a choice of types once the rows have been read.
+        self.staging.reader.require_clear_types()
         ruled_out = [self.rows.as_in_file(row) for row in self.kind.prepare(self.rows)]
         self.outcome.skip(ruled_out)
         if not self.options.skip_bad_rows:

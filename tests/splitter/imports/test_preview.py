@@ -138,3 +138,10 @@ def test_each_kind_shows_its_changes(administrator, kind, text, change):
     load(kind, text.format(1))
     result = administrator.get(upload(administrator, text.format(2), kind).url).context["preview"]
     assert (result.counts["updated"], result.changes) == (1, [change])
+
+
+def test_a_question_about_a_type_comes_with_the_choice_that_answers_it(administrator):
+    url = upload(administrator, "No,Total\n1,1.1\n2,1.10").url
+    page = administrator.post(url, CHOICES).text
+    assert "two versions" in page and '<select name="type-Total"' in page
+    assert shown(administrator, url, **{"type-Total": "number"}).counts["created"] == 2

@@ -252,3 +252,27 @@ def test_errors_name_the_files_heading():
         load("people", "id,Limit\na,1.5", map={"max_load": "Limit"})
     with pytest.raises(Refusal, match="column “Umsatz”: “x” is not a number"):
         records("id,Umsatz\n1,1.5\n2,2.5\n3,x", map={"Revenue": "Umsatz"})
+
+
+@pytest.mark.parametrize("heading", ["Version", "app_version", "AppVersion"])
+def test_a_column_called_version_is_text_before_two_of_them_clash(heading):
+    records(f"id,{heading},conversion\n1,1.1,1.1")
+    assert records(f"id,{heading}\n1,1.10").updated == 1
+    assert (stored(heading), type_of("conversion")) == (["1.10"], "number")
+
+
+def test_versions_that_are_one_number_are_asked_about(monkeypatch):
+    monkeypatch.setattr("console.kit.files.batches.BATCH_SIZE", 600)
+    versions = ["1.1", *["2"] * 10, "1.10"]
+    with pytest.raises(Refusal, match=r"“1\.1” and “1\.10” are one number, but two versions"):
+        column(*versions, skip_bad_rows=True)
+    assert column(*versions, type={"x": "text"}) == ("text", versions)
+
+
+def test_versions_do_not_follow_the_data_into_numbers():
+    column("beta", "2")
+    assert column("1.1", "1.10") == ("text", ["1.1", "1.10"])
+
+
+def test_amounts_may_be_spelled_in_two_ways():
+    assert column("1.1", "1.10", "2.05")[0] == column("1.1", "1.10")[0] == "number"

@@ -10,11 +10,13 @@ from django.db import transaction
 from console.kit import sql
 from console.kit.refusal import Refusal, some
 from splitter.engine import component
+from splitter.engine.inputs import Inputs
 from splitter.engine.models import Job
 from splitter.planning.models import AggregationLevel, Function, Multiprovider, SequenceStep
 from splitter.planning.runs import freezing
 
 Check = Callable[[], object]
+BEAR_ON_VARIABLES = {"sequence", "variant", "values"}
 
 
 @contextmanager
@@ -70,12 +72,23 @@ def _checks() -> Iterator[tuple[object, str, Check]]:
         yield (step.sequence, step.number), name, step.clean
     for job in Job.objects.filter(component="planning"):
         yield job, f"the job {job}", partial(_check_job, job)
+        if job.inputs and job.schedule:
+            yield (job, "schedule"), f"the schedule of the job {job}", partial(_check_schedule, job)
 
 
 def _check_job(job: Job) -> None:
-    work = component.find(job.component)
-    if job.inputs:
-        # Its variables may get their values only when it is started.
-        work.check(job.request)
+    if BEAR_ON_VARIABLES.intersection(job.inputs):
+        # Its variables get their values only when it is started.
+        component.find(job.component).check(job.request)
     else:
-        freezing.freeze(component.cleaned(work.form, job.request.parameters))
+        _freeze(job, {})
+
+
+def _check_schedule(job: Job) -> None:
+    _freeze(job, job.read_inputs(job.schedule_inputs))
+
+
+def _freeze(job: Job, inputs: Inputs) -> None:
+    work = component.find(job.component)
+    request = work.with_inputs(job.request, inputs)
+    freezing.freeze(component.cleaned(work.form, request.parameters))

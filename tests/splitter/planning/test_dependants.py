@@ -106,6 +106,27 @@ def test_a_jobs_variables_keep_their_values(growth):
     assert config_file.apply(variants | functions)["updated"] == 2
 
 
+@pytest.mark.parametrize(
+    ("inputs", "broken"),
+    [
+        ({"inputs": {"without_packaging": "boolean"}}, "the job Nightly"),
+        (
+            {
+                "inputs": {"values": "text"},
+                "schedule": "0 2 * * *",
+                "schedule_inputs": {"values": "by: 3"},
+            },
+            "the schedule of the job Nightly",
+        ),
+    ],
+)
+def test_so_do_those_of_a_job_with_inputs(growth, inputs, broken):
+    config_file.apply({"jobs": [{"name": "Nightly", **inputs}]})
+    functions = {"planning_functions": [{"name": "Grow 1", "percent": {"amount": "$rate"}}]}
+    with pytest.raises(Refusal, match=f"break {broken}"):
+        config_file.apply(functions)
+
+
 def test_what_a_job_names_cannot_be_deleted(growth, administrator):
     for row in (Variant.find("V"), Sequence.find("Grow")):
         address = f"/planning/{row._meta.model_name}/"

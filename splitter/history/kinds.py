@@ -1,8 +1,7 @@
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self
+from typing import Any
 
 from django.conf import settings
-from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
@@ -20,7 +19,6 @@ from splitter.imports.exporting import FETCHED
 from splitter.imports.fields import Field
 from splitter.imports.file_rows import FileRows, analyze
 from splitter.imports.kind_registry import Comparable, Kind, Only, register
-from splitter.imports.options import Options
 from splitter.imports.reading.columns import no_column
 
 MAX_CODES = 1000
@@ -87,13 +85,6 @@ class HistoryOrders(Kind):
     export_permission = "history.view_order"
     filters = {name: name for name in ("enterprise", "colony", "state")} | {"id": "key"}
 
-    skips_bad_rows: bool
-
-    def for_import(self, options: Options, user: User | None = None) -> Self:
-        own = super().for_import(options, user)
-        own.skips_bad_rows = options.skip_bad_rows
-        return own
-
     def require_columns(self, has: Callable[[str], bool]) -> None:
         if not has("order_date"):
             raise no_column("order_date", "")
@@ -146,6 +137,12 @@ class HistoryOrders(Kind):
         values = {"zone": settings.TIME_ZONE, "keys": rows.other_keys}
         sql.execute(RESTORE.format(**parts), values)
         updated = sql.fetch(UPDATE.format(**parts), values)[0][0]
+        if updated:
+            self.refuse_to_skip(
+                rows.unidentified,
+                "it has no id that can be read, and may belong to a stored order that the file "
+                "changes",
+            )
         sql.execute(f"{FIND_THE_STORED}; ANALYZE import_stored")
         created = sql.execute(INSERT.format(**parts), values)
         sql.execute("DROP TABLE import_stored")

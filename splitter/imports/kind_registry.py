@@ -65,6 +65,7 @@ class Kind:
     """The values of `form`."""
     zone: tzinfo
     """Where the days are meant that come without a time."""
+    skips_bad_rows: bool
     notes: list[str]
     """What is added here is shown with the import's result, and in its preview."""
     removed: int | None
@@ -82,8 +83,18 @@ class Kind:
         """
         own = copy(self)
         own.chosen, own.zone, own.notes = self.choose(options.own), options.zone, []
-        own.removed = None
+        own.removed, own.skips_bad_rows = None, options.skip_bad_rows
         return own
+
+    def refuse_to_skip(self, lines: Sequence[int], reason: str) -> None:
+        """Refuses if any of these bad lines is skipped, which would damage what is stored."""
+        # A preview goes on past bad rows in any case, and lists them.
+        if lines and self.skips_bad_rows:
+            raise Refusal(
+                f"Line {min(lines):,} cannot be skipped, so nothing was imported: {reason}. "
+                f"Correct the file. Without {option('skip_bad_rows')}, its bad rows are listed.",
+                "file",
+            )
 
     def choose(self, given: Mapping[str, Any]) -> dict[str, Any]:
         if strange := [name for name in given if name not in self.form.base_fields]:

@@ -92,6 +92,9 @@ class Facts(Kind):
     cubes: list[Cube]
     is_one_cube: bool
 
+    _lost_lines: Sequence[int] = ()
+    """The bad rows that stand for facts, as a row of totals does not."""
+
     def for_import(self, options: Options, user: User | None = None) -> Self:
         own = super().for_import(options, user)
         named = [value.strip() for name, value in options.set.items() if fold(name) == CUBE]
@@ -121,6 +124,7 @@ class Facts(Kind):
             self.cubes = [cube for cube in self.cubes if cube.name in named]
         names = literal([cube.name for cube in self.cubes])
         bad = rows.where(f"r.cube <> ALL({names})", CUBE, "is not a cube")
+        self._lost_lines = [*rows.unread, *(row.line for row in bad)]
         for name in filter(rows.has, {n for cube in self.cubes for n in cube.characteristics}):
             # A line of totals would be taken for a fact, and double every sum.
             found = sql.fetch(f"SELECT DISTINCT {sql.identifier(name)} FROM import_rows")
@@ -160,6 +164,11 @@ class Facts(Kind):
         layout = self._layout(cube, rows.has)
         query = layout.query(rows, self.notes)
         loaded = loading.load(cube, query, layout.figures, self._slice(cube))
+        if loaded.removed:
+            self.refuse_to_skip(self._lost_lines, "it may hold a fact that would be removed")
+        if loaded.updated and self._lost_lines and _count(query) > loaded.cells:
+            reason = "the file's rows are summed, and it may be part of a stored fact that changes"
+            self.refuse_to_skip(self._lost_lines, reason)
         if loaded.created:
             sql.execute(f"ANALYZE {table(cube)}")
         return loaded
@@ -173,6 +182,10 @@ class Facts(Kind):
                 raise Refusal("Name a characteristic and its values, such as “scenario: 3”.")
             Level.whole([cube], several=True).require_characteristics(region)
         return region
+
+
+def _count(query: str) -> int:
+    return sql.fetch(f"SELECT count(*) FROM ({query}) AS facts")[0][0]
 
 
 def _values_in_file(characteristic: str) -> list[str]:

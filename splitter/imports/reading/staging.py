@@ -62,6 +62,7 @@ class Staging:
         totals = [BadRow(line, "", "this looks like a row of totals") for line in batch.totals]
         self._outcome.skip([*batch.misfits, *totals, *bad])
         self.rows.skipped_ids.update(batch.totals.values())
+        self.rows.unread += [row.line for row in [*batch.misfits, *bad]]
         self.rows.unidentified += [row.line for row in batch.misfits]
         values += [each.text(batch) for each in converters if each.column.was_text]
         frame = pl.DataFrame([each.alias(str(place)) for place, each in enumerate(values)])

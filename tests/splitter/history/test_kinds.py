@@ -119,6 +119,16 @@ def test_skipping_a_bad_line_skips_its_whole_order(day):
     assert [row["item"] for row in exported("history-orders")] == ["Camera | Tripod", "Bag"]
 
 
+@pytest.mark.parametrize("line", [",2011-01-01,Ann,Camera", "#N/A,,,Camera", "1,,Ann,Camera,red"])
+def test_a_skipped_line_without_an_id_does_not_shorten_a_stored_order(line):
+    orders("1,2011-01-01,Ann,Camera", "1,2011-01-01,Ann,Tripod", header=LINES)
+    options = {"set": {"enterprise": "SHOP"}, "skip_bad_rows": True}
+    with pytest.raises(Refusal, match="Line 2 cannot be skipped"):
+        load("history-orders", f"{LINES}\n{line}\n1,2011-01-01,Ann,Tripod", **options)
+    load("history-orders", f"{LINES}\n{line}\n2,2011-01-01,Bo,Bag", **options)
+    assert [row["item"] for row in exported("history-orders")] == ["Camera | Tripod", "Bag"]
+
+
 def test_any_criteria_will_do_for_a_new_draft():
     orders()
     criteria()

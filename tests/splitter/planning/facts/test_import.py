@@ -128,3 +128,15 @@ def test_a_row_for_an_unknown_cube_is_a_bad_row():
     file = "cube,account,version,month,amount\nPlan,a,1,x,1\nNone,a,1,x,1"
     outcome = load("plan-facts", file, skip_bad_rows=True)
     assert (outcome.created, "is not a cube" in str(outcome.skipped[0])) == (1, True)
+
+
+def test_a_skipped_row_neither_removes_a_stored_fact_nor_lowers_its_sum():
+    set_up("a,1,x,5 b,1,x,5")
+    before = facts()
+    with pytest.raises(Refusal, match=r"Line 3 cannot be skipped.*would be removed"):
+        put("a,1,x,5 b,1,x,five", skip_bad_rows=True, replace="version: 1")
+    with pytest.raises(Refusal, match=r"Line 4 cannot be skipped.*are summed"):
+        put("a,1,x,1 a,1,x,2 a,1,x,two", skip_bad_rows=True)
+    assert facts() == before
+    assert put("a,1,x,6 b,1,x,five", skip_bad_rows=True).updated == 1
+    assert put("a,1,x,6 Total,,,6", skip_bad_rows=True, replace="version: 1").removed == 1

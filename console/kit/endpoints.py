@@ -7,6 +7,7 @@ from functools import wraps
 from hashlib import sha256
 from typing import Annotated, Any
 
+from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
 from django.utils.datastructures import MultiValueDict
@@ -22,6 +23,9 @@ from console.kit.refusal import Refusal, quote, unknown
 
 View = Callable[..., Any]
 
+token_checks: list[Callable[[User], None]] = []
+"""What higher layers ask of a token's user. Each may raise PermissionDenied."""
+
 
 class Bearer(HttpBearer):
     """Checked before the body is read, so a caller without the permissions learns nothing."""
@@ -32,6 +36,8 @@ class Bearer(HttpBearer):
 
     def authenticate(self, request: HttpRequest, token: str) -> Any:
         if user := Token.objects.authenticate(token):
+            for check in token_checks:
+                check(user)
             if not user.has_perms(self.permissions):
                 raise PermissionDenied(f"This needs the permission {', '.join(self.permissions)}.")
             request.user = user

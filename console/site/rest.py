@@ -14,13 +14,16 @@ from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 
 from console.kit.discovery import app_modules
-from console.kit.endpoints import Bearer, JsonOrNothing, refuse_the_undeclared
+from console.kit.endpoints import Bearer, JsonOrNothing, refuse_the_undeclared, token_checks
 from console.kit.refusal import Refusal, Unconfirmed
+from console.site.sso.accounts import require_recent_login
 from console.site.web.api_errors import describe_errors, error_response
 
 DESCRIPTION = """Send a token as `Authorization: Bearer …`. It carries its user's permissions.
 
 Whatever goes wrong, the answer is `{"errors": [{"field": …, "message": …}]}`."""
+
+token_checks.append(require_recent_login)
 
 
 def _for_users(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:

@@ -3,12 +3,15 @@
 import logging
 import re
 import unicodedata
+from datetime import timedelta
 from itertools import count
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import Group, User
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.utils import timezone
 
 from console.kit import sql
 from console.kit.audit import act_in_the_name_of
@@ -22,11 +25,23 @@ log = logging.getLogger(__name__)
 Claims = dict[str, Any]
 PROFILE = {"first_name": "given_name", "last_name": "family_name", "email": "email"}
 LONGEST = 140
+# The provider is asked only at a login, and someone who has left never logs in again.
+TOKENS_OUTLAST_A_LOGIN = timedelta(days=30)
 
 
 def uses_sso(user: object) -> bool:
     """Once single sign-on is switched off, its accounts are local ones without a password."""
     return bool(settings.SSO_PROVIDER) and hasattr(user, "identity")
+
+
+def require_recent_login(user: User) -> None:
+    """Refuses the API tokens of someone for whom the provider has not vouched lately."""
+    last_login = user.last_login or user.date_joined
+    if timezone.now() - last_login > TOKENS_OUTLAST_A_LOGIN and uses_sso(user):
+        raise PermissionDenied(
+            f"{user} has not logged in through single sign-on for {TOKENS_OUTLAST_A_LOGIN.days} "
+            "days. Their tokens work again once they do."
+        )
 
 
 def admit(provider: Provider, claims: Claims) -> User:

@@ -73,6 +73,23 @@ def test_groups_follow_the_provider_and_without_one_all_access_ends(idp):
     assert {each.additional_data["user"] for each in changes} == {"Single sign-on"}
 
 
+def test_tokens_rest_once_the_provider_has_not_vouched_for_a_month(idp):
+    log_in(idp, "s1", groups=["it-ops"])
+    User.objects.create_superuser("local")
+    leaver, local = (
+        Client(headers={"Authorization": f"Bearer {Token.objects.issue(user, 'x')}"})
+        for user in User.objects.order_by("pk")
+    )
+    User.objects.update(last_login=timezone.now() - timedelta(days=29))
+    assert leaver.get("/api/runs").status_code == 200
+    User.objects.update(last_login=timezone.now() - timedelta(days=31))
+    assert "has not logged in through single sign-on for 30 days" in leaver.get("/api/runs").text
+    for address in ("/api/runs", "/api/openapi.json", "/metrics"):
+        assert (leaver.get(address).status_code, local.get(address).status_code) == (403, 200)
+    log_in(idp, "s1", groups=["it-ops"])
+    assert leaver.get("/api/runs").status_code == 200
+
+
 @pytest.mark.parametrize("groups", [None, [], ["Administrator"], "it-ops-2", {"it-ops": 1}, [[1]]])
 def test_a_stranger_gets_no_account(idp, groups):
     assert "You are in no group" in log_in(idp, "s1", groups=groups)[1].text

@@ -69,6 +69,9 @@ class Destination(models.Model):
     next_at = models.DateTimeField("next attempt", db_default=Now())
     failures = models.PositiveIntegerField("failures in a row", default=0)
     error = models.TextField(blank=True)
+    parts_taken = ArrayField(
+        models.TextField(), db_default=[], help_text="Of messages that have arrived only in part."
+    )
 
     class Meta:
         default_permissions = []

@@ -63,20 +63,24 @@ class Sender:
         # No lock is held while sending. If this server dies, another goes on when the time is up.
         if not self.destination.filter(next_at__lte=Now()).update(next_at=Now() + SENDING_TIME):
             return
-        failures = self.destination.get().failures
+        destination = self.destination.get()
+        failures, parts_taken = destination.failures, set(destination.parts_taken)
         ids = list(waiting.values_list("pk", flat=True)[:MOST_COUNTED])
         listed = list(waiting.filter(pk__in=ids[:MOST_LISTED]).select_related("notification"))
         try:
             if listed:
-                Attempt(self, failures).send(listed, ids[MOST_LISTED:])
+                Attempt(self, failures, parts_taken).send(listed, ids[MOST_LISTED:])
         except Undelivered as problem:
             which = f"URL {self.place + 1} of {len(self.urls)}: " if len(self.urls) > 1 else ""
             pause = timedelta(seconds=min(2 ** min(failures + 1, 20), LONGEST_BACK_OFF))
             self.destination.update(
-                failures=failures + 1, error=f"{which}{problem}", next_at=Now() + pause
+                failures=failures + 1,
+                error=f"{which}{problem}",
+                next_at=Now() + pause,
+                parts_taken=sorted(parts_taken),
             )
         else:
-            self.destination.update(failures=0, error="", next_at=Now())
+            self.destination.update(failures=0, error="", next_at=Now(), parts_taken=[])
         self.record()
 
     @transaction.atomic
@@ -102,9 +106,9 @@ class Attempt:
     The first try after a success sends the whole and no more, since most failures pass.
     """
 
-    def __init__(self, sender: Sender, failures: int) -> None:
+    def __init__(self, sender: Sender, failures: int, parts_taken: set[str]) -> None:
         self.sender, self.failures = sender, failures
-        self.service = Service(sender.urls[sender.place])
+        self.service = Service(sender.urls[sender.place], parts_taken)
         self.has_split = False
         self.is_up = False
 

@@ -99,6 +99,21 @@ def test_a_limit_that_apprise_knows_is_never_exceeded(hook, monkeypatch):
     assert sum(each["message"].count("word") for each in hook.received) == 1000
 
 
+def test_a_retry_sends_only_the_parts_that_have_not_arrived(hook, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 2000)
+    hook.refuses = lambda message: "middle" in message["message"]
+    body = "word " * 1000 + "middle " + "word " * 1000
+    notifications = notify(body)
+    keep_trying(hook.url, times=2)
+    assert hook.taken and Delivery.objects.exists()
+    hook.refuses = lambda message: False
+    notifications += notify(body)
+    keep_trying(hook.url)
+    assert times_taken(hook, notifications) == [1, 1]
+    assert sum(each["message"].count("word") for each in hook.taken) == 4000
+    assert Destination.objects.get().parts_taken == [] and not Delivery.objects.exists()
+
+
 @settings(max_examples=10)
 @given(bodies=st.lists(st.sampled_from(["fine", "fine", "forbidden", "x" * 3000]), max_size=8))
 def test_what_is_refused_holds_up_nothing_and_leaves_a_stand_in(hook, bodies):

@@ -164,7 +164,7 @@ class Facts(Kind):
         layout = self._layout(cube, rows.has)
         query = layout.query(rows, self.notes)
         loaded = loading.load(cube, query, layout.figures, self._slice(cube))
-        if loaded.removed:
+        if loaded.removed and rows.is_whole:
             self.refuse_to_skip(self._lost_lines, "it may hold a fact that would be removed")
         if loaded.updated and self._lost_lines and _count(query) > loaded.cells:
             reason = "the file's rows are summed, and it may be part of a stored fact that changes"

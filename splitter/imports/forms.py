@@ -35,7 +35,15 @@ class UploadForm(forms.Form):
         return self.cleaned_data["file"]
 
 
-class ReadingForm(forms.Form):
+class ChecksTimeZone(forms.Form):
+    """For a form that has the field `time_zone`."""
+
+    def clean_time_zone(self) -> str:
+        with as_validation_error():
+            return Options(time_zone=self.cleaned_data["time_zone"]).time_zone
+
+
+class ReadingForm(ChecksTimeZone):
     date_order = forms.ChoiceField(
         required=False,
         choices=[AUTOMATIC, ("dmy", "Day first: 3 April"), ("mdy", "Month first: March 4")],
@@ -64,10 +72,6 @@ class ReadingForm(forms.Form):
         required=False,
         help_text="Import the rest, and list the bad rows. Default: one bad row stops it all.",
     )
-
-    def clean_time_zone(self) -> str:
-        with as_validation_error():
-            return Options(time_zone=self.cleaned_data["time_zone"]).time_zone
 
     def clean_encoding(self) -> str:
         with as_validation_error():

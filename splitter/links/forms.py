@@ -2,11 +2,11 @@ from typing import Any
 
 from django import forms
 
-from console.kit.forms import ListField, PairsField, as_validation_error
+from console.kit.forms import ListField, PairsField
 from console.kit.hours.lengths import parse_length
 from console.kit.refusal import Refusal, quote
 from splitter.imports import kind_registry
-from splitter.imports.options import Options
+from splitter.imports.forms import ChecksTimeZone
 from splitter.links.frozen import Definition
 from splitter.links.models import Link
 from splitter.links.tables.mapping import linkage_of
@@ -27,7 +27,7 @@ def _read_where(text: str) -> None:
         raise Refusal(f"A link has no inputs, so :{names[0]} has no value.")
 
 
-class LinkForm(forms.ModelForm[Link], Limits):
+class LinkForm(forms.ModelForm[Link], Limits, ChecksTimeZone):
     """Checks all that does not need the source, which may be reached only by the workers."""
 
     source = SourceField("Data source", "One of the databases that Data sources lists.")
@@ -74,10 +74,6 @@ class LinkForm(forms.ModelForm[Link], Limits):
             except ValueError as error:
                 raise forms.ValidationError(str(error)) from None
         return every
-
-    def clean_time_zone(self) -> str:
-        with as_validation_error():
-            return Options(time_zone=self.cleaned_data["time_zone"]).time_zone
 
     def clean_to_schema(self) -> str:
         return users_schema(self.cleaned_data["to_schema"])

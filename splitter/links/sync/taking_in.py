@@ -58,11 +58,25 @@ def take_in(mirror: Mirror, keys: Keys, run_id: int | None = None) -> Intake:
     known, intake = mirror.lock(keys), Intake()
     landing = Landing(mirror.table, keys)
     if landing.count:
-        _load(mirror, keys, landing, known, intake)
+        _load(mirror, keys, landing, known | _forget_deleted(mirror, known), intake)
     missed = {key for key, row in known.items() if run_id and row.missed_by == run_id}
     if gone := missed and missed - landing.keys():
         _remove(mirror, {key: known[key] for key in gone}, intake)
     return intake
+
+
+def _forget_deleted(mirror: Mirror, known: dict[str, Known]) -> dict[str, Known]:
+    """Gives the keys whose stored rows have gone since the comparison, as never taken in.
+
+    A row that is made anew would pass for the former one, and its lack of an owner be written back.
+    """
+    table = mirror.table
+    if not (table.written and table.linkage.restores_deleted):
+        return {}
+    deleted = known.keys() - table.stored.read([], keys_of(list(known))).keys()
+    if deleted:
+        mirror.forget_cells(keys_of(list(deleted)))
+    return {key: known[key]._replace(generation=None) for key in deleted}
 
 
 def _load(

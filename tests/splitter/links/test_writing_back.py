@@ -10,7 +10,7 @@ from splitter.links.models import Sent, Standing
 from splitter.links.sync import writing_back
 from splitter.links.sync.mirror import Mirror
 from splitter.links.sync.writing_back import WritingBack
-from splitter.records.models import Record
+from splitter.records.models import ObjectType, Record
 from tests.splitter.links.support import (
     ACCOUNT_LINK,
     accounts,
@@ -311,3 +311,30 @@ def test_a_sync_that_changes_no_owner_does_not_search_for_one_to_write(shop, mon
     shop.sql("UPDATE account SET revenue = 1; INSERT INTO account VALUES (5)")
     monkeypatch.delattr(writing_back, "find_due")
     assert sync() == {"created": 1, "updated": 4}
+
+
+@pytest.mark.parametrize("meanwhile", ["deleted", "its type renamed"])
+def test_a_record_that_a_sync_makes_anew_takes_no_owner_out_of_the_table(shop, meanwhile):
+    accounts(shop, 2)
+    sync(), assign(), look()
+    shop.sql("UPDATE account SET revenue = 1")
+    run = start()
+    chunk_by_chunk(add_server("a"), 1)
+    if meanwhile == "deleted":
+        Record.objects.get(key="1").delete()
+    else:
+        ObjectType.objects.update(name="Customer")
+    work(run), config_file.apply({"people": [{"id": "zoe"}]}), look()
+    assert owners(shop) == ["luc", "ana"] and sync() == {}
+    assert [each["owner"] for each in exported("records", object_type="Account")].count(None) == 0
+
+
+def test_a_link_that_is_made_anew_changes_no_owner_and_a_run_gives_the_scores_back(shop):
+    former = accounts(shop)
+    sync(), assign(), give("3", "kim"), look()
+    before = exported("assignments")
+    former.delete(), link(**ACCOUNT_LINK)
+    assert sync() == {} and manual_seats() == {"3": "kim"}
+    assert owners(shop) == our_owners() == ["luc", "ana", "kim", "ana"]
+    assign()
+    assert look() == [] and sorted(map(str, exported("assignments"))) == sorted(map(str, before))

@@ -195,6 +195,7 @@ class Cell(models.Model):
     state = models.TextField()
     reason = models.TextField()
     is_initial = models.BooleanField()
+    is_written = models.BooleanField(db_default=False)
 
     class Meta:
         default_permissions = []

@@ -13,6 +13,9 @@ BOTH_CHANGED = "Both have changed since they last agreed."
 THEY_CHANGED = "The application has changed it."
 WAS_THERE = "The table had another value when it was first read."
 WHOSE = "After a restore or failover, it may be our own."
+MAY_BE_LOST = "After a restore or failover, our write may have been lost."
+DOUBTS = (WHOSE, MAY_BE_LOST)
+"""The reasons for which a value is taken only if a user chooses it."""
 
 
 BETWEEN_ROWS = " | "
@@ -57,6 +60,8 @@ class Cell(NamedTuple):
     reason: str = ""
     is_initial: bool = False
     """Whether the table's value is still the one that the link first found."""
+    is_written: bool = False
+    """Whether it is still one that we wrote."""
 
 
 class Sent(NamedTuple):
@@ -71,10 +76,14 @@ def agree(theirs: Seen, ours: Text) -> Cell:
     return Cell(theirs, ours, ours)
 
 
+def after_writing(theirs: Seen, ours: Text) -> Cell:
+    return Cell(theirs, ours, ours, is_written=True)
+
+
 def recognise(cell: Cell, theirs: Seen, sent: Sent | None) -> Cell:
     """Catches up with our own write, so that it is not taken for the application's change."""
     if sent and sent.theirs.text == theirs.text != cell.theirs.text:
-        return agree(theirs, sent.ours)
+        return after_writing(theirs, sent.ours)
     return cell
 
 
@@ -99,7 +108,7 @@ def is_taken(cell: Cell, theirs: Seen, ours: Text, is_first: bool) -> bool:
     is_unchanged = theirs.text == cell.theirs.text
     if theirs.text == ours or (is_unchanged and cell.state in (State.REFUSED, State.ABSENT)):
         return False
-    if is_unchanged and cell.reason == WHOSE:
+    if is_unchanged and cell.reason in DOUBTS:
         return False
     return is_first or cell.state == State.TO_TAKE or ours == cell.agreed
 

@@ -7,7 +7,7 @@ from console.kit import sql
 from console.kit.sql import literal
 from splitter.links import edits
 from splitter.links.models import Change
-from splitter.links.rules.cells import LISTED, WHOSE, State
+from splitter.links.rules.cells import DOUBTS, LISTED, State
 from splitter.links.sync.mirror import Mirror
 from splitter.links.tables.linked_table import BUCKETS, MODULUS
 
@@ -105,7 +105,7 @@ def unsettled(mirror: Mirror, only_chosen: bool = False) -> str:
         fields = literal([*taking, *linkage.adopted])
         queries += [
             f"""{cells} AND state IN ({states}) AND field = ANY({fields}::text[])
-                AND ours IS NOT DISTINCT FROM agreed AND reason <> {literal(WHOSE)}""",
+                AND ours IS NOT DISTINCT FROM agreed AND reason <> ALL({literal(list(DOUBTS))})""",
             f"{bad} AND hash IS NOT NULL {'AND generation IS NULL' if linkage.is_final else ''}",
         ]
     return " UNION ".join(queries)

@@ -18,8 +18,8 @@ from splitter.links.sync import continuity
 from splitter.links.tables.keys import any_of, keys_of
 from splitter.links.tables.linked_table import MODULUS, LinkedTable
 
-CELL_COLUMNS = "key, bucket, theirs, hash, agreed, ours, state, reason, is_initial"
-CELL_TYPES = ["text", "int4", "text", "int8", "text", "text", "text", "text", "bool"]
+CELL_COLUMNS = "key, bucket, theirs, hash, agreed, ours, state, reason, is_initial, is_written"
+CELL_TYPES = ["text", "int4", "text", "int8", "text", "text", "text", "text", "bool", "bool"]
 READ_AGAIN = "hash = hash + 1"
 """Makes a key differ from its rows, whatever they hold."""
 STATES = {state.value: state for state in State}
@@ -64,9 +64,10 @@ class Mirror:
 
     @cached_property
     def history(self) -> str:
-        """It matters only where the application's change would become a choice by hand."""
-        adopts = any(each.field in self.table.linkage.adopted for each in self.table.written)
-        return continuity.history(self.table) if adopts else ""
+        """It matters only where the application's change would replace a value of ours."""
+        adopted = self.table.linkage.adopted
+        takes = any(each.is_mapped or each.field in adopted for each in self.table.written)
+        return continuity.history(self.table) if takes else ""
 
     @property
     def has_lost_track(self) -> bool:
@@ -112,8 +113,8 @@ class Mirror:
     def cells(self, field: str, keys: Keys) -> dict[str, Cell]:
         found = _by_index(self._of(field, keys, CELL_COLUMNS))
         return {
-            key: Cell(Seen(theirs, hash), agreed, ours, STATES[state], reason, is_initial)
-            for key, _, theirs, hash, agreed, ours, state, reason, is_initial in found
+            key: Cell(Seen(theirs, hash), agreed, ours, STATES[state], *rest)
+            for key, _, theirs, hash, agreed, ours, state, *rest in found
         }
 
     def save_cells(

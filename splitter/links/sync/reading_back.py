@@ -40,6 +40,8 @@ class ReadBack:
             key for key, cell in self.cells.items() if cells.is_news(cell, self.theirs[key])
         ]
         self._taken: dict[str, Taken] = {}
+        self._reasons: dict[int, str] = {}
+        """By stored row, why it has not taken the table's value."""
         self.changed = 0
         """How many stored rows have taken a value in a way that the import does not count."""
 
@@ -72,13 +74,10 @@ class ReadBack:
     def after_loading(self) -> None:
         linkage, stored = self.table.linkage, self.table.stored
         ours = stored.read([self.field], keys_of(self.news))
-        reasons: dict[int, str] = {}
         if self.field in linkage.adopted and (taken := self._to_take(ours)):
-            reasons |= {each.pk: cells.WHOSE for key, each in taken.items() if self._doubts(key)}
-            reasons |= linkage.adopt(
-                self.field, [each for each in taken.values() if each.pk not in reasons]
-            )
-            self.changed = len(taken) - len(reasons)
+            refused = linkage.adopt(self.field, list(taken.values()))
+            self._reasons |= refused
+            self.changed = len(taken) - len(refused)
             ours |= stored.read([self.field], keys_of(list(taken)))
         if self.field in linkage.adopted and (same := self._found_as_ours(ours, taken)):
             linkage.adopt(self.field, same)
@@ -92,7 +91,7 @@ class ReadBack:
                 value,
                 self._is_first(key),
                 is_placeholder,
-                reasons.get(pk, ""),
+                self._reasons.get(pk, ""),
             )
         # A value may be the same although its hash is not, as on a server of another kind.
         for key in self.cells.keys() - set(self.news):
@@ -105,11 +104,20 @@ class ReadBack:
             return False
         return key not in self.known or self.known[key].generation != self.mirror.generation
 
-    def _doubts(self, key: str) -> bool:
-        """Says whether the value has changed in a way that may not be the application's doing."""
-        if self._is_first(key) or self.theirs[key].text == self.cells[key].theirs.text:
-            return False
-        return self.known[key].is_in_doubt or self.mirror.has_lost_track
+    def _doubt(self, key: str) -> str:
+        """Says why the value's change may not be the application's doing, if it may not.
+
+        A mapped value that we did not write is the table's in any case. Doubting it would leave a
+        ticket open here that was closed around a failover.
+        """
+        cell = self.cells[key]
+        if self._is_first(key) or self.theirs[key].text == cell.theirs.text:
+            return ""
+        if self.is_mapped and not cell.is_written:
+            return ""
+        if not (self.known[key].is_in_doubt or self.mirror.has_lost_track):
+            return ""
+        return cells.MAY_BE_LOST if self.is_mapped else cells.WHOSE
 
     def _found_as_ours(
         self, ours: dict[str, tuple[int, str | None]], taken: Collection[str]
@@ -128,7 +136,11 @@ class ReadBack:
         taken = {}
         for key, (pk, value) in ours.items():
             cell, theirs, is_first = self.cells[key], self.theirs[key], self._is_first(key)
-            if cells.is_taken(cell, theirs, value, is_first):
+            if not cells.is_taken(cell, theirs, value, is_first):
+                continue
+            if doubt := self._doubt(key):
+                self._reasons[pk] = doubt
+            else:
                 is_still_initial = cell.is_initial and theirs.text == cell.theirs.text
                 is_initial = is_first or (is_still_initial and cell.state != State.TO_TAKE)
                 is_cleared = theirs.text == self.blank and not is_first

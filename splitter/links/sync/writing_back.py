@@ -149,7 +149,7 @@ class FieldToWrite:
         return instead is None
 
     def wrote(self, key: str, theirs: Seen) -> None:
-        self.cells[key] = cells.agree(theirs, self.ours[key])
+        self.cells[key] = cells.after_writing(theirs, self.ours[key])
         self.sent[key] = Sent(self.ours[key], theirs)
 
     def refuse(self, key: str, reason: str) -> None:

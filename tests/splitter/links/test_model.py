@@ -49,7 +49,7 @@ class World:
             ):
                 assert not self.unseen, "The application's value was overwritten."
                 self.theirs = self.ours
-                cell = cells.agree(Seen(self.ours), self.ours)
+                cell = cells.after_writing(Seen(self.ours), self.ours)
                 if crashes:
                     self.sent = Sent(self.ours, cell.theirs)
                     return

@@ -1,3 +1,4 @@
+import pytest
 from django.contrib.auth.models import User
 from django.db.models.functions import Now
 
@@ -6,6 +7,7 @@ from sla.cards import cards
 from sla.escalation.interval import Settings, run_interval
 from sla.models import Assignment
 from splitter.links.models import Standing
+from splitter.links.sync import rereading
 from tests.splitter.links.support import (
     SUPPORT,
     TICKET_LINK,
@@ -189,3 +191,30 @@ def test_tickets_stay_linked_while_their_link_changes_its_table(shop):
     chunk_by_chunk(add_server("a"), 1)
     assert escalate() == ["2"]
     assert work(run).counters()["removed"] == 0 and sync() == {}
+
+
+@pytest.mark.parametrize("read_by", ["a sync", "the agent"])
+def test_a_write_that_a_failover_has_lost_undoes_no_escalation(shop, read_by):
+    written = {"assignee": "agent", "resolved": "closed_at"}
+    tickets(shop, 3, age="1 hour", write_back=written, every="30s")
+    sync()
+    changes.reassign(pk("1"), "a person", "duty"), changes.resolve(pk("2"), "a person")
+    assert sync() == {"written_back": 2}
+    shop.sql(
+        """UPDATE ticket SET agent = 'bob', closed_at = NULL;
+           UPDATE ticket SET agent = 'eve', closed_at = now() WHERE id = 3"""
+    )
+    Standing.objects.update(history="of a database that is no more")
+    if read_by == "the agent":
+        rereading.reread(*rereading.links_of("sla-assignments"), ["1", "2", "3"])
+    assert sync()["conflicts"] == 2 and look() == [] and sync() == {"conflicts": 2}
+    ours = [(each.assignee, bool(each.resolved)) for each in Assignment.objects.order_by("key")]
+    assert ours == [("duty", False), ("bob", True), ("eve", True)]
+    settle("ours", "1"), settle("theirs", "2")
+    assert sync() == {"updated": 1, "written_back": 1}
+    assert table(shop, "agent, closed_at IS NULL") == [
+        ("duty", True),
+        ("bob", True),
+        ("eve", False),
+    ]
+    assert not Assignment.objects.get(key="2").resolved

@@ -1,7 +1,11 @@
 """Reads linked rows again, just before something is done on the strength of them."""
 
+import os
+import socket
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import NamedTuple
@@ -23,6 +27,7 @@ from splitter.links.sync.taking_in import take_in
 from splitter.links.tables.keys import keys_of
 from splitter.links.tables.linked_table import LinkedTable
 from splitter.sources import connections
+from splitter.sources.connections import Connection
 from splitter.sources.looking import harmlessly
 
 # Others wait behind whoever asks.
@@ -53,7 +58,7 @@ def reread(link: Link, keys: Sequence[str]) -> Reread | None:
                 f"""SET LOCAL lock_timeout = '2s';
                     SET LOCAL idle_in_transaction_session_timeout = '{2 * SECONDS}s'"""
             )
-            table = LinkedTable(link.definition, partial(harmlessly, connection, SECONDS))
+            table = LinkedTable(link.definition, partial(_reading, connection))
             found = _reread(Mirror.of(link.pk, table), keys)
     except db.OperationalError:
         return None  # A sync holds the rows just now.
@@ -62,6 +67,34 @@ def reread(link: Link, keys: Sequence[str]) -> Reread | None:
         return None
     outcome.clear_problem(link)
     return found
+
+
+@contextmanager
+def _reading(connection: Connection) -> Iterator[Connection]:
+    """Hangs up on a source that does not answer.
+
+    No time-out of PostgreSQL's ends a query that PgBouncer holds back while its server is away.
+    """
+    has_hung_up, patience = threading.Event(), 1.5 * SECONDS
+
+    def hang_up() -> None:
+        has_hung_up.set()
+        with suppress(OSError):
+            line.shutdown(socket.SHUT_RDWR)
+
+    with socket.socket(fileno=os.dup(connection.fileno())) as line:
+        timer = threading.Timer(patience, hang_up)
+        timer.start()
+        try:
+            with harmlessly(connection, SECONDS):
+                yield connection
+        except psycopg.Error:
+            if has_hung_up.is_set():
+                raise Retry(f"The source has not answered for {patience:g} s.") from None
+            raise
+        finally:
+            timer.cancel()
+            timer.join()
 
 
 def _reread(mirror: Mirror, texts: Sequence[str]) -> Reread:

@@ -70,7 +70,9 @@ def _with_owner(seats: Seats, person: int | None, is_manual: bool) -> Seats:
     if person is None:
         return others
     # With a score it is no choice by hand, so a run may choose another primary.
-    owner = Seat(person, True, is_manual, None if is_manual else 0, "", ())
+    score = None if is_manual else 0
+    was_manual = any(seat.manual for seat in seats if seat.person == person)
+    owner = Seat(person, True, is_manual or was_manual, score, "", ())
     return tuple(sorted([owner, *others]))
 
 

@@ -338,3 +338,13 @@ def test_a_link_that_is_made_anew_changes_no_owner_and_a_run_gives_the_scores_ba
     assert owners(shop) == our_owners() == ["luc", "ana", "kim", "ana"]
     assign()
     assert look() == [] and sorted(map(str, exported("assignments"))) == sorted(map(str, before))
+
+
+def test_a_manual_assignee_whom_the_first_sync_finds_as_the_owner_stays_manual(shop):
+    accounts(shop, 1, write_back={})
+    set_owner(shop, 1, "kim"), sync(), assign()
+    manual.assign(Record.objects.get(), Person.objects.get(key="kim"), primary=False)
+    link(write_back={"owner": "owner_id"}), sync()
+    assert our_owners() == ["kim"]
+    assign(), sync()
+    assert owners(shop) == ["luc"] and manual_seats() == {"1": "kim"}

@@ -180,10 +180,11 @@ def _require_confirmed(
     context.commit_aside(
         "UPDATE links_sync SET asked_about = %s WHERE run_id = %s", [found.gone, run.pk]
     )
+    fate = table.linkage.when_gone
     raise Unconfirmed(
         f"{found.gone:,} of the link's {counted(found.known, 'row')} are gone from "
         f"{table.relation}. The table may be half loaded, so nothing was changed. "
-        f"{table.linkage.when_gone}"
+        f"If you go on, {fate[:1].lower()}{fate[1:]}"
     )
 
 

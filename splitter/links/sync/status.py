@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from django.db.models import QuerySet
-
 from console.kit.ui.status import Status
 from splitter.engine.models import Run
+from splitter.engine.models.run import RunQuerySet
 from splitter.links.models import Link
 from splitter.links.sync import outcome
 
@@ -25,7 +24,7 @@ class LinkStatus:
     link: Link
 
     @property
-    def runs(self) -> QuerySet[Run]:
+    def runs(self) -> RunQuerySet:
         return Run.objects.filter(link_sync__link=self.link).defer("frozen")
 
     @cached_property

@@ -33,7 +33,7 @@ class ConflictTable(Table):
     key = tables.Column("Id")
     field = tables.Column()
     theirs = tables.Column("In the table", default="(empty)")
-    ours = tables.Column("Here", default="(empty)")
+    ours = tables.Column("Ours", default="(empty)")
     reason = tables.Column()
     choice = tables.Column("Settle", empty_values=())
 
@@ -53,8 +53,14 @@ class HistoryTable(RunTable):
         exclude = ["percent", "total"]
 
     def render_result(self, record: Any) -> str:
-        counts = record.counters().items()
-        return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts if count)
+        if record.asks:
+            return "Stopped, as too many rows were gone"
+        counts = {**record.counters(), "failed": record.failed}
+        return ", ".join(
+            counted(count, "conflict") if name == "conflicts" else f"{count:,} {name}"
+            for name, count in counts.items()
+            if count
+        ).replace("_", " ")
 
 
 @page("links.view_link")
@@ -68,7 +74,9 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
             outcome.conflicts(pk), prefix="c-", exclude=[] if may_settle else ["choice"]
         ),
         "bad_rows": BadRowTable(outcome.bad_rows(pk), prefix="b-"),
-        "history": HistoryTable(status.runs, prefix="h-", empty_text="It has not been synced."),
+        "history": HistoryTable(
+            status.runs.with_progress(), prefix="h-", empty_text="It has not been synced."
+        ),
     }
     for table in listed.values():
         RequestConfig(request, paginate={"per_page": ROWS_A_PAGE}).configure(table)

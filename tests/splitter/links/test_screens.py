@@ -16,6 +16,7 @@ from tests.splitter.links.support import (
     conflicts,
     link,
     owners,
+    refusal,
     sync,
 )
 from tests.support.browsing import form_in
@@ -99,3 +100,18 @@ def test_the_command(shop, cluster):
     assert command("sync_link", "L", "--confirm")["counters"]["removed"] == 10
     with pytest.raises(CommandError, match="Unknown link"):
         command("sync_link", "M")
+
+
+def test_the_history_says_why_a_sync_did_not_succeed(shop, administrator):
+    address = accounts(shop, 20).get_absolute_url()
+    shop.sql(
+        """ALTER TABLE account ALTER revenue TYPE numeric;
+           UPDATE account SET revenue = 'inf' WHERE account_no = 1;
+           UPDATE account SET owner_id = 'zoe' WHERE account_no = 2"""
+    )
+    sync(state="partial")
+    shop.sql("DELETE FROM account WHERE account_no > 10")
+    assert "If you go on, a record whose row is gone is deleted" in refusal()
+    results = [row.get_cell("result") for row in administrator.get(address).context["history"].rows]
+    assert results[0] == "Stopped, as too many rows were gone"
+    assert set(results[1].split(", ")) == {"19 created", "1 conflict", "1 failed"}

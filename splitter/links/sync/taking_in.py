@@ -1,6 +1,8 @@
 """Takes the rows of some keys in, as they are now, in the caller's transaction."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from django.db import IntegrityError
@@ -58,25 +60,30 @@ def take_in(mirror: Mirror, keys: Keys, run_id: int | None = None) -> Intake:
     known, intake = mirror.lock(keys), Intake()
     landing = Landing(mirror.table, keys)
     if landing.count:
-        _load(mirror, keys, landing, known | _forget_deleted(mirror, known), intake)
+        with _noticing_deletions(mirror, known, intake) as anew:
+            _load(mirror, keys, landing, known | anew, intake)
     missed = {key for key, row in known.items() if run_id and row.missed_by == run_id}
     if gone := missed and missed - landing.keys():
         _remove(mirror, {key: known[key] for key in gone}, intake)
     return intake
 
 
-def _forget_deleted(mirror: Mirror, known: dict[str, Known]) -> dict[str, Known]:
+@contextmanager
+def _noticing_deletions(
+    mirror: Mirror, known: dict[str, Known], intake: Intake
+) -> Iterator[dict[str, Known]]:
     """Gives the keys whose stored rows have gone since the comparison, as never taken in.
 
     A row that is made anew would pass for the former one, and its lack of an owner be written back.
     """
     table = mirror.table
-    if not (table.written and table.linkage.restores_deleted):
-        return {}
-    deleted = known.keys() - table.stored.read([], keys_of(list(known))).keys()
-    if deleted:
-        mirror.forget_cells(keys_of(list(deleted)))
-    return {key: known[key]._replace(generation=None) for key in deleted}
+    watched = list(known) if table.written and table.linkage.restores_deleted else []
+    before = table.stored.read([], keys_of(watched))
+    if deleted := [key for key in watched if key not in before]:
+        mirror.forget_cells(keys_of(deleted))
+    yield {key: known[key]._replace(generation=None) for key in deleted}
+    if intake.created and table.stored.read([], keys_of(list(before))) != before:
+        raise Retry("A linked row was deleted here while it was being taken in.")
 
 
 def _load(

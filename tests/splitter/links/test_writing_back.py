@@ -1,4 +1,6 @@
+import psycopg
 import pytest
+from django.db import connection
 
 from console.kit.config import config_file
 from splitter.assignment import manual
@@ -8,6 +10,7 @@ from splitter.engine.runs import control
 from splitter.engine.start import distribute_data, undo_run
 from splitter.links.models import Sent, Standing
 from splitter.links.sync import writing_back
+from splitter.links.sync.landing import Landing
 from splitter.links.sync.mirror import Mirror
 from splitter.links.sync.writing_back import WritingBack
 from splitter.records.models import ObjectType, Record
@@ -327,6 +330,24 @@ def test_a_record_that_a_sync_makes_anew_takes_no_owner_out_of_the_table(shop, m
     work(run), config_file.apply({"people": [{"id": "zoe"}]}), look()
     assert owners(shop) == ["luc", "ana"] and sync() == {}
     assert [each["owner"] for each in exported("records", object_type="Account")].count(None) == 0
+
+
+def test_a_record_that_is_deleted_while_its_chunk_loads_keeps_its_owner(shop, monkeypatch):
+    accounts(shop, 2)
+    sync(), assign(), look()
+    shop.sql("UPDATE account SET revenue = 1")
+    check = Landing.check
+
+    def delete_first(*arguments):
+        with psycopg.connect(**connection.get_connection_params()) as other:
+            other.execute("DELETE FROM records_record WHERE key = '1'")
+        monkeypatch.setattr(Landing, "check", check)
+        check(*arguments)
+
+    monkeypatch.setattr(Landing, "check", delete_first)
+    assert sync() == {"created": 1, "updated": 1}
+    look()
+    assert owners(shop) == our_owners() == ["luc", "ana"]
 
 
 def test_a_link_that_is_made_anew_changes_no_owner_and_a_run_gives_the_scores_back(shop):

@@ -46,6 +46,8 @@ def obstacle(run: Run, user: User | None) -> str:
             return "Nobody approves the schedule of a job that they have last edited."
         if Chain.objects.filter(runs__processes__run=run, edited_by=user.username).exists():
             return "Nobody approves the schedule of a chain that they have last edited."
+    if run.rehearsal and not run.rehearsal.ended_at:
+        return f"Its rehearsal, run {run.rehearsal_id}, has not ended. Look at that first."
     return ""
 
 

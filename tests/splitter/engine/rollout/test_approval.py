@@ -4,6 +4,7 @@ import pytest
 from auditlog.models import LogEntry
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import PermissionDenied
+from django.core.management import CommandError
 from django.urls import reverse
 from django.utils import timezone
 
@@ -71,6 +72,21 @@ def test_what_runs_is_what_another_person_approved(shop, ann, bob, user_in):
     assert (work(run).approved_by, shop.values()) == ("bob", {0: 7, 1: 3})
 
 
+def test_nothing_approves_a_run_before_its_rehearsal_has_ended(shop, administrator, client, bob):
+    shop.add_items(3)
+    run = run_job(on_items("", approval=True))
+    reason = f"Its rehearsal, run {run.rehearsal_id}, has not ended"
+    headers = {"Authorization": f"Bearer {Token.objects.issue(bob, 'token')}"}
+    assert reason in client.post(f"/api/runs/{run.pk}/approve", headers=headers).text
+    address = reverse("decide_on_run", args=[run.pk])
+    assert reason in administrator.post(address, {"action": "approve"}, follow=True).text
+    with pytest.raises(CommandError, match=reason):
+        command("runs", "approve", run.pk)
+    assert (work(run).state, shop.values()) == ("awaiting_approval", {0: 3})
+    command("runs", "approve", run.pk)
+    assert (work(run).state, shop.values()) == ("succeeded", {1: 3})
+
+
 @pytest.mark.parametrize("action", ["reject", "cancel"])
 def test_a_run_that_is_not_approved_does_nothing_and_lets_the_next_start(action, ann):
     add_items(3)
@@ -132,7 +148,7 @@ def test_a_chain_waits_for_its_process_and_its_schedule_is_approved_once(transac
 def test_running_again_and_taking_over_need_approval_too(shop, administrator):
     shop.add_items(10)
     run = run_job(on_items("", approval=True, pause_after=1))
-    control.approve(run.pk)
+    control.approve(work(run).pk)
     control.cancel(work(run).pk)
     corrected = distribute_data(
         Request("table", parameters=run.request.parameters, take_over=run.pk)

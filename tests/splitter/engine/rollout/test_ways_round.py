@@ -96,7 +96,7 @@ def test_running_a_corrected_request_again_needs_approval(shop, administrator):
     run = run_job(on_items("", approval=True))
     control.reject(run.pk)
     corrected = distribute_data(replace(run.request, take_over=run.pk))
-    control.approve(corrected.pk), work(corrected)
+    control.approve(work(corrected).pk), work(corrected)
     administrator.post(reverse("run_again", args=[corrected.pk]))
     assert (work(run.job.runs.first()).state, shop.values()) == ("awaiting_approval", {1: 10})
 

@@ -1,6 +1,6 @@
 """What a source's catalog says about a table."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from psycopg import errors, sql
 
 from console.kit.refusal import Refusal, quote, unknown
 from splitter.sources.connections import Connection
-from splitter.sources.sql.key_type import KeyType
+from splitter.sources.sql.key_type import KeyType, packed
 
 TABLES = """
     SELECT class.oid, class.oid::regclass::text, nspname, relname
@@ -34,7 +34,12 @@ DESCRIPTION = """
                          class.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(class.oid))))),
            class.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(class.oid) WHERE level > 0),
            (SELECT json_agg(json_build_array(
-                       attname, format_type(coalesce(nullif(typbasetype, 0), atttypid), -1),
+                       attname, format_type(CASE typbasetype WHEN 0 THEN atttypid ELSE (
+                           WITH RECURSIVE bases (base) AS (
+                               SELECT type.typbasetype UNION ALL
+                               SELECT typbasetype FROM pg_type JOIN bases ON oid = base)
+                           SELECT base FROM bases JOIN pg_type ON oid = base
+                           WHERE typbasetype = 0) END, -1),
                        format_type(atttypid, atttypmod), attgenerated <> '', attidentity = 'a',
                        attnotnull) ORDER BY attnum)
             FROM pg_attribute JOIN pg_type type ON type.oid = atttypid
@@ -65,6 +70,13 @@ class Column:
     is_generated: bool
     is_always_identity: bool
     is_required: bool
+
+    def exact(self, value: str) -> str:
+        """Gives SQL for a value of this column, of which a cast to text loses nothing."""
+        # The cast drops trailing spaces, and only a declared length would put them back.
+        if self.type == "bpchar" and not self.declared.startswith("character("):
+            return f"textin(bpcharout({value}))"
+        return value
 
 
 @dataclass(frozen=True)
@@ -122,6 +134,11 @@ class Relation:
         if tuple(key) == PLACE:
             return PLACE_TYPE
         return KeyType(tuple(self.column(name).type for name in key))
+
+    def packed(self, names: Collection[str], values: Sequence[str] = ()) -> str:
+        """Gives SQL for one text that holds these columns exactly, or such values in their place."""
+        pairs = zip(names, values or columns_sql(names), strict=True)
+        return packed([self.columns[name].exact(value) for name, value in pairs])
 
     def requires(self, columns: Iterable[str]) -> bool:
         return all(name in self.columns and self.columns[name].is_required for name in columns)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from console.kit.refusal import Refusal
 from splitter.sources.connections import Connection
 from splitter.sources.schema.catalog import Relation, columns_sql, quoted
-from splitter.sources.sql.key_type import packed, unpacked
+from splitter.sources.sql.key_type import unpacked
 from splitter.sources.tables.query import Query
 
 # A table without a key may hold equal rows, of which only so many go as were put in.
@@ -54,7 +54,7 @@ class Copies:
         return f"({unpacked(texts, self._types(self.columns))}) AS saved ({names})"
 
     def fingerprint(self, alias: str = "") -> list[str]:
-        row = packed(columns_sql(self.columns, alias))
+        row = self.table.packed(self.columns, columns_sql(self.columns, alias))
         digest = f"encode(sha256(convert_to({row}, 'UTF8')), 'base64')"
         return [*columns_sql(self.lookup, alias), digest]
 
@@ -64,9 +64,10 @@ class Copies:
         if "INSERT" not in self.table.intercepted:
             back = query.add("back", f"{self.insert(saved)} RETURNING 1")
             return f"(SELECT count(*) > 0 FROM {back})"
-        stored = [self.table.columns[name] for name in self.columns]
-        row = packed(
-            [f"{quoted(each.name)}::{each.declared}" for each in stored if not each.is_generated]
+        columns = self.table.columns
+        stored = [name for name in self.columns if not columns[name].is_generated]
+        row = self.table.packed(
+            stored, [f"{quoted(name)}::{columns[name].declared}" for name in stored]
         )
         back = query.add("back", f"{self.insert(saved)} RETURNING {row}")
         return f"NOT EXISTS (SELECT {row} FROM {saved} EXCEPT ALL TABLE {back})"

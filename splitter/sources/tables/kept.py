@@ -16,8 +16,7 @@ from uuid import UUID
 from splitter.engine.keys import Keys
 from splitter.sources.connections import Connection
 from splitter.sources.receipts.own_tables import KEPT, lacks
-from splitter.sources.schema.catalog import Relation, columns_sql
-from splitter.sources.sql.key_type import packed
+from splitter.sources.schema.catalog import Relation
 from splitter.sources.tables.query import Query
 
 OF_BATCH = "run = %s AND batch = %s"
@@ -54,7 +53,7 @@ class Batch:
             "kept",
             f"""INSERT INTO {KEPT} (run, batch, part, days, table_name, columns, keys, rows)
                 SELECT {", ".join(map(query.bind, about))}, {query.bind(list(columns))}::text[],
-                       array_agg({key}), array_agg({packed(columns_sql(columns))})
+                       array_agg({key}), array_agg({table.packed(columns)})
                 FROM {rows} HAVING count(*) > 0""",
         )
 

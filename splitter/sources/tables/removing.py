@@ -13,7 +13,7 @@ from typing import Any
 from splitter.engine.component import Result
 from splitter.engine.keys import Keys
 from splitter.sources.schema.catalog import columns_sql
-from splitter.sources.sql.key_type import KeyType, packed
+from splitter.sources.sql.key_type import KeyType
 from splitter.sources.tables import archive, family, kept
 from splitter.sources.tables.family import Link
 from splitter.sources.tables.query import Query, keys_of
@@ -176,7 +176,8 @@ class Removing(TableWork):
             self._save(query, part, removal, batch)
         results = [keys_of(removals[0].rows, ORIGIN, keys.size)]
         for removal in removals:
-            row = packed(columns_sql(self.family.tables[removal.table].columns))
+            table = self.family.tables[removal.table]
+            row = table.packed(table.columns)
             texts = f"(SELECT array_agg({row})::text FROM {removal.rows})"
             results += [
                 f"(SELECT count(*) FROM {removal.rows})",

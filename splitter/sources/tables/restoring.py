@@ -14,7 +14,7 @@ from splitter.engine.keys import Keys
 from splitter.engine.models import Failure
 from splitter.sources.schema import catalog
 from splitter.sources.schema.catalog import PLACE, columns_sql, quoted
-from splitter.sources.sql.key_type import packed, values_in
+from splitter.sources.sql.key_type import values_in
 from splitter.sources.tables import archive, family, kept
 from splitter.sources.tables.copies import Copies
 from splitter.sources.tables.frozen import TableStep
@@ -138,6 +138,7 @@ class Restoring(TableWork):
         (written, before), query = batch, Query()
         table, columns = written.live.table, written.part.columns
         types = [table.columns[name].type for name in columns]
+        declared = [table.columns[name].declared for name in columns]
         old = zip(columns, values_in("saved.before", types), strict=True)
         statement = PUT_BACK.format(
             table=table.sql,
@@ -147,11 +148,9 @@ class Restoring(TableWork):
             written=query.bind_texts([written.part.rows[key][0] for key in keys]),
             key=self.key_type.row(columns_sql(self.step.key, "live")),
             saved_key=", ".join(self.key_type.values_of("saved.key")),
-            now=packed(columns_sql(columns, "live")),
-            written_texts=packed(values_in("saved.written", types)),
-            before_texts=packed(
-                values_in("saved.before", [table.columns[name].declared for name in columns])
-            ),
+            now=table.packed(columns, columns_sql(columns, "live")),
+            written_texts=table.packed(columns, values_in("saved.written", types)),
+            before_texts=table.packed(columns, values_in("saved.before", declared)),
         )
         found = query.execute(self.connection, statement).fetchall()
         if not all(is_exact for _, is_exact in found):

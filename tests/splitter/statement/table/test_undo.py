@@ -214,3 +214,20 @@ def test_an_operator_undoes_a_saved_jobs_run_and_no_other(shop, client_in):
     answer = operator.post(f"/api/runs/{saved.pk}/undo", headers=headers)
     assert work(find_run(answer.json()["id"])).title == f"Undo of run {saved.pk}"
     assert shop.sql("SELECT DISTINCT version FROM orders") == [(0,)]
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("type", ["bpchar", "outer_code"])
+def test_trailing_spaces_are_part_of_a_value(shop, vault, job, type):
+    domains = """DROP DOMAIN IF EXISTS code CASCADE;
+                 CREATE DOMAIN code AS bpchar; CREATE DOMAIN outer_code AS code"""
+    shop.sql(domains), vault.sql(domains)
+    shop.sql(
+        f"""CREATE TABLE thing (id {type} PRIMARY KEY, name {type});
+            INSERT INTO thing VALUES ('a ', 'x  '), ('b', NULL), (' ', ' ')"""
+    )
+    before = contents(shop, ["thing"])
+    own = {"set": {"name": "'new '"}} if job == "update" else {"children": []}
+    run = run_job(job, table="thing", where="true", **own)
+    assert job in ("update", "delete") or archived(shop, vault, ["thing"]) == before
+    assert (undo(run).counters()["restored"], contents(shop, ["thing"])) == (3, before)

@@ -148,9 +148,9 @@ def read(connection: Connection, table: str, children: Sequence[str]) -> Family:
 
     It locks them as a DELETE would, so that none gains a column or a child in this transaction.
     """
-    root = _locked(connection, table, "table")
+    root = locked(connection, table, "table")
     listed = {
-        each.oid: each for each in (_locked(connection, name, "children") for name in children)
+        each.oid: each for each in (locked(connection, name, "children") for name in children)
     }
     tables, unlisted = [root], {}
     links: list[Link] = []
@@ -213,7 +213,8 @@ def _add_link(
             links[links.index(link)].only.append(reference.table_oid)
 
 
-def _locked(connection: Connection, name: str, field: str) -> Relation:
+def locked(connection: Connection, name: str, field: str) -> Relation:
+    """Describes a table, and keeps it from being altered for the rest of the transaction."""
     oid = catalog.find(connection, name, field)
     ((exact, kind),) = connection.execute(
         "SELECT oid::regclass::text, relkind FROM pg_class WHERE oid = %s", [oid]

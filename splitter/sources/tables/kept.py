@@ -3,7 +3,7 @@
 They commit with the work, as one *batch* for each statement. A batch has a row for each table, with
 that table's rows as packed texts, and beside each the run's key that it belongs to. Part 0 is about
 the named table, and lists the keys that have been restored. Of an update, part 0 holds what was
-written, and part 1 what was there before.
+written, and part 1 what was there before. `columns` has two dimensions: the names, and their types.
 """
 
 from collections import defaultdict
@@ -49,10 +49,11 @@ class Batch:
     ) -> None:
         """Adds to the query that it keeps these columns of a WITH query's rows, under `key`."""
         about = [self.run, self.name, part, self.days, table.sql]
+        described = [list(columns), [table.columns[name].declared for name in columns]]
         query.add(
             "kept",
             f"""INSERT INTO {KEPT} (run, batch, part, days, table_name, columns, keys, rows)
-                SELECT {", ".join(map(query.bind, about))}, {query.bind(list(columns))}::text[],
+                SELECT {", ".join(map(query.bind, about))}, {query.bind(described)}::text[],
                        array_agg({key}), array_agg({table.packed(columns)})
                 FROM {rows} HAVING count(*) > 0""",
         )
@@ -61,9 +62,14 @@ class Batch:
 @dataclass
 class Part:
     table: str
-    columns: list[str]
+    types: dict[str, str | None]
+    """The columns, each with the type that it had, if that was kept."""
     rows: dict[str, list[str]]
     """By the run's key."""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.types)
 
     def rows_of(self, keys: Sequence[str]) -> list[str]:
         return [row for key in keys for row in self.rows.get(key, ())]
@@ -102,7 +108,9 @@ def read(connection: Connection, run: UUID, batch: str) -> Iterator[Part]:
         pairs = f"SELECT unnest(keys), unnest(rows) FROM {KEPT} WHERE {OF_BATCH} AND part = %s"
         for key, row in connection.execute(pairs, [run, batch, part]):
             rows[key].append(row)
-        yield Part(table, columns, rows)
+        has_types = isinstance(columns[0], list)
+        types = dict(zip(*columns, strict=True)) if has_types else dict.fromkeys(columns)
+        yield Part(table, types, rows)
 
 
 def mark_restored(connection: Connection, run: UUID, batch: str, keys: list[str]) -> None:

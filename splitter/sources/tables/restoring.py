@@ -17,6 +17,7 @@ from splitter.sources.schema.catalog import PLACE, columns_sql, quoted
 from splitter.sources.sql.key_type import values_in
 from splitter.sources.tables import archive, family, kept
 from splitter.sources.tables.copies import Copies
+from splitter.sources.tables.fitting import require_fit
 from splitter.sources.tables.frozen import TableStep
 from splitter.sources.tables.query import Query
 from splitter.sources.tables.table_work import TableWork, keys_from, require_one_row_a_key
@@ -117,7 +118,7 @@ class Restoring(TableWork):
         return _result(0, {key_in(keys[0]): reason})
 
     def _saved(self, part: kept.Part) -> Saved:
-        table = catalog.named(self.connection, part.table)
+        table = family.locked(self.connection, part.table, "table")
         live, archived = Copies(table, part.columns), None
         if self.settings.action == "archive":
             schema = self.settings.to_schema
@@ -137,6 +138,8 @@ class Restoring(TableWork):
         """Returns the keys that were left alone, each with the reason."""
         (written, before), query = batch, Query()
         table, columns = written.live.table, written.part.columns
+        old_rows = [before.part.rows[key][0] for key in keys]
+        require_fit(self.connection, table, before.part, old_rows)
         types = [table.columns[name].type for name in columns]
         declared = [table.columns[name].declared for name in columns]
         old = zip(columns, values_in("saved.before", types), strict=True)
@@ -144,7 +147,7 @@ class Restoring(TableWork):
             table=table.sql,
             assignments=", ".join(f"{quoted(name)} = {value}" for name, value in old),
             keys=query.bind_texts(keys),
-            before=query.bind_texts([before.part.rows[key][0] for key in keys]),
+            before=query.bind_texts(old_rows),
             written=query.bind_texts([written.part.rows[key][0] for key in keys]),
             key=self.key_type.row(columns_sql(self.step.key, "live")),
             saved_key=", ".join(self.key_type.values_of("saved.key")),
@@ -166,6 +169,7 @@ class Restoring(TableWork):
         parts = [(saved, rows) for saved in batch if (rows := saved.part.rows_of(keys))]
         # Children first, because the archive may have foreign keys of its own.
         for saved, rows in reversed(parts):
+            require_fit(self.connection, saved.live.table, saved.part, rows)
             self._require_own_parents(saved, rows)
             self._take_from_the_archive(saved, rows)
         query = Query()

@@ -231,3 +231,50 @@ def test_trailing_spaces_are_part_of_a_value(shop, vault, job, type):
     run = run_job(job, table="thing", where="true", **own)
     assert job in ("update", "delete") or archived(shop, vault, ["thing"]) == before
     assert (undo(run).counters()["restored"], contents(shop, ["thing"])) == (3, before)
+
+
+def emptied(shop, job, type, values):
+    """Runs a job that takes these values out of the column `thing.value`."""
+    shop.sql(f"CREATE TABLE thing (id serial PRIMARY KEY, value {type})")
+    for value in values:
+        shop.sql("INSERT INTO thing (value) VALUES (%s)", [value])
+    own = {"set": {"value": "NULL"}} if job == "update" else {"children": []}
+    return contents(shop, ["thing"]), run_job(job, table="thing", where="true", **own)
+
+
+@pytest.mark.parametrize(
+    ("job", "wide", "narrow", "fitting", "other"),
+    [
+        ("update", "numeric(6,3)", "numeric(6,1)", "1.5", "1.55"),
+        ("delete", "numeric[]", "numeric(6,1)[]", "{1.5}", "{1.55}"),
+        ("update", "timestamptz", "timestamptz(0)", "2020-01-01 10:00Z", "2020-01-01 10:00:00.4Z"),
+        ("delete", "timestamp", "date", "2020-01-01", "2020-01-01 10:00"),
+        ("delete", "float8", "real", "0.5", "0.123456789012"),
+        ("update", "text", "varchar(3)", "abc", "abc  "),
+        ("delete", "varchar(9)", "varchar(3)", "abc", "abcd"),
+    ],
+)
+def test_a_value_that_its_column_would_now_round_or_cut_waits_until_it_fits(
+    shop, job, wide, narrow, fitting, other
+):
+    before, run = emptied(shop, job, wide, [fitting, other, None])
+    shop.sql(f"ALTER TABLE thing ALTER value TYPE {narrow}; ALTER ROLE shop SET TimeZone = 'Japan'")
+    undone = undo(run)
+    assert (undone.counters()["restored"], set(listed(undone))) == (2, {"2"})
+    assert "value of thing cannot hold the old value" in listed(undone)["2"]
+    shop.sql(f"ALTER TABLE thing ALTER value TYPE {wide}; ALTER ROLE shop RESET TimeZone")
+    control.retry(undone.pk)
+    assert (work(undone).state, contents(shop, ["thing"])) == ("succeeded", before)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value", "expected"),
+    [("int", "numeric(6,2)", "1", "1.00"), ("date", "timestamp", "epoch", "1970-01-01 00:00:00")],
+)
+def test_a_column_that_was_widened_takes_its_old_values(shop, old, new, value, expected):
+    _, run = emptied(shop, "delete", old, [value])
+    shop.sql(f"ALTER TABLE thing ALTER value TYPE {new}")
+    assert (undo(run).state, shop.sql("SELECT value::text FROM thing")) == (
+        "succeeded",
+        [(expected,)],
+    )

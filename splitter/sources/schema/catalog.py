@@ -26,12 +26,9 @@ DESCRIPTION = """
     SELECT nspname, relname, class.oid::regclass::text, relkind,
            relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = class.oid),
            row_security_active(class.oid),
-           ARRAY(SELECT verb
-                 FROM (VALUES ('INSERT', 4), ('DELETE', 8), ('UPDATE', 16)) AS _ (verb, bit)
-                 WHERE EXISTS (
-                     SELECT FROM pg_trigger
-                     WHERE tgtype & (3 + bit) = 3 + bit AND tgenabled <> 'D' AND tgrelid = ANY(
-                         class.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(class.oid))))),
+           ARRAY(SELECT tgtype FROM pg_trigger
+                 WHERE NOT tgisinternal AND tgenabled <> 'D' AND tgrelid = ANY(
+                     class.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(class.oid)))),
            class.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(class.oid) WHERE level > 0),
            (SELECT json_agg(json_build_array(
                        attname, format_type(CASE typbasetype WHEN 0 THEN atttypid ELSE (
@@ -59,6 +56,8 @@ DESCRIPTION = """
 # Where a row lies, and which transaction wrote it. It stands in for a key until the row is edited.
 PLACE = ("tableoid", "ctid", "xmin")
 PLACE_TYPE = KeyType(("oid", "tid", "bigint"))
+# The bits of a trigger's type.
+VERBS, BEFORE_EACH_ROW = {"INSERT": 4, "DELETE": 8, "UPDATE": 16}, 3
 
 
 @dataclass(frozen=True)
@@ -97,8 +96,8 @@ class Relation:
     has_heirs: bool
     hides_rows: bool
     """Whether row-level security applies to the login."""
-    intercepted: list[str]
-    """The verbs before which a trigger may alter or skip each row."""
+    triggers: list[int]
+    """The `tgtype` of each enabled trigger, on it or on a partition."""
     partitions: list[int]
     """Its own OID, and those of its partitions at any depth."""
     columns: dict[str, Column]
@@ -114,6 +113,15 @@ class Relation:
     @property
     def is_partitioned(self) -> bool:
         return self.kind == "p"
+
+    @property
+    def intercepted(self) -> list[str]:
+        """The verbs before which a trigger may alter or skip each row."""
+        return [verb for verb in VERBS if self.has_trigger(verb, BEFORE_EACH_ROW)]
+
+    def has_trigger(self, verb: str, timing: int = 0) -> bool:
+        bits = VERBS[verb] | timing
+        return any(each & bits == bits for each in self.triggers)
 
     @property
     def key(self) -> list[str]:

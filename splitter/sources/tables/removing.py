@@ -10,7 +10,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from psycopg import errors
+
 from splitter.engine.component import Result
+from splitter.engine.db.sessions import CHECK_DEFERRED
 from splitter.engine.keys import Keys
 from splitter.sources.schema.catalog import columns_sql
 from splitter.sources.sql.key_type import KeyType
@@ -26,6 +29,8 @@ ORIGIN = "loadsplitter_origin"
 # The planner takes an unknown limit for a tenth of the rows. Told the truth, it would read all of a
 # child's table for each chunk, because it overrates the cost of as many searches of an index.
 FEW = "(TABLE {0} LIMIT (SELECT NULL::bigint)) AS {0}"
+DELETED = "SELECT sum(pg_stat_get_xact_tuples_deleted(oid))::int8 FROM unnest(%s::oid[]) AS oid"
+DISABLE = "Disable it for the job, and retry."
 
 Held = dict[int, dict[str, str]]
 """For each watched table, its locked rows' keys, each with the run's key."""
@@ -171,7 +176,35 @@ class Removing(TableWork):
     def _remove(
         self, query: Query, removals: list[Removal], keys: Keys, batch: kept.Batch | None
     ) -> tuple[Counter[int], list[str] | None]:
-        """Gives the counts by table and, as `keys_of` does, the keys of the named table."""
+        """Gives the counts by table and, as `keys_of` does, the keys of the named table.
+
+        Where rows are copied or kept, it lets no trigger take further ones out of these tables.
+        """
+        tables = self.family.tables
+        is_saved = self.copies or self.settings.undo_days
+        if not (is_saved and any(each.has_trigger("DELETE") for each in tables)):
+            return self._execute(query, removals, keys, batch)
+        before = self._count_deleted()
+        counts, found = self._execute(query, removals, keys, batch)
+        self.connection.execute(CHECK_DEFERRED)
+        for place, deleted in (self._count_deleted() - before).items():
+            if deleted > counts[place]:
+                raise BadRow(
+                    f"A trigger deletes further rows of {tables[place]}, of which the job would "
+                    f"have no copy. {DISABLE}"
+                )
+        return counts, found
+
+    def _count_deleted(self) -> Counter[int]:
+        """Reads, for each table, PostgreSQL's own count of the rows that this connection deleted."""
+        counts: Counter[int] = Counter()
+        for place, table in enumerate(self.family.tables):
+            ((counts[place],),) = self.connection.execute(DELETED, [table.partitions])
+        return counts
+
+    def _execute(
+        self, query: Query, removals: list[Removal], keys: Keys, batch: kept.Batch | None
+    ) -> tuple[Counter[int], list[str] | None]:
         for part, removal in enumerate(removals):
             self._save(query, part, removal, batch)
         results = [keys_of(removals[0].rows, ORIGIN, keys.size)]
@@ -183,7 +216,13 @@ class Removing(TableWork):
                 f"(SELECT count(*) FROM {removal.rows})",
                 texts if self.settings.to_source else "NULL",
             ]
-        ((found, *values),) = query.execute(self.connection, f"SELECT {', '.join(results)}")
+        try:
+            ((found, *values),) = query.execute(self.connection, f"SELECT {', '.join(results)}")
+        except errors.TriggeredDataChangeViolation:
+            raise BadRow(
+                "A BEFORE DELETE trigger changes or deletes a row that goes in the same statement, "
+                f"such as a child. {DISABLE}"
+            ) from None
         counts: Counter[int] = Counter()
         for removal, count, rows in zip(removals, values[::2], values[1::2], strict=True):
             counts[removal.table] += count

@@ -152,6 +152,27 @@ def test_a_row_that_cannot_go_keeps_its_children_and_has_no_copy(shop, vault, jo
     assert together(contents(shop), archived(shop, vault)) == before
 
 
+@pytest.mark.parametrize(
+    ("moment", "statement", "cause"),
+    [
+        ("BEFORE", "DELETE FROM remark WHERE order_id = 2", "changes or deletes a row that goes"),
+        ("BEFORE", "UPDATE line SET amount = 0 WHERE order_id = 2", "changes or deletes a row"),
+        ("BEFORE", "DELETE FROM remark WHERE order_id = 4", "deletes further rows of remark"),
+        ("AFTER", "DELETE FROM orders WHERE id = 3", "deletes further rows of orders"),
+    ],
+)
+def test_no_row_leaves_by_a_trigger_without_its_copy(shop, vault, moment, statement, cause):
+    shop.sql(
+        f"""CREATE FUNCTION tidy() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                {statement}; RETURN OLD; END $$;
+            CREATE TRIGGER tidy {moment} DELETE ON orders FOR EACH ROW WHEN (OLD.id = 2)
+            EXECUTE FUNCTION tidy()"""
+    )
+    before, run = contents(shop), run_job("archive elsewhere", where="id <= 2")
+    assert together(contents(shop), archived(shop, vault)) == before
+    assert set(listed(run)) == {"2"} and cause in listed(run)["2"]
+
+
 def test_a_copy_is_the_row_as_it_was_before_any_trigger(shop, vault, job):
     shop.sql(
         """CREATE FUNCTION recount() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN

@@ -29,6 +29,7 @@ class ReplicaTarget(models.Model):
     """A position of a source's primary, which a run waits for a replica to reach."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)
+    source = models.TextField(default="")
     replica = models.TextField()
     epoch = models.PositiveIntegerField()
     primary_started_at = models.DateTimeField()
@@ -39,7 +40,7 @@ class ReplicaTarget(models.Model):
     class Meta:
         default_permissions = []
         constraints = [
-            models.UniqueConstraint(fields=["run", "replica"], name="one_replica_target")
+            models.UniqueConstraint(fields=["run", "source", "replica"], name="one_replica_target")
         ]
 
     def __str__(self) -> str:

@@ -112,6 +112,9 @@ class SourceComponent(SelfCommitting[S]):
     def settle_elsewhere(self, session: Session) -> None:
         """Takes back what chunks without a receipt have committed in another database."""
 
+    def hold_if_strained(self, context: Context[S]) -> None:
+        strain.check(Session.of(context))
+
     def next_step(self, context: Context[S]) -> Selection | None:
         keeps_receipts = not context.settings.safe_to_repeat
         if context.run.steps.exists():
@@ -130,7 +133,7 @@ class SourceComponent(SelfCommitting[S]):
         session, sizer = Session.of(context), context.sizer
         if session.is_time_to_look_around(keys.position, sizer.portion(keys.position, keys.size)):
             session.evict()
-            strain.check(session)
+            self.hold_if_strained(context)
             footprint.look(session, context.details(SourceStep).tables)
         work = context.state(self._work_of_the_step)
         if self.one_by_one:

@@ -30,6 +30,13 @@ REPLICAS = """
     WHERE coalesce(database, current_database()) = current_database()
       AND wal_status IS DISTINCT FROM 'lost'
 """
+MAY_LOSE_COMMITS = """
+    SELECT WHERE (current_setting('synchronous_standby_names') = ''
+                  OR current_setting('synchronous_commit') = 'local')
+      AND (EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'physical')
+           OR EXISTS (SELECT FROM pg_stat_replication
+                      WHERE pid NOT IN (SELECT coalesce(active_pid, 0) FROM pg_replication_slots)))
+"""
 LONG_AGO = timedelta(days=365)
 
 
@@ -74,7 +81,9 @@ def hold_if_behind(session: Session, seconds: float) -> None:
         return
     run, limit = session.run, timedelta(seconds=seconds)
     # A resume, a restart of the source and a failover each make it forget the replicas it knew.
-    known = ReplicaTarget.objects.filter(run=run, epoch=run.epoch, primary_started_at=started_at)
+    known = ReplicaTarget.objects.filter(
+        run=run, source=session.source, epoch=run.epoch, primary_started_at=started_at
+    )
     targets = {each.replica: each for each in known}
     behind = []
     for name, replica in _furthest_behind(session).items():
@@ -84,6 +93,7 @@ def hold_if_behind(session: Session, seconds: float) -> None:
         if target is None or replica.position >= target.position:
             target, _ = ReplicaTarget.objects.update_or_create(
                 run=run,
+                source=session.source,
                 replica=name,
                 defaults={
                     "epoch": run.epoch,
@@ -110,6 +120,12 @@ def hold_if_behind(session: Session, seconds: float) -> None:
             f"a replica of {session.source} {behind[0]} The limit is {seconds:g} s. A job can "
             "leave a replica out with ignore_replicas."
         )
+
+
+def may_lose_commits(session: Session) -> bool:
+    """Says whether the source has standbys, and commits without waiting for any."""
+    with session.transaction():
+        return bool(session.connection.execute(MAY_LOSE_COMMITS).rowcount)
 
 
 def _furthest_behind(session: Session) -> dict[str, Replica]:

@@ -4,16 +4,19 @@ from psycopg import sql
 
 from splitter.engine.component import Hold
 from splitter.sources.holds import replicas
-from splitter.sources.session import OF_RUN, Session
+from splitter.sources.session import Session
 
 VISIBILITY = """
     SELECT pg_has_role('pg_read_all_stats', 'usage'), EXISTS (SELECT FROM pg_stat_replication),
            current_user
 """
-ACTIVE = f"""
+# The run's own are left out in any database, because its two sources may share a server.
+ACTIVE = """
     SELECT count(*) FROM pg_stat_activity
     WHERE state = 'active' AND backend_type = 'client backend' AND pid <> pg_backend_pid()
-      AND pid NOT IN (SELECT pid FROM ({OF_RUN}) AS own)
+      AND pid NOT IN (
+          SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2
+            AND classid = %(run_high)s::oid AND objid = %(run_low)s::oid)
 """
 
 

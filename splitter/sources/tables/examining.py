@@ -11,6 +11,7 @@ import psycopg
 from console.kit.refusal import Refusal
 from splitter.engine.component import Context
 from splitter.engine.db.errors import explain, is_transient
+from splitter.sources.holds import replicas
 from splitter.sources.schema import catalog
 from splitter.sources.schema.catalog import PLACE, Relation, columns_sql, quoted
 from splitter.sources.schema.effects import Effect
@@ -58,6 +59,8 @@ def examine(context: Context[TableSettings]) -> Examined:
     ]
     if settings.key:
         warnings += _check_own_key(session, table, key, settings)
+    if settings.to_source and not settings.undo_days:
+        warnings += _check_archives_replicas(archive_session(context))
     selected = Selected(session, selection_of(table, settings), session.inputs)
     selected.is_unique = True
     step = TableStep(
@@ -175,6 +178,15 @@ def _require_apart(context: Context[TableSettings], tables: list[Relation]) -> N
     live, other, schema = Session.of(context), archive_session(context), context.settings.to_schema
     with nullcontext() if other is live else other.connected().transaction():
         archive.require_apart(live.connection, other.connection, tables, schema)
+
+
+def _check_archives_replicas(archive: Session) -> list[str]:
+    if not replicas.may_lose_commits(archive):
+        return []
+    return [
+        f"{archive.source} has replicas, but no synchronous one. If it fails over, it may lose the "
+        "last rows that were archived. With undo_days, an undo could bring them back."
+    ]
 
 
 def _check_own_key(

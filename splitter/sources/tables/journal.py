@@ -8,7 +8,6 @@ by whoever does that chunk next, and whenever the run comes to rest.
 from collections.abc import Sequence
 from uuid import UUID
 
-from console.kit.refusal import Refusal
 from splitter.engine.keys import Keys
 from splitter.sources.connections import Connection
 from splitter.sources.receipts import chunk_receipts, marker
@@ -17,6 +16,7 @@ from splitter.sources.schema import catalog
 from splitter.sources.session import Session
 from splitter.sources.sql.key_type import EXACT_TEXTS, packed
 from splitter.sources.tables.copies import Copies
+from splitter.sources.tables.frozen import TableSettings
 from splitter.sources.tables.query import Query
 
 # A digest must be the same whichever server's session works it out.
@@ -93,16 +93,28 @@ def settle(source: Session, archive: Session) -> None:
                 _revert(archive.connection, run.uuid, [entry])
 
 
-def require_whole(source: Session, archive: Session, counter: str) -> None:
-    """Refuses to let a run end well if the archive has lost commits, as in a failover."""
-    written = {entry[:2] for entry in _entries(archive)}
+def loss(source: Session, archive: Session, counter: str) -> str:
+    """Says if the archive has lost commits, as in a failover, of the run whose session it is."""
+    run = archive.run
+    # The receipts first: each committed after its entries, so none of those can seem lost.
     with source.transaction(source.settings.statement_timeout):
-        counts = chunk_receipts.counts(source.connection, source.run, counter)
-    if lost := sum(count for name, count in counts.items() if name not in written):
-        raise Refusal(
-            f"The source {archive.source} has lost what it had committed for {lost:,} rows. Has it "
-            f"failed over to an older copy? Compare its archive with {source.source}."
-        )
+        counts = chunk_receipts.counts(source.connection, run, counter)
+    written = {entry[:2] for entry in _entries(archive)}
+    if not (lost := sum(count for name, count in counts.items() if name not in written)):
+        return ""
+    advice = f"Compare its archive with {source.source}."
+    if TableSettings.of(run).undo_days:
+        advice = f"An undo of run {run.pk} brings them back to {source.source}."
+    return (
+        f"The source {archive.source} has lost what it had committed for {lost:,} rows. Has it "
+        f"failed over to an older copy? {advice}"
+    )
+
+
+def has_lost(connection: Connection, run: UUID, chunk: chunk_receipts.Name) -> bool:
+    """Says whether the archive lacks the commit of a chunk that has moved rows to it."""
+    entries = ENTRIES.format("AND (position, round) = (%s, %s)")
+    return not connection.execute(entries, [run, *chunk]).rowcount
 
 
 def remove(archive: Session) -> None:

@@ -8,7 +8,7 @@ written, and part 1 what was there before. `columns` has two dimensions: the nam
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from secrets import token_hex
 from uuid import UUID
@@ -42,7 +42,12 @@ REMOVE_SOME = f"""
 class Batch:
     run: UUID
     days: int
-    name: str = field(default_factory=lambda: token_hex(8))
+    name: str
+
+    @classmethod
+    def new(cls, run: UUID, days: int, chunk: Keys | None) -> "Batch":
+        """Given a chunk, the name says which it was, so that an undo finds it in the journal."""
+        return cls(run, days, token_hex(8) + (f"-{chunk.position}-{chunk.round}" if chunk else ""))
 
     def keep(
         self, query: Query, part: int, table: Relation, columns: Sequence[str], rows: str, key: str
@@ -73,6 +78,12 @@ class Part:
 
     def rows_of(self, keys: Sequence[str]) -> list[str]:
         return [row for key in keys for row in self.rows.get(key, ())]
+
+
+def chunk_of(batch: str) -> tuple[int, int] | None:
+    """Gives the position and the round that a batch's name holds, if it does."""
+    _, *numbers = batch.split("-")
+    return (int(numbers[0]), int(numbers[1])) if numbers else None
 
 
 def batches(connection: Connection, run: UUID) -> list[str]:

@@ -15,7 +15,7 @@ from splitter.engine.models import Failure
 from splitter.sources.schema import catalog
 from splitter.sources.schema.catalog import PLACE, columns_sql, quoted
 from splitter.sources.sql.key_type import values_in
-from splitter.sources.tables import archive, family, kept
+from splitter.sources.tables import archive, family, journal, kept
 from splitter.sources.tables.copies import Copies
 from splitter.sources.tables.fitting import require_fit
 from splitter.sources.tables.frozen import TableStep
@@ -48,6 +48,8 @@ class Saved:
     part: kept.Part
     live: Copies
     archived: Copies | None
+    is_lost: bool
+    """Whether the archive's source has lost the commit that copied it."""
 
 
 class Restoring(TableWork):
@@ -81,7 +83,9 @@ class Restoring(TableWork):
     def look_at_the_tables(self) -> None:
         for batch in self.restored:
             parts = kept.read(self.connection, self.run, batch)
-            self.batches[batch] = [self._saved(part) for part in parts]
+            chunk = kept.chunk_of(batch)
+            is_lost = bool(chunk and journal.has_lost(self.archive.connection, self.run, chunk))
+            self.batches[batch] = [self._saved(part, is_lost) for part in parts]
 
     def isolate(self, keys: Keys, to_the_end: bool = False) -> Result:
         """Tries again the keys whose parents were missing, for as long as others come back.
@@ -117,13 +121,13 @@ class Restoring(TableWork):
             reason = f"Another row has taken its place ({error.diag.constraint_name})."
         return _result(0, {key_in(keys[0]): reason})
 
-    def _saved(self, part: kept.Part) -> Saved:
+    def _saved(self, part: kept.Part, is_lost: bool) -> Saved:
         table = family.locked(self.connection, part.table, "table")
         live, archived = Copies(table, part.columns), None
         if self.settings.action == "archive":
             schema = self.settings.to_schema
             archived = archive.copies_of(self.archive.connection, table, schema, part.columns)
-        return Saved(part, live, archived)
+        return Saved(part, live, archived, is_lost)
 
     def _restore(self, keys: Keys) -> Result:
         restore = self._put_values_back if self.settings.action == "update" else self._put_rows_back
@@ -208,7 +212,10 @@ class Restoring(TableWork):
     def _take_from_the_archive(self, saved: Saved, rows: list[str]) -> None:
         if not saved.archived:
             return
-        if saved.archived.take_out_rows(self.archive.connection, rows) < len(rows):
+        taken = saved.archived.take_out_rows(self.archive.connection, rows)
+        if saved.is_lost and not taken:
+            rows = []
+        if taken < len(rows):
             raise ChangedSince(f"Its copy in {saved.archived.table} has been changed or deleted.")
         if self.journal:
             self.journal.note_removed(saved.archived, rows)

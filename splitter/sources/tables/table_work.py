@@ -109,7 +109,8 @@ class TableWork(Work):
 
     def new_batch(self) -> kept.Batch | None:
         days = 0 if self.context.is_rehearsal else self.settings.days_to_undo
-        return kept.Batch(self.context.run.uuid, days) if days else None
+        chunk = self.journal.keys if self.journal else None
+        return kept.Batch.new(self.context.run.uuid, days, chunk) if days else None
 
     def do(self, keys: Keys) -> Result:
         if self.archive is self.session:

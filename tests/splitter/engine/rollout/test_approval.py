@@ -74,7 +74,7 @@ def test_what_runs_is_what_another_person_approved(shop, ann, bob, user_in):
 
 def test_nothing_approves_a_run_before_its_rehearsal_has_ended(shop, administrator, client, bob):
     shop.add_items(3)
-    run = run_job(on_items("", approval=True))
+    run = find_run(run_job(on_items("", approval=True)).pk)
     reason = f"Its rehearsal, run {run.rehearsal_id}, has not ended"
     headers = {"Authorization": f"Bearer {Token.objects.issue(bob, 'token')}"}
     assert reason in client.post(f"/api/runs/{run.pk}/approve", headers=headers).text

@@ -12,7 +12,9 @@ import pytest
 from splitter.engine.models import Server
 from splitter.engine.runs import control
 from splitter.engine.runs.summary import find_run, notes
+from splitter.sources.holds import replicas
 from tests.splitter.sources.support import start
+from tests.splitter.statement.table.support import run_job
 from tests.support.cluster import eventually
 from tests.support.work import add_server, chunk_by_chunk, go_on, work, work_once
 
@@ -115,3 +117,19 @@ def test_it_holds_while_too_many_connections_are_active(shop):
     assert shop.values() == {0: 100}
     shop.sql(f"SELECT pg_terminate_backend(pid, 5000) {sleeping}")
     assert (go_on(run).state, shop.values()) == ("succeeded", {1: 100})
+
+
+def test_the_replicas_of_an_archives_source_hold_the_run_too(shop, vault, watched, monkeypatch):
+    # Both sources are in one cluster, so only one of them is let see its replicas.
+    furthest_behind = replicas._furthest_behind
+    monkeypatch.setattr(
+        replicas,
+        "_furthest_behind",
+        lambda session: furthest_behind(session) if session.source == "vault" else {},
+    )
+    shop.as_superuser("SELECT pg_create_physical_replication_slot('standby', true)")
+    run = run_job("archive elsewhere", table="item", where="true", children=[], undo_days=0)
+    assert "a replica of vault is not connected" in notes(run)[-1] and shop.values() == {0: 200}
+    assert "vault has replicas, but no synchronous one" in notes(run)[0]
+    shop.as_superuser("SELECT pg_drop_replication_slot('standby')")
+    assert (go_on(run).state, shop.values()) == ("succeeded", {})

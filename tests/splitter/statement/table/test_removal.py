@@ -269,3 +269,18 @@ def test_an_archive_that_loses_commits_is_no_success(shop, vault):
     chunk_by_chunk(add_server("a"), 2)
     vault.sql("TRUNCATE loadsplitter_runs.journal, archive.orders, archive.line, archive.remark")
     assert "lost what it had committed for 10 rows" in work(run).error
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_an_undo_brings_back_the_rows_whose_copies_the_archive_has_lost(shop, vault, is_cancelled):
+    before, run = contents(shop), start("archive elsewhere")
+    chunk_by_chunk(server := add_server("a"), 2)
+    vault.sql("TRUNCATE loadsplitter_runs.journal, archive.orders, archive.line, archive.remark")
+    chunk_by_chunk(server, 1)
+    if is_cancelled:
+        control.cancel(run.pk)
+    run = work(run)
+    (report,) = [each for each in notes(run) if "committed for 10 rows" in each]
+    assert f"undo of run {run.pk} brings them back" in report
+    assert (undo(run).state, contents(shop)) == ("succeeded", before)
+    assert not any(archived(shop, vault).values())

@@ -29,6 +29,38 @@ MAY_KEEP = """
     UNION ALL SELECT 'the rule ' || rulename || ' could keep a copy' FROM pg_rewrite
     WHERE ev_class = %(oid)s AND ev_type = '4'
 """
+# What each column's type is made of: a domain's base, an array's element, a range's subtype and a
+# composite's fields, at any depth.
+PARTS_OF_TYPES = """
+    WITH RECURSIVE parts (name, path, type, modifier) AS (
+        SELECT attname, ARRAY[]::int[], atttypid, atttypmod FROM pg_attribute
+        WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped
+        UNION ALL SELECT parts.name, path || part.place::int, part.type, part.modifier
+        FROM parts JOIN pg_type ON pg_type.oid = parts.type, LATERAL (
+            SELECT 0, typbasetype, typtypmod WHERE typbasetype <> 0
+            UNION ALL SELECT 0, typelem, -1 WHERE typelem <> 0
+            UNION ALL SELECT 0, rngsubtype, -1 FROM pg_range WHERE rngtypid = pg_type.oid
+            UNION ALL SELECT row_number() OVER (ORDER BY attnum), atttypid, atttypmod
+            FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped
+        ) AS part (place, type, modifier))
+    SELECT name, string_agg(format_type(type, modifier), ', ' ORDER BY path)
+    FROM parts JOIN pg_type ON pg_type.oid = type
+    WHERE typnamespace = 'pg_catalog'::regnamespace GROUP BY name
+"""
+
+
+def require_same_types(
+    live: Connection, table: Relation, elsewhere: Connection, archive: Relation
+) -> None:
+    """Refuses an archive on a source where a type's name stands for something else."""
+    theirs: dict[str, str] = dict(elsewhere.execute(PARTS_OF_TYPES, [archive.oid]).fetchall())
+    for name, own in live.execute(PARTS_OF_TYPES, [table.oid]):
+        if theirs.get(name) != own:
+            raise Refusal(
+                f"The type {table.columns[name].declared} of the column {name} is made of {own} "
+                f"for {table}, and of {theirs.get(name, 'something else')} for {archive}, so a "
+                "copy might not be exact. Alter the archive's type, and retry."
+            )
 
 
 def require_removable(connection: Connection, archive: Relation) -> None:

@@ -17,6 +17,7 @@ from splitter.sources.tables.archive import (
     copies_of,
     create_missing,
     require_removable,
+    require_same_types,
 )
 from splitter.sources.tables.frozen import OnTableSettings, TableSettings, TableStep
 from splitter.sources.tables.table_work import archive_session
@@ -88,5 +89,7 @@ def create_archive(context: Context[TableSettings]) -> None:
     create_missing(session, tables, settings.to_schema)
     for table in tables:
         copies = copies_of(session.connection, table, settings.to_schema, [*table.columns])
+        if settings.to_source:
+            require_same_types(live, table, session.connection, copies.table)
         if settings.to_source or settings.undo_days:
             require_removable(session.connection, copies.table)

@@ -284,3 +284,24 @@ def test_an_undo_brings_back_the_rows_whose_copies_the_archive_has_lost(shop, va
     assert f"undo of run {run.pk} brings them back" in report
     assert (undo(run).state, contents(shop)) == ("succeeded", before)
     assert not any(archived(shop, vault).values())
+
+
+@pytest.mark.parametrize(
+    ("definition", "type", "value"),
+    [
+        ("DOMAIN archive.price AS numeric(9,{})", "archive.price", "1.2345"),
+        ("TYPE archive.price AS (amount numeric(9,{}))", "archive.price[]", "{(1.2345)}"),
+    ],
+)
+def test_a_type_that_is_narrower_on_the_archives_source_is_refused(
+    shop, vault, definition, type, value
+):
+    shop.sql(f"CREATE SCHEMA archive; CREATE {definition.format(4)}")
+    shop.sql(f"ALTER TABLE orders ADD price {type} DEFAULT '{value}'")
+    vault.sql(f"CREATE SCHEMA archive; CREATE {definition.format(2)}")
+    before, run = contents(shop), run_job("archive elsewhere")
+    assert together(contents(shop), archived(shop, vault)) == before
+    assert "of numeric(9,2) for archive.orders" in run.error
+    vault.sql(f"DROP TYPE archive.price; CREATE {definition.format(4)}")
+    control.retry(run.pk)
+    assert (work(run).state, archived(shop, vault)) == ("succeeded", before)

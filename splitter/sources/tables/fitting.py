@@ -1,9 +1,10 @@
-"""Finds the old values that a column would round or cut, because its type has changed since."""
+"""Judges kept values against a column whose type has changed since they were kept."""
 
 from collections.abc import Sequence
 
 from splitter.sources.connections import Connection
 from splitter.sources.schema.catalog import Column, Relation
+from splitter.sources.sql.key_type import values_in
 from splitter.sources.tables.kept import Part
 from splitter.sources.tables.query import Query
 from splitter.sources.work import BadRow
@@ -33,8 +34,20 @@ def require_fit(connection: Connection, table: Relation, part: Part, rows: Seque
         if query.execute(connection, finding).rowcount:
             raise BadRow(
                 f"The column {name} of {table} cannot hold the old value exactly: it was "
-                f"{old_type or 'of another type'}, and is now {column.declared}. Alter it, and retry."
+                f"{old_type or 'of another type'}, and is now {column.declared}. "
+                "Alter it, and retry."
             )
+
+
+def as_held_now(table: Relation, part: Part, texts: str) -> list[str]:
+    """Gives SQL for each value in an array of texts, with the zeros that a wider scale adds."""
+    columns = [table.columns[name] for name in part.columns]
+    values = values_in(texts, [each.type for each in columns])
+    for place, (column, value) in enumerate(zip(columns, values, strict=True)):
+        if column.type == "numeric" and column.declared != part.types[column.name]:
+            held = f"{value}::{column.declared}"
+            values[place] = f"CASE WHEN {held} = {value} THEN {held}::numeric ELSE {value} END"
+    return values
 
 
 def _differs(connection: Connection, column: Column, old_type: str | None) -> str:

@@ -17,7 +17,7 @@ from splitter.sources.schema.catalog import PLACE, columns_sql, quoted
 from splitter.sources.sql.key_type import values_in
 from splitter.sources.tables import archive, family, journal, kept
 from splitter.sources.tables.copies import Copies
-from splitter.sources.tables.fitting import require_fit
+from splitter.sources.tables.fitting import as_held_now, require_fit
 from splitter.sources.tables.frozen import TableStep
 from splitter.sources.tables.query import Query
 from splitter.sources.tables.table_work import TableWork, keys_from, require_one_row_a_key
@@ -156,7 +156,7 @@ class Restoring(TableWork):
             key=self.key_type.row(columns_sql(self.step.key, "live")),
             saved_key=", ".join(self.key_type.values_of("saved.key")),
             now=table.packed(columns, columns_sql(columns, "live")),
-            written_texts=table.packed(columns, values_in("saved.written", types)),
+            written_texts=table.packed(columns, as_held_now(table, written.part, "saved.written")),
             before_texts=table.packed(columns, values_in("saved.before", declared)),
         )
         found = query.execute(self.connection, statement).fetchall()

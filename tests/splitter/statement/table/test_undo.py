@@ -278,3 +278,12 @@ def test_a_column_that_was_widened_takes_its_old_values(shop, old, new, value, e
         "succeeded",
         [(expected,)],
     )
+
+
+def test_a_wider_scale_is_no_change_of_what_was_written(shop):
+    shop.add_items(2)
+    run = run_job(table="item", where="true", set={"value": "7"})
+    shop.sql("ALTER TABLE item ALTER value TYPE numeric(6,2)")
+    shop.sql("UPDATE item SET value = 7.01 WHERE id = 2")
+    assert undo(run).counters() == {"restored": 1, "changed_since": 1}
+    assert shop.sql("SELECT value::text FROM item ORDER BY id") == [("0.00",), ("7.01",)]

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from psycopg import errors, sql
 
@@ -31,14 +32,9 @@ DESCRIPTION = """
                      class.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(class.oid)))),
            class.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(class.oid) WHERE level > 0),
            (SELECT json_agg(json_build_array(
-                       attname, format_type(CASE typbasetype WHEN 0 THEN atttypid ELSE (
-                           WITH RECURSIVE bases (base) AS (
-                               SELECT type.typbasetype UNION ALL
-                               SELECT typbasetype FROM pg_type JOIN bases ON oid = base)
-                           SELECT base FROM bases JOIN pg_type ON oid = base
-                           WHERE typbasetype = 0) END, -1),
+                       attname, format_type(coalesce(nullif(typbasetype, 0), atttypid), -1),
                        format_type(atttypid, atttypmod), attgenerated <> '', attidentity = 'a',
-                       attnotnull) ORDER BY attnum)
+                       attnotnull, typbasetype::bigint) ORDER BY attnum)
             FROM pg_attribute JOIN pg_type type ON type.oid = atttypid
             WHERE attrelid = class.oid AND attnum > 0 AND NOT attisdropped),
            (SELECT json_agg(json_build_array(ARRAY(
@@ -53,6 +49,14 @@ DESCRIPTION = """
                   WHERE (attrelid, attnum) = (indrelid, indkey[0]))))
     FROM pg_class class JOIN pg_namespace space ON space.oid = relnamespace WHERE class.oid = %s
 """
+# Asked apart, because planning it would slow every chunk's DESCRIPTION.
+INNERMOST_TYPE = """
+    WITH RECURSIVE bases (base) AS (
+        SELECT %s::oid UNION ALL SELECT typbasetype FROM pg_type JOIN bases ON oid = base)
+    SELECT format_type(oid, -1) FROM bases JOIN pg_type ON oid = base WHERE typbasetype = 0
+"""
+# No type that is built into PostgreSQL is a domain.
+LAST_BUILT_IN_OID = 9999
 # Where a row lies, and which transaction wrote it. It stands in for a key until the row is edited.
 PLACE = ("tableoid", "ctid", "xmin")
 PLACE_TYPE = KeyType(("oid", "tid", "bigint"))
@@ -144,7 +148,7 @@ class Relation:
         return KeyType(tuple(self.column(name).type for name in key))
 
     def packed(self, names: Collection[str], values: Sequence[str] = ()) -> str:
-        """Gives SQL for one text that holds these columns exactly, or such values in their place."""
+        """Gives SQL for one text that holds these columns exactly, or these values of theirs."""
         pairs = zip(names, values or columns_sql(names), strict=True)
         return packed([self.columns[name].exact(value) for name, value in pairs])
 
@@ -204,9 +208,17 @@ def describe(connection: Connection, oid: int) -> Relation:
     return Relation(
         oid,
         *facts,
-        columns={each[0]: Column(*each) for each in columns or []},  # type: ignore[misc]
+        columns={each[0]: _column(connection, *each) for each in columns or []},  # type: ignore[misc]
         indexes=[Index(*each) for each in indexes or []],
     )
+
+
+def _column(connection: Connection, name: str, type: str, *facts: Any) -> Column:
+    """Looks through a domain over a domain, whose cast would cut or round a value too."""
+    *others, base = facts
+    if base > LAST_BUILT_IN_OID:
+        ((type,),) = connection.execute(INNERMOST_TYPE, [base])
+    return Column(name, type, *others)
 
 
 def named(connection: Connection, name: str) -> Relation:

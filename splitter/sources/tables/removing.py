@@ -196,7 +196,7 @@ class Removing(TableWork):
         return counts, found
 
     def _count_deleted(self) -> Counter[int]:
-        """Reads, for each table, PostgreSQL's own count of the rows that this connection deleted."""
+        """Reads PostgreSQL's own count of the rows that this connection deleted, by table."""
         counts: Counter[int] = Counter()
         for place, table in enumerate(self.family.tables):
             ((counts[place],),) = self.connection.execute(DELETED, [table.partitions])

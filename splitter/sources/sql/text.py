@@ -9,15 +9,16 @@ from typing import Any
 from console.kit.refusal import Refusal, quote
 from splitter.sources.sql.key_type import KeyType
 
-LETTER = r"A-Za-z_\x80-\U0010ffff"
+# All beyond ASCII counts as a letter. As a range, it would take each command 20 ms to compile.
+NAME = r"(?:[A-Za-z_]|[^\x00-\x7f])(?:\w|[^\x00-\x7f])*+"
 TOKEN = re.compile(
     rf"""(?P<blank> \s+ | --[^\n\r]* )
        | (?P<comment> /\* )
        | (?P<quoted> [eE]'(?:[^'\\]|\\.|''|'[ \t]*[\n\r]\s*')*+' | '[^']*' | "[^"]*"
-                   | (?P<tag> \$(?:[{LETTER}][{LETTER}0-9]*)?\$ ) .*? (?P=tag) )
-       | (?P<unclosed> [eE]?' | " | \$(?:[{LETTER}][{LETTER}0-9]*)?\$ )
-       | (?P<word> [{LETTER}][{LETTER}0-9$]* )
-       | (?P<name> :[{LETTER}][{LETTER}0-9]* )
+                   | (?P<tag> \$(?:{NAME})?\$ ) .*? (?P=tag) )
+       | (?P<unclosed> [eE]?' | " | \$(?:{NAME})?\$ )
+       | (?P<word> {NAME} (?:[\w$]|[^\x00-\x7f])*+ )
+       | (?P<name> :{NAME} )
        | (?P<numbered> \$[0-9]+ )
        | (?P<other> :: | . )""",
     re.VERBOSE | re.DOTALL | re.ASCII,

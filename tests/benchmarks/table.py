@@ -13,9 +13,10 @@ from functools import partial
 from statistics import median, quantiles
 from uuid import UUID
 
-from splitter.engine.models import Run
+from console.kit.config import config_file
+from splitter.engine.models import Job, Run
 from splitter.engine.request import Request
-from splitter.engine.start import distribute_data, undo_run
+from splitter.engine.start import distribute_data, run_job, undo_run
 from tests.benchmarks import alternatives
 from tests.benchmarks.measure import peak_memory, report, timed
 from tests.splitter.sources.support import second_cluster
@@ -146,12 +147,14 @@ class Figures:
 
 def main(cluster, services, names="", rows="1000000", rounds="3", large="10000000"):
     rows, rounds, large = int(rows), int(rounds), int(large)
-    names = names.split(",") if names else [*WORKS, "live", "large"]
+    names = names.split(",") if names else [*WORKS, "listed", "live", "large"]
     with second_cluster() as shop, alternatives.other_workers() as queues:
         worker = cluster.start({"LOADSPLITTER_SOURCE_SHOP": shop.url}, local=2)
         for work in (WORKS[name] for name in names if name in WORKS):
             make(shop, work, rows)
             compare(shop, work, contenders(work, rows, queues["Celery"]), rounds)
+        if "listed" in names:
+            by_a_list(shop, rows)
         if "live" in names:
             beside_an_application(shop, rows)
         if "large" in names:
@@ -271,6 +274,23 @@ def plain(work, shop):
     with timed() as clock:
         shop.sql(work.statement.format(rows="true"))
     return clock.seconds
+
+
+def by_a_list(shop, rows):
+    print(" Filling the rows of a list that is the job's input, once")
+    make(shop, work := WORKS["fill"], rows)
+    unlisted = measure(shop, work, partial(table_job, work)).seconds
+    report("without a list", f"{unlisted:.2f} s")
+    for column, count in [("id", rows), ("customer", 100_000)]:
+        given = {"source": "shop", "table": "orders", **work.job}
+        given["where"] += f" AND {column} = ANY(:wanted)"
+        job = {"name": column, "component": "table", "parameters": given}
+        config_file.apply({"jobs": [{**job, "inputs": {"wanted": "integer[]"}}]})
+        first = 1 if column == "id" else 0
+        wanted = random.Random(count).sample(range(first, first + count), count)
+        start = partial(run_job, Job.objects.get(name=column), inputs={"wanted": wanted})
+        seconds = measure(shop, work, lambda _, start=start: seconds_of_run(start())).seconds
+        report(f"{count:,} values of {column}", f"{seconds:.2f} s, {seconds / unlisted:.2f}×")
 
 
 def beside_an_application(shop, rows):

@@ -16,6 +16,7 @@ from splitter.engine.keys import Keys
 from splitter.sources.connections import Connection
 from splitter.sources.selections.key_rows import Finder, KeyRows, oid_of
 from splitter.sources.session import Session
+from splitter.sources.sql import key_lists
 from splitter.sources.sql.changes import Change
 from splitter.sources.sql.key_type import KeyType
 from splitter.sources.sql.obstacles import require_askable
@@ -85,9 +86,12 @@ def prepare(
     rows = list(dict.fromkeys(rows))
     mode = "FOR NO KEY UPDATE" if only_updates else "FOR UPDATE"
     in_one_statement = len(own_rows) == 1 and question.is_about_one_row and not code
+    asked = question.sql
+    if question.is_about_one_row:
+        asked = key_lists.from_selection(asked, key_type, values)
     return Recheck(
         [each.lock(mode) for each in rows if not (in_one_statement and each in own_rows)],
-        _unmatched(question, key_type, mode if in_one_statement else ""),
+        _unmatched(asked, key_type, mode if in_one_statement else ""),
         values,
         key_type,
         needs_snapshot=not _locks_suffice(rows, question),
@@ -104,12 +108,12 @@ def question_of(connection: Connection, selection: Sql, changes: list[Change]) -
     return Question(selection, changes, view_of)
 
 
-def _unmatched(question: Question, key_type: KeyType, lock: str) -> Sql:
+def _unmatched(question: Sql, key_type: KeyType, lock: str) -> Sql:
     columns = [f"unmatched.{name}" for name in key_type.names]
     query = UNMATCHED.format(
         text=key_type.text_of(columns),
         keys=key_type.rows(":loadsplitter_keys" if key_type.is_nested else ":ids"),
-        question=question.sql.text,
+        question=question.text,
         names=", ".join(key_type.names),
         lock=lock,
         order=", ".join(columns),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
 import psycopg
@@ -13,7 +14,9 @@ from splitter.engine.db.sessions import CHECK_DEFERRED
 from splitter.engine.keys import Keys
 from splitter.sources.schema.catalog import PLACE, Relation, columns_sql
 from splitter.sources.session import Session, open_session
+from splitter.sources.sql import key_lists
 from splitter.sources.sql.key_type import KeyType
+from splitter.sources.sql.text import Sql
 from splitter.sources.tables import kept
 from splitter.sources.tables.frozen import OnTableSettings, TableStep
 from splitter.sources.tables.journal import Journal
@@ -40,9 +43,15 @@ class TableWork(Work):
             columns_sql(self.step.key), self.key_type, keys, self.step.is_partitioned
         )
 
+    @cached_property
+    def condition(self) -> str:
+        """The job's `where`, as far as a chunk must test it again."""
+        where, inputs = Sql.read(self.settings.where or "true"), self.session.inputs
+        return key_lists.from_condition(where, self.step.key[0], self.key_type, inputs).text
+
     def matching(self, query: Query, keys: Keys) -> str:
         """Gives the condition for the rows of these keys that still match the job's own."""
-        condition = query.of_the_user(self.settings.where or "true", self.session.inputs)
+        condition = query.of_the_user(self.condition, self.session.inputs)
         return f"{self.among(query, keys)} AND {condition}"
 
     def to_change(self, query: Query, keys: Keys) -> str:

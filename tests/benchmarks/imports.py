@@ -1,9 +1,8 @@
 """Every kind's import, and the exports, beside `psql \\copy` of the same rows into a keyed table.
 
-Arguments: the parts (records, kinds, interfaces, memory), the rows, and the rounds.
+Arguments: the parts (see PARTS), the rows, and the rounds.
 """
 
-import csv
 import os
 import random
 import statistics
@@ -15,7 +14,9 @@ import xlsxwriter
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection
-from django.test import Client, override_settings
+from django.test import Client
+from django.test.utils import setup_test_environment
+from python_calamine import CalamineWorkbook
 
 from console.kit import sql
 from console.kit.config import config_file
@@ -26,6 +27,7 @@ from splitter.engine.models import Run
 from tests.benchmarks.measure import peak_memory, report, settle, timed
 from tests.support.cluster import MANAGE, wait_for
 
+PARTS = "records,kinds,interfaces,excel,memory"
 ACCOUNTS = ["--set", "object_type=Account"]
 CONFIGURATION = {
     "loyalty_programs": [{"name": "Miles"}],
@@ -41,7 +43,7 @@ CONFIGURATION = {
 }
 
 
-def main(cluster, services, parts="records,kinds,interfaces,memory", count="1000000", rounds="3"):
+def main(cluster, services, parts=PARTS, count="1000000", rounds="3"):
     config_file.apply(CONFIGURATION)
     # As for a user, whose commands do not compile the project anew at each start.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -99,28 +101,39 @@ def interfaces(cluster, count, rounds):
     copy, client = yardstick(file), Client()
     client.force_login(user)
     choices = {"set-object_type": "Account"}
-    with override_settings(ALLOWED_HOSTS=["testserver"]):
-        empty_records()
-        with timed() as clock, file.open("rb") as data:
-            headers = {"Authorization": f"Bearer {Token.objects.issue(user, 'bench')}"}
-            body = {"file": data, "options": '{"set": {"object_type": "Account"}}'}
-            assert client.post("/api/imports/records", body, headers=headers).status_code == 201
-            assert wait_for(Run.objects.first(), 600, every=0.1).state == "succeeded"
-        compare("the API, from the upload to the run's end", clock.seconds, copy)
-        with file.open("rb") as data:
-            page = client.post("/import/", {"kind": "records", "file": data}).url
-        for name, more in [("a preview", {}), ("again", {}), ("of all lines", {"whole": ""})]:
-            with timed() as clock:
-                assert client.post(page, choices | more).context["preview"].counts["unchanged"]
-            report(f"the upload page: {name}", f"{clock.seconds:.2f} s")
-    book = settings.HOME.path / "export.xlsx"
-    compare("exporting as xlsx", manage("export_data", "records", "--output", book), copy)
-    with xlsxwriter.Workbook(book) as workbook, file.open() as lines:
-        sheet = workbook.add_worksheet()
-        for line, row in enumerate(csv.reader(lines)):
-            sheet.write_row(line, 0, [*row[:4], float(row[4]) if line else row[4], row[5]])
+    setup_test_environment()  # So that a response tells what its page was made of.
     empty_records()
-    compare("importing xlsx", manage("import_data", "records", book, *ACCOUNTS), copy)
+    with timed() as clock, file.open("rb") as data:
+        headers = {"Authorization": f"Bearer {Token.objects.issue(user, 'bench')}"}
+        body = {"file": data, "options": '{"set": {"object_type": "Account"}}'}
+        assert client.post("/api/imports/records", body, headers=headers).status_code == 201
+        assert wait_for(Run.objects.first(), 600, every=0.1).state == "succeeded"
+    compare("the API, from the upload to the run's end", clock.seconds, copy)
+    with file.open("rb") as data:
+        page = client.post("/import/", {"kind": "records", "file": data}).url
+    for name, more in [("a preview", {}), ("again", {}), ("of all lines", {"whole": ""})]:
+        with timed() as clock:
+            assert client.post(page, choices | more).context["preview"].counts["unchanged"]
+        report(f"the upload page: {name}", f"{clock.seconds:.2f} s")
+
+
+def excel(cluster, count, rounds):
+    """Half the rows, since a workbook of them all is past the limit on memory."""
+    file, book = write(count // 2, account), settings.HOME.path / "export.xlsx"
+    empty_records()
+    manage("import_data", "records", file, *ACCOUNTS)
+    exporting = manage("export_data", "records", "--output", book)
+    with timed() as reading:
+        rows = CalamineWorkbook.from_path(book).get_sheet_by_index(0).to_python()
+    with timed() as writing, xlsxwriter.Workbook(book.with_stem("bare")) as workbook:
+        sheet = workbook.add_worksheet()
+        for line, row in enumerate(rows):
+            sheet.write_row(line, 0, row)
+    compare("exporting, against XlsxWriter alone", exporting, writing.seconds)
+    empty_records()
+    importing = manage("import_data", "records", book)
+    assert sql.fetch("SELECT count(*) FROM records_record") == [(count // 2,)]
+    compare("importing, against calamine and \\copy", importing, reading.seconds + yardstick(file))
 
 
 def memory(cluster, count, rounds):

@@ -54,6 +54,14 @@ CONSEQUENCES = {
     "n": "would have references set to NULL",
     "d": "would have references set to their default",
 }
+# A table's name, and a column that the login may update if it may not change the whole table.
+TO_LOCK = """
+    SELECT oid::regclass::text, (
+        SELECT quote_ident(attname) FROM pg_attribute
+        WHERE attrelid = oid AND attnum > 0 AND NOT has_table_privilege(oid, 'UPDATE, DELETE')
+          AND has_column_privilege(oid, attnum, 'UPDATE') LIMIT 1)
+    FROM pg_class WHERE oid = %s AND relkind IN ('r', 'p')
+"""
 
 
 @dataclass(frozen=True)
@@ -216,14 +224,20 @@ def _add_link(
 def locked(connection: Connection, name: str, field: str) -> Relation:
     """Describes a table, and keeps it from being altered for the rest of the transaction."""
     oid = catalog.find(connection, name, field)
-    ((exact, kind),) = connection.execute(
-        "SELECT oid::regclass::text, relkind FROM pg_class WHERE oid = %s", [oid]
-    )
-    if kind in ("r", "p"):
-        connection.execute(f"LOCK TABLE {exact} IN ROW EXCLUSIVE MODE")
+    lock(connection, oid)
     table = catalog.describe(connection, oid)
     catalog.require_plain_table(table, field)
     return table
+
+
+def lock(connection: Connection, oid: int) -> None:
+    """Takes the lock on a table that changing its rows would take."""
+    for name, column in connection.execute(TO_LOCK, [oid]).fetchall():
+        if column:
+            # LOCK needs a right to the whole table. Planning an update takes the same lock.
+            connection.execute(f"EXPLAIN UPDATE {name} SET {column} = DEFAULT")
+        else:
+            connection.execute(f"LOCK TABLE {name} IN ROW EXCLUSIVE MODE")
 
 
 def _refusal_for(

@@ -28,7 +28,7 @@ class Updating(TableWork):
         """Looks for a new foreign key, if the job sets a column that one could refer to."""
         unique = {name for each in self.table.indexes if each.is_unique for name in each.columns}
         if unique.intersection(self.columns):
-            self.connection.execute(f"LOCK TABLE {self.table.sql} IN ROW EXCLUSIVE MODE")
+            family.lock(self.connection, self.table.oid)
             family.require_no_cascade(self.connection, self.table, self.columns)
 
     def apply(self, keys: Keys) -> Result:

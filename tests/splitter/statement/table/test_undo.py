@@ -287,3 +287,18 @@ def test_a_wider_scale_is_no_change_of_what_was_written(shop):
     shop.sql("UPDATE item SET value = 7.01 WHERE id = 2")
     assert undo(run).counters() == {"restored": 1, "changed_since": 1}
     assert shop.sql("SELECT value::text FROM item ORDER BY id") == [("0.00",), ("7.01",)]
+
+
+@pytest.mark.parametrize("is_unique", [False, True])
+def test_the_right_to_update_the_set_column_is_enough(shop, is_unique):
+    shop.add_items(2)
+    shop.sql("UPDATE item SET value = id")
+    if is_unique:
+        shop.sql("CREATE UNIQUE INDEX ON item (value)")
+    shop.sql("REVOKE ALL ON item FROM shop; GRANT SELECT, UPDATE (value) ON item TO shop")
+    before, run = (
+        contents(shop, ["item"]),
+        run_job(table="item", where="true", set={"value": "-id"}),
+    )
+    assert run.state == "succeeded", run.error
+    assert (undo(run).state, contents(shop, ["item"])) == ("succeeded", before)

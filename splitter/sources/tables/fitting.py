@@ -39,15 +39,30 @@ def require_fit(connection: Connection, table: Relation, part: Part, rows: Seque
             )
 
 
-def as_held_now(table: Relation, part: Part, texts: str) -> list[str]:
-    """Gives SQL for each value in an array of texts, with the zeros that a wider scale adds."""
+def as_held_now(connection: Connection, table: Relation, part: Part, rows: list[str]) -> list[str]:
+    """Spells packed rows as a table would that held them while its columns were widened."""
     columns = [table.columns[name] for name in part.columns]
-    values = values_in(texts, [each.type for each in columns])
-    for place, (column, value) in enumerate(zip(columns, values, strict=True)):
-        if column.type == "numeric" and column.declared != part.types[column.name]:
-            held = f"{value}::{column.declared}"
-            values[place] = f"CASE WHEN {held} = {value} THEN {held}::numeric ELSE {value} END"
-    return values
+    values = values_in("texts", [each.type for each in columns])
+    widened = list(map(_widened, columns, part.types.values(), values))
+    if widened == values:
+        return rows
+    query = Query()
+    saved = f"SELECT unnest({query.bind_texts(rows)})::text[] OFFSET 0"
+    spelling = f"SELECT {table.packed(part.columns, widened)} FROM ({saved}) AS saved (texts)"
+    return [row for (row,) in query.execute(connection, spelling)]
+
+
+def _widened(column: Column, old_type: str | None, value: str) -> str:
+    """Gives SQL for a value with the digits that its column's wider type has added."""
+    if column.declared == old_type:
+        return value
+    element = column.type.removesuffix("[]")
+    if element == "numeric":
+        held = f"{value}::{column.declared}"
+        return f"CASE WHEN {held} = {value} THEN {held}::{column.type} ELSE {value} END"
+    if element == "double precision" and old_type == column.type.replace(element, "real"):
+        return f"{value}::{old_type}::{column.type}"
+    return value
 
 
 def _differs(connection: Connection, column: Column, old_type: str | None) -> str:

@@ -144,6 +144,7 @@ class Restoring(TableWork):
         table, columns = written.live.table, written.part.columns
         old_rows = [before.part.rows[key][0] for key in keys]
         require_fit(self.connection, table, before.part, old_rows)
+        new_rows = [written.part.rows[key][0] for key in keys]
         types = [table.columns[name].type for name in columns]
         declared = [table.columns[name].declared for name in columns]
         old = zip(columns, values_in("saved.before", types), strict=True)
@@ -152,11 +153,11 @@ class Restoring(TableWork):
             assignments=", ".join(f"{quoted(name)} = {value}" for name, value in old),
             keys=query.bind_texts(keys),
             before=query.bind_texts(old_rows),
-            written=query.bind_texts([written.part.rows[key][0] for key in keys]),
+            written=query.bind_texts(as_held_now(self.connection, table, written.part, new_rows)),
             key=self.key_type.row(columns_sql(self.step.key, "live")),
             saved_key=", ".join(self.key_type.values_of("saved.key")),
             now=table.packed(columns, columns_sql(columns, "live")),
-            written_texts=table.packed(columns, as_held_now(table, written.part, "saved.written")),
+            written_texts=table.packed(columns, values_in("saved.written", types)),
             before_texts=table.packed(columns, values_in("saved.before", declared)),
         )
         found = query.execute(self.connection, statement).fetchall()
@@ -212,6 +213,7 @@ class Restoring(TableWork):
     def _take_from_the_archive(self, saved: Saved, rows: list[str]) -> None:
         if not saved.archived:
             return
+        rows = as_held_now(self.connection, saved.live.table, saved.part, rows)
         taken = saved.archived.take_out_rows(self.archive.connection, rows)
         if saved.is_lost and not taken:
             rows = []

@@ -302,3 +302,29 @@ def test_the_right_to_update_the_set_column_is_enough(shop, is_unique):
     )
     assert run.state == "succeeded", run.error
     assert (undo(run).state, contents(shop, ["item"])) == ("succeeded", before)
+
+
+def undone_after_altering(shop, vault, job, old, new, value):
+    """Gives the counters of an undo, once the table and its archive have had a migration."""
+    shop.sql(f"CREATE TABLE thing (id serial PRIMARY KEY, value {old})")
+    shop.sql("INSERT INTO thing (value) VALUES (%s), (NULL)", [value])
+    own = {"set": {"value": "value"}} if job == "update" else {"children": []}
+    run = run_job(job, table="thing", where="true", **own)
+    for database, table in [(shop, "thing"), (shop, "archive.thing"), (vault, "archive.thing")]:
+        database.sql(f"ALTER TABLE IF EXISTS {table} ALTER value TYPE {new}")
+    return undo(run).counters()
+
+
+@pytest.mark.parametrize("job", ["update", "archive", "archive elsewhere"])
+@pytest.mark.parametrize(
+    ("old", "new", "value"),
+    [
+        ("int", "numeric(8,2)", "1"),
+        ("numeric(6,1)[]", "numeric(8,2)[]", "{1.5}"),
+        ("real", "float8", "0.1"),
+    ],
+)
+def test_a_wider_type_is_no_change_of_a_row_or_of_its_copy(shop, vault, job, old, new, value):
+    counters = undone_after_altering(shop, vault, job, old, new, value)
+    assert counters == {"restored": 2, "changed_since": 0}
+    assert archived(shop, vault, ["thing"]) == {"thing": []}

@@ -72,4 +72,7 @@ def _differs(connection: Connection, column: Column, old_type: str | None) -> st
     if (element := type.removesuffix("[]")) in NUMBERS:
         type = type.replace(element, "numeric")
         return f"new::{type} <> old::{type}"
+    if element == "json" and column.type == type.replace("json", "jsonb"):
+        # Only its spacing and the order of its keys are lost, as in the rows that had stayed.
+        type = column.type
     return f"new::{type}::text <> old::{type}::text"

@@ -328,3 +328,10 @@ def test_a_wider_type_is_no_change_of_a_row_or_of_its_copy(shop, vault, job, old
     counters = undone_after_altering(shop, vault, job, old, new, value)
     assert counters == {"restored": 2, "changed_since": 0}
     assert archived(shop, vault, ["thing"]) == {"thing": []}
+
+
+@pytest.mark.parametrize("job", ["update", "archive"])
+def test_json_goes_back_into_a_column_that_has_become_jsonb(shop, vault, job):
+    counters = undone_after_altering(shop, vault, job, "json", "jsonb", '{"b":1,"a":2.50}')
+    assert counters == {"restored": 2, "changed_since": 0}
+    assert shop.sql("SELECT value::text FROM thing WHERE id = 1") == [('{"a": 2.50, "b": 1}',)]

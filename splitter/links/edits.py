@@ -1,10 +1,11 @@
 """Notes what an upload or a user changes of linked data, so that the next sync reads it again."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from django.db.models import QuerySet
 from django.db.models.signals import pre_delete, pre_save
 from django.dispatch import receiver
 
@@ -12,7 +13,7 @@ from console.kit import sql
 from console.kit.sql import literal
 from splitter.imports import kind_registry
 from splitter.imports.kind_registry import Kind, about_to_load
-from splitter.links.linkage import linkages
+from splitter.links.linkage import Linkage, linkages
 from splitter.links.models import Change, Link
 from splitter.links.tables.keys import Key
 from splitter.links.tables.stored import Stored
@@ -32,14 +33,13 @@ def by_a_link() -> Iterator[None]:
 
 def note(kind: str, ids: str) -> None:
     """Takes SQL for the ids. Call it before they are stored, in the same transaction."""
-    links = Link.objects.filter(kind=kind, direction=Link.Direction.IN).select_related("standing")
-    for link in links:
+    for link in taking_in(kind):
         linkage = linkages()[kind](kind_registry.find(kind))
         if not (linkage.restores_edited and link.standing.key_fields[:1] == [kind]):
             continue
         if linkage.restores_deleted and Change.objects.filter(link=link, is_deletion=True).exists():
             # Or one that is added again would pass for the same, and its owner for taken away.
-            forget_deleted(link.pk, Stored(Key(linkage, *link.standing.key_fields[1:]), "UTC"))
+            forget_deleted(link.pk, _stored(link, linkage))
         sql.execute(
             f"INSERT INTO links_edit (link_id, stored_id) SELECT {link.pk}, * FROM ({ids}) AS ids"
         )
@@ -52,13 +52,35 @@ def note_one(kind: str, id: str) -> None:
 
 def forget_deleted(link_id: int, stored: Stored) -> None:
     """Forgets the keys whose stored rows someone has deleted, so that they come in as new ones."""
+    _forget(
+        link_id,
+        f"""SELECT key FROM links_row WHERE link_id = {link_id} AND generation IS NOT NULL
+            EXCEPT SELECT key FROM ({stored.query()}) AS stored""",
+    )
+
+
+def forget_made_anew(links: Sequence[Link], linkage: Linkage, pks: Collection[int]) -> None:
+    """Does the same for rows that another link has added before these could notice a deletion."""
+    for link in links:
+        has_read = link.standing.key_fields[:1] == [linkage.name]
+        if has_read and Change.objects.filter(link=link, is_deletion=True).exists():
+            added = _stored(link, linkage).query(only=f"link_pk = ANY('{sql.array(pks)}')")
+            _forget(link.pk, f"SELECT key FROM ({added}) AS added")
+
+
+def taking_in(kind: str) -> QuerySet[Link]:
+    return Link.objects.filter(kind=kind, direction=Link.Direction.IN).select_related("standing")
+
+
+def _stored(link: Link, linkage: Linkage) -> Stored:
+    return Stored(Key(linkage, *link.standing.key_fields[1:]), "UTC")
+
+
+def _forget(link_id: int, keys: str) -> None:
     of_link = f"link_id = {link_id}"
     sql.execute(
         f"""WITH deleted AS (
-                DELETE FROM links_row WHERE {of_link} AND key = ANY(ARRAY(
-                    SELECT key FROM links_row WHERE {of_link} AND generation IS NOT NULL
-                    EXCEPT SELECT key FROM ({stored.query()}) AS stored))
-                RETURNING key)
+                DELETE FROM links_row WHERE {of_link} AND key = ANY(ARRAY({keys})) RETURNING key)
             DELETE FROM links_cell WHERE {of_link} AND key IN (TABLE deleted)"""
     )
 

@@ -11,6 +11,7 @@ from console.kit import sql
 from console.kit.sql import literal
 from splitter.engine.component import Result, Retry
 from splitter.engine.keys import Keys
+from splitter.links import edits
 from splitter.links.models import Change, Standing
 from splitter.links.sync.landing import Landing
 from splitter.links.sync.mirror import Known, Mirror
@@ -60,7 +61,10 @@ def take_in(mirror: Mirror, keys: Keys, run_id: int | None = None) -> Intake:
     known, intake = mirror.lock(keys), Intake()
     landing = Landing(mirror.table, keys)
     if landing.count:
-        with _noticing_deletions(mirror, known, intake) as anew:
+        with (
+            _telling_other_links(mirror, keys, intake),
+            _noticing_deletions(mirror, known, intake) as anew,
+        ):
             _load(mirror, keys, landing, known | anew, intake)
     missed = {key for key, row in known.items() if run_id and row.missed_by == run_id}
     if gone := missed and missed - landing.keys():
@@ -84,6 +88,19 @@ def _noticing_deletions(
     yield {key: known[key]._replace(generation=None) for key in deleted}
     if intake.created and table.stored.read([], keys_of(list(before))) != before:
         raise Retry("A linked row was deleted here while it was being taken in.")
+
+
+@contextmanager
+def _telling_other_links(mirror: Mirror, keys: Keys, intake: Intake) -> Iterator[None]:
+    """Keeps a row that is made anew from passing for the former one with the kind's other links."""
+    linkage, stored = mirror.table.linkage, mirror.table.stored
+    links = edits.taking_in(linkage.name).exclude(pk=mirror.link_id)
+    others = list(links) if linkage.restores_deleted else []
+    before = set(stored.read([], keys).values()) if others else set()
+    yield
+    if others and intake.created:
+        added = set(stored.read([], keys).values()) - before
+        edits.forget_made_anew(others, linkage, [pk for (pk,) in added])
 
 
 def _load(

@@ -369,3 +369,17 @@ def test_a_manual_assignee_whom_the_first_sync_finds_as_the_owner_stays_manual(s
     assert our_owners() == ["kim"]
     assign(), sync()
     assert owners(shop) == ["luc"] and manual_seats() == {"1": "kim"}
+
+
+@pytest.mark.parametrize("its_type", [{"set": {"object_type": "Account"}}, {}])
+def test_a_record_that_another_link_brings_back_takes_no_owner_out_of_the_table(shop, its_type):
+    accounts(shop, 2)
+    shop.sql("CREATE VIEW more AS SELECT account_no AS id, 'Account' AS object_type FROM account")
+    link("More", table="more", kind="records", **its_type)
+    sync(), sync("More"), assign(), look()
+    before = exported("records")
+    Record.objects.get(key="1").delete()
+    assert sync("More") == {"created": 1}
+    look(), sync()
+    assert owners(shop) == ["luc", "ana"]
+    assert sorted(map(str, exported("records"))) == sorted(map(str, before))

@@ -46,7 +46,8 @@ def subjects_of(
         text = json.dumps([component_name, _as_typed(stored)], sort_keys=True)
         subjects.append(f"work {sha256(text.encode()).hexdigest()[:32]}")
     # With other inputs it is other work.
-    return [f"{each} with {digest(inputs)}" for each in subjects] if inputs else subjects
+    suffix = f" with {digest(inputs)}" if inputs else ""
+    return [each + suffix for each in subjects]
 
 
 def job_subject(job_id: int) -> str:

@@ -20,6 +20,13 @@ class NumberColumn(tables.Column):
         return intcomma(value)
 
 
+class ValueColumn(tables.Column):
+    """Shows a user's value, which may be long and have no space at which to wrap."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, attrs={"td": {"class": "ls-value"}}, **kwargs)
+
+
 class DurationColumn(NumberColumn):
     def render(self, value: float) -> str:
         return duration(value)

@@ -12,7 +12,7 @@ from django_tables2 import RequestConfig
 
 from console.kit.refusal import Refusal
 from console.kit.ui.pages import page, refusal_as_message, render
-from console.kit.ui.tables import Table
+from console.kit.ui.tables import Table, ValueColumn
 from console.kit.wording import counted, readable
 from splitter.engine.views.start import start_from_page
 from splitter.engine.views.tables import RunTable
@@ -30,11 +30,11 @@ BUTTONS = """<span class="ls-row">
 
 
 class ConflictTable(Table):
-    key = tables.Column("Id")
+    key = ValueColumn("Id")
     field = tables.Column()
-    theirs = tables.Column("In the table", default="(empty)")
-    ours = tables.Column("Ours", default="(empty)")
-    reason = tables.Column()
+    theirs = ValueColumn("In the table", default="(empty)")
+    ours = ValueColumn("Ours", default="(empty)")
+    reason = ValueColumn()
     choice = tables.Column("Settle", empty_values=())
 
     def render_choice(self, record: Cell) -> str:
@@ -42,8 +42,8 @@ class ConflictTable(Table):
 
 
 class BadRowTable(Table):
-    key = tables.Column("Id", default="(no id)")
-    problem = tables.Column()
+    key = ValueColumn("Id", default="(no id)")
+    problem = ValueColumn()
 
 
 class HistoryTable(RunTable):

@@ -44,6 +44,14 @@ def test_linking_a_table_in_the_browser(shop, cluster, page):
     assert owners(shop)[0] is None and Link.objects.get().columns == ["country"]
 
 
+def test_a_long_value_leaves_the_buttons_of_its_conflict_in_sight(shop, page):
+    address = accounts(shop).get_absolute_url()
+    shop.sql("UPDATE account SET owner_id = repeat('long', 50) WHERE account_no = 1")
+    sync()
+    page.goto(address)
+    expect(page.get_by_role("button", name="Write ours")).to_be_in_viewport(ratio=1)
+
+
 def test_only_the_conflicts_that_were_seen_are_settled(shop, client_in):
     operator, address = client_in("Operator"), f"/links/{accounts(shop).pk}/"
     sync(), assign()

@@ -5,6 +5,7 @@ from typing import Any
 
 import psycopg
 from django.db import connection
+from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.sql import Identifier, Literal
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
@@ -36,6 +37,14 @@ def batches(
         cursor.execute(query, parameters)
         while rows := cursor.fetchmany(size):
             yield rows
+
+
+def plan_cursors_whole(connection: BaseDatabaseWrapper, **signal: object) -> None:
+    """Tells a new connection that its cursors are read to their ends.
+
+    PostgreSQL otherwise plans for the first rows, and may compare each row of a join with each.
+    """
+    connection.connection.execute("SET cursor_tuple_fraction = 1")
 
 
 def array(values: Iterable[object]) -> str:

@@ -4,10 +4,11 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError
 
+from console.kit import sql
 from console.kit.files.export import write_csv
 from console.kit.models import Notification, Token
 from console.kit.refusal import Refusal
-from sla import changes
+from sla import changes, loading
 from sla.models import Assignment
 from splitter.engine.models import Run
 from splitter.engine.request import Request
@@ -184,3 +185,20 @@ def test_a_folder_takes_the_option(tmp_path, monkeypatch):
         distribute_data(Request("import_folder", parameters={**given, "kind": "people"}))
     work(distribute_data(Request("import_folder", parameters={**given, "kind": KIND})))
     assert_only_recorded()
+
+
+def test_a_second_file_is_not_compared_with_every_stored_assignment(monkeypatch):
+    def tickets(prefix):
+        lines = "".join(f"{prefix}{n},2026-01-05,Support\n" for n in range(3000))
+        load(KIND, f"id,start,service_level\n{lines}")
+
+    def explaining(merge, query):
+        explain = f"EXPLAIN ANALYZE DECLARE explained CURSOR FOR {query}"
+        plans.extend(line for (line,) in sql.fetch(explain, merge._parameters))
+        return batches(merge, query)
+
+    tickets("a")
+    plans, batches = [], loading.Merge._batches
+    monkeypatch.setattr(loading.Merge, "_batches", explaining)
+    tickets("b")
+    assert plans and not [line for line in plans if "Rows Removed by Join Filter" in line]

@@ -53,8 +53,9 @@ class FileRows:
         self.is_part = False
         """True for a chunk of a link's rows. Others, with other ids, may be loading too."""
         self.skipped_ids: set[str] = set()
-        self.unread: list[int] = []
-        """The lines of the bad rows that never reached the table, apart from rows of totals."""
+        self.unread: dict[int, dict[str, str | None]] = {}
+        """For a kind without ids, the bad rows that never reached the table, apart from rows of
+        totals. Each line has the values of those of its fields that could be read."""
         self.unidentified: list[int] = []
         """The lines of the bad rows whose id cannot be read."""
 

@@ -1,4 +1,5 @@
 import calendar
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -169,6 +170,9 @@ class Facts(Kind):
         if loaded.updated and self._lost_lines and _count(query) > loaded.cells:
             reason = "the file's rows are summed, and it may be part of a stored fact that changes"
             self.refuse_to_skip(self._lost_lines, reason)
+        if loaded.updated and rows.unread:
+            reason = "it may be part of a stored fact that another row changes"
+            self.refuse_to_skip(_lines_of_shared_cells(rows, layout), reason)
         if loaded.created:
             sql.execute(f"ANALYZE {table(cube)}")
         return loaded
@@ -186,6 +190,23 @@ class Facts(Kind):
 
 def _count(query: str) -> int:
     return sql.fetch(f"SELECT count(*) FROM ({query}) AS facts")[0][0]
+
+
+def _lines_of_shared_cells(rows: FileRows, layout: Layout) -> list[int]:
+    """Finds the bad rows that have the cell of a good one, or whose cell cannot be read."""
+    names = [CUBE, *layout.characteristics]
+    cells = {
+        line: [read[name] or UNASSIGNED for name in names]
+        for line, read in rows.unread.items()
+        if read.keys() >= set(names)
+    }
+    own = ", ".join(f"coalesce({sql.identifier(name)}, '{UNASSIGNED}')" for name in names)
+    shared = sql.fetch(
+        f"""SELECT key::int FROM jsonb_each({literal(json.dumps(cells))}::jsonb) WHERE value IN (
+                SELECT to_jsonb(ARRAY[{own}]) FROM import_rows
+                WHERE cube = {literal(layout.cube.name)})"""
+    )
+    return [*(rows.unread.keys() - cells.keys()), *(line for (line,) in shared)]
 
 
 def _values_in_file(characteristic: str) -> list[str]:

@@ -62,7 +62,8 @@ class Staging:
         totals = [BadRow(line, "", "this looks like a row of totals") for line in batch.totals]
         self._outcome.skip([*batch.misfits, *totals, *bad])
         self.rows.skipped_ids.update(batch.totals.values())
-        self.rows.unread += [row.line for row in [*batch.misfits, *bad]]
+        if not self.reader.kind.identity:
+            self._note_unread(batch, values, bad)
         self.rows.unidentified += [row.line for row in batch.misfits]
         values += [each.text(batch) for each in converters if each.column.was_text]
         frame = pl.DataFrame([each.alias(str(place)) for place, each in enumerate(values)])
@@ -73,6 +74,17 @@ class Staging:
                 if len(self._id_hashes) < MOST_HASHED:
                     self._id_hashes.append(ids.filter(~is_bad).hash())
         return frame.filter(~is_bad)
+
+    def _note_unread(self, batch: Batch, values: list[pl.Series], bad: list[BadRow]) -> None:
+        self.rows.unread |= {row.line: {} for row in batch.misfits}
+        is_bad = batch.lines.is_in([row.line for row in bad])
+        unread = {(row.line, row.column) for row in bad}
+        for line, *cells in zip(*(each.filter(is_bad) for each in values), strict=True):
+            self.rows.unread[line] = {
+                each.column.field.name: cell
+                for each, cell in zip(self.reader.converters, cells, strict=True)
+                if each.column.field and (line, each.column.in_file) not in unread
+            }
 
     def _note_skipped(self, rows: Iterable[tuple[int, str | None]]) -> None:
         for line, id in rows:

@@ -140,3 +140,21 @@ def test_a_skipped_row_neither_removes_a_stored_fact_nor_lowers_its_sum():
     assert facts() == before
     assert put("a,1,x,6 b,1,x,five", skip_bad_rows=True).updated == 1
     assert put("a,1,x,6 Total,,,6", skip_bad_rows=True, replace="version: 1").removed == 1
+
+
+@pytest.mark.parametrize("bad", ["a,,x,two", "a,#,x,two", "a,,x,2,extra", "#N/A,,x,2"])
+def test_a_skipped_row_does_not_lower_a_sum_of_which_one_row_is_left(bad):
+    set_up("a,,x,3")
+    with pytest.raises(Refusal, match=r"Line 3 cannot be skipped.*another row changes"):
+        put(f"a,,x,1 {bad}", skip_bad_rows=True)
+    assert facts() == "a,#,x,3.00"
+    assert put(f"b,,x,1 {bad}", skip_bad_rows=True).created == 1
+    assert put("a,,x,1 100%'s,,x,two", skip_bad_rows=True).updated == 1
+
+
+def test_a_skipped_row_of_periods_does_not_lower_their_sums():
+    set_up("a,1,1,3")
+    options = {"heading": "account,version,1,2", "across": "month", "skip_bad_rows": True}
+    with pytest.raises(Refusal, match="Line 3 cannot be skipped"):
+        put("a,1,1,1 a,1,2,two", **options)
+    assert put("a,1,1,1 b,1,2,two", **options).updated == 1

@@ -8,7 +8,7 @@ from datetime import UTC
 from django.contrib.auth.models import User
 
 from console.kit import sql
-from console.kit.files.cells import Type
+from console.kit.files.cells import VERSION, Type
 from console.kit.files.table import BadRow
 from console.kit.files.text import fold
 from console.kit.files.typed import typed
@@ -22,6 +22,15 @@ LEFT_IN_PLACE = """NOT EXISTS (
         SELECT lower(name) FROM records_objecttype WHERE id = %(type)s))"""
 # A leading zero shows that the values are codes, even if the file replaces the one that has it.
 TELLING = f"value ~ '^0[0-9]+$' OR {LEFT_IN_PLACE}"
+# Two of an attribute's decimals that are one number, if all of them look like versions.
+CLASHING_VERSIONS = f"""
+    WITH decimals AS MATERIALIZED (
+        SELECT value FROM records_record record, CAST(attributes ->> %(key)s AS text) AS value
+        WHERE object_type_id = %(type)s AND strpos(value, '.') > 0 AND {LEFT_IN_PLACE}
+        UNION SELECT {{column}} FROM import_rows WHERE strpos({{column}}, '.') > 0)
+    SELECT min(value COLLATE "C"), max(value COLLATE "C") FROM decimals
+    WHERE NOT EXISTS (SELECT FROM decimals WHERE value !~ %(version)s)
+    GROUP BY rtrim(value, '0') HAVING count(*) > 1 LIMIT 1"""
 
 
 class AttributeTypes:
@@ -69,7 +78,10 @@ class AttributeTypes:
         for name, column in rows.others.items():
             if column.was_text and column.type:
                 attributes = self._inferred_text[fold(column.heading)]
-                obstacles = (each.obstacle(column.type, TELLING) for each in attributes)
+                obstacles = (
+                    each.obstacle(column.type, TELLING) or _clash_of_versions(each, name)
+                    for each in attributes
+                )
                 if obstacle := next(filter(None, obstacles), ""):
                     rows.keep_as_text(name)
                     yield f"Column {quote(column.in_file)} stays text. {obstacle}"
@@ -139,6 +151,15 @@ class AttributeTypes:
                 "Ask an administrator.",
                 "type",
             )
+
+
+def _clash_of_versions(attribute: Attribute, column: str) -> str:
+    """Names two values, such as 1.1 and 1.10, that would become the same number."""
+    values = {"key": attribute.key, "type": attribute.object_type_id, "version": f"^{VERSION}$"}
+    if not (found := sql.fetch(CLASHING_VERSIONS.format(column=f"{column}_text"), values)):
+        return ""
+    shorter, longer = map(quote, found[0])
+    return f"{shorter} and {longer} are one number, but two versions."
 
 
 def _is_exported(cell: str, kind: Type) -> bool:

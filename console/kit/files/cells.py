@@ -44,6 +44,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+VERSION = r"[0-9]{1,4}\.(?:0|[1-9][0-9]{0,2})"
 PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(?:\.[0-9]{1,30})?")
 
 MONTHS = [name[:3].lower() for name in calendar.month_name[1:]]

@@ -13,7 +13,6 @@ from console.kit.refusal import Refusal, quote
 
 # Spelled like numbers, but nobody adds them up: card numbers, phone numbers, network addresses.
 CODE = r"[0-9]{16,}|[0-9]{3}(?:[ .][0-9]{3}){2,}"
-VERSION = r"[0-9]{1,4}\.(?:0|[1-9][0-9]{0,2})"
 VERSION_HEADING = re.compile(r"(?:(?:^|[\W_])(?i:version)|Version)$")
 WITH_UNIT = r"-?[0-9.,]+\s\p{L}{1,4}"
 DATES = {
@@ -70,7 +69,8 @@ class Survey:
             return Type.DATE
         if self.counts["code"] == self.seen or len(self.currencies) > 1:
             return Type.TEXT
-        if self.counts["fraction"] and VERSION_HEADING.search(self.heading):
+        # Whole numbers too, because the type that they set would hold for a later file's 1.10.
+        if VERSION_HEADING.search(self.heading):
             return Type.TEXT
         measures = self.counts["fraction"] and numbers * 2 > self.seen
         if numbers and (measures or numbers + self.counts["error"] == self.seen):
@@ -137,7 +137,7 @@ class Survey:
     def _add_fractions(self, fractions: pl.Series) -> None:
         may_be_versions = not self.expected and (self._versions or not self.counts["fraction"])
         self.counts["fraction"] += len(fractions)
-        if may_be_versions and matching(texts := columns.as_text(fractions), VERSION).all():
+        if may_be_versions and matching(texts := columns.as_text(fractions), cells.VERSION).all():
             self._versions.update(texts.to_list())
         else:
             self._versions.clear()

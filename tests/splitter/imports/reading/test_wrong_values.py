@@ -276,3 +276,25 @@ def test_versions_do_not_follow_the_data_into_numbers():
 
 def test_amounts_may_be_spelled_in_two_ways():
     assert column("1.1", "1.10", "2.05")[0] == column("1.1", "1.10")[0] == "number"
+
+
+@pytest.mark.parametrize("earlier", [["1"], ["1.0", "2"]])
+def test_whole_versions_do_not_make_a_number_of_their_column(earlier):
+    for version in [*earlier, "1.1"]:
+        records(f"id,Version\n1,{version}")
+    assert records("id,Version\n1,1.10").updated == 1
+    assert (type_of("Version"), stored("Version")) == ("text", ["1.10"])
+
+
+def test_stored_versions_do_not_become_one_number():
+    column("1.1", "1.10", "beta", "rc", "next")
+    records("id,x\n" + "\n".join(f"{row['id']},2" for row in exported("records")[2:]))
+    assert (type_of("x"), stored("x")[:2]) == ("text", ["1.1", "1.10"])
+
+
+def test_a_stored_version_and_a_new_one_do_not_become_one_number():
+    records("id,x\n1,1.1\n2,beta")
+    assert "two versions" in records("id,x\n2,1.10").notes[0]
+    assert type_of("x") == "text"
+    records("id,x\n2,1.10\n3,2.05")
+    assert type_of("x") == "number"

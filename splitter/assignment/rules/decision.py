@@ -1,11 +1,10 @@
 """Who gets a record, given the rules' offers, its present assignees and people's loads."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from hashlib import blake2b
-from itertools import takewhile
 from typing import NamedTuple
 
 from splitter.assignment.rules.scoring import Offer, Rule, Rulebook
@@ -99,16 +98,33 @@ class Decision:
 
     def pick(self, offer: Offer) -> list[int]:
         rule, scores = offer
-        qualified = takewhile(lambda person: scores[person] >= rule.minimum_score, scores)
-        available = filter(self.may_have, qualified)
+        if rule.assignee_filter == Filter.ONE_RANDOM:
+            people = self._holders(offer) or list(self._available(offer))
+            return [self._draw(rule, people)] if people else []
         if rule.assignee_filter == Filter.ONE_BEST:
-            return self._best(offer, available)
-        people = list(available)
-        if rule.assignee_filter == Filter.ONE_RANDOM and people:
-            return [self._draw(rule, self._holders_first(rule, people))]
+            # The assignee is exempt from workload, or records would wander with every run.
+            holders = self._holders(offer) if rule.workload_weight else []
+            return self._best(offer, holders or self._available(offer))
+        people = list(self._available(offer))
         if rule.assignee_filter == Filter.AT_LEAST_BEST and not people:
             return self._best(offer, filter(self.may_have, scores))
         return people
+
+    def _available(self, offer: Offer) -> Iterator[int]:
+        """Yields who qualifies and may have the record, the best first."""
+        rule, scores = offer
+        for person, score in scores.items():
+            if score < rule.minimum_score:
+                return
+            if self.may_have(person):
+                yield person
+
+    def _holders(self, offer: Offer) -> list[int]:
+        """Finds those of the available who hold the record by this rule, without asking all."""
+        rule, scores = offer
+        candidates = [person for person in self.current if person in scores]
+        qualified = [person for person in candidates if scores[person] >= rule.minimum_score]
+        return [each for each in qualified if self._holds_by(rule, each) and self.may_have(each)]
 
     def _best(self, offer: Offer, available: Iterable[int]) -> list[int]:
         rule, scores = offer
@@ -117,24 +133,26 @@ class Decision:
             if people and not rule.workload_weight and scores[person] < scores[people[0]]:
                 break
             people.append(person)
-        # The assignee is exempt from workload, or records would wander with every run.
-        people = self._holders_first(rule, people)
+        holders = [each for each in self.current if each in people and self._holds_by(rule, each)]
+        people = holders or people
         if len(people) < 2:
             return people
+        weight = rule.workload_weight
+        held = self._held() if weight else Counter()
+        standings = {
+            person: (weight * held[person] - scores[person], person not in self.current)
+            for person in people
+        }
+        return [self._first(standings)]
 
-        def standing(person: int) -> tuple[float, bool]:
-            burden = rule.workload_weight * self._load(person) if rule.workload_weight else 0
-            return burden - scores[person], person not in self.current
-
-        return [self._first(people, standing)]
-
-    def _first(self, people: Collection[int], standing: Callable[[int], tuple[float, int]]) -> int:
+    def _first(self, standings: Mapping[int, tuple[float, int]]) -> int:
         """Finds who has the lowest standing. A tie goes to the lower load, then to the id."""
-        lowest = min(map(standing, people))
-        tied = [person for person in people if standing(person) == lowest]
+        lowest = min(standings.values())
+        tied = [person for person, standing in standings.items() if standing == lowest]
         if len(tied) == 1:
             return tied[0]
-        return min(tied, key=lambda person: (self._load(person), self.loads.names[person]))
+        held, names = self._held(), self.loads.names
+        return min(tied, key=lambda person: (held[person], names[person]))
 
     def _draw(self, rule: Rule, people: list[int]) -> int:
         if len(people) == 1:
@@ -147,19 +165,14 @@ class Decision:
 
         return min(people, key=lot)
 
-    def _load(self, person: int) -> int:
+    def _held(self) -> Counter[int]:
         self.is_general = False
-        return self.loads.held[person]
-
-    def _holders_first(self, rule: Rule, people: list[int]) -> list[int]:
-        """Narrows the people to those who hold the record by this rule, if any does."""
-        return [person for person in people if self._holds_by(rule, person)] or people
+        return self.loads.held
 
     def _holds_by(self, rule: Rule, person: int) -> bool:
-        seat = self.current.get(person)
-        if seat is None or seat.manual:
-            return seat is not None
-        return rule.id in seat.rule_ids or not seat.rule  # An imported one names no rule.
+        seat = self.current[person]
+        # An imported one names no rule.
+        return seat.manual or rule.id in seat.rule_ids or not seat.rule
 
     def may_have(self, person: int) -> bool:
         if person in self.loads.inactive:
@@ -170,8 +183,8 @@ class Decision:
             return True
         if seat := self.current.get(person):
             # Their load already counts this record.
-            return bool(seat.manual) or self._load(person) <= cap
-        return self._load(person) < cap
+            return bool(seat.manual) or self._held()[person] <= cap
+        return self._held()[person] < cap
 
     def _why_nobody(self, offers: list[Offer]) -> Reason:
         if not offers:
@@ -192,7 +205,7 @@ class Decision:
             seat.person: Seat(seat.person, by_hand == [seat.person], True) for seat in manual
         }
         if scores and not by_hand:
-            best = self._first(scores, lambda person: (-scores[person], self._incumbency(person)))
+            best = self._first({each: (-scores[each], self._incumbency(each)) for each in scores})
             seats[best] = seats[best]._replace(primary=True, score=scores[best])
         return tuple(sorted(seats.values()))
 

@@ -113,6 +113,14 @@ def test_no_decision_gives_a_record_to_someone_who_is_not_there(rules, held, ina
     assert Decision("1", seats, loads).make(offers, default_owner=1)[0] == seats
 
 
+@pytest.mark.parametrize("how", [Filter.ONE_BEST, Filter.ONE_RANDOM])
+def test_a_holder_stays_without_a_look_at_the_others_loads(how):
+    offer = Offer(FrozenRule(7, "R", 0, 0, False, how, 1, {}), {1: 9, 2: 9, 3: 0})
+    loads = Loads({1: "a", 2: "b", 3: "c"}, caps={1: 5, 2: 5})
+    decision = Decision("1", (Seat(3, rule="R", rule_ids=(7,)),), loads)
+    assert decision.pick(offer) == [3] and decision.is_general
+
+
 def migrate(criteria, **skills):
     everyone = {name: {"skills": own} for name, own in skills.items()}
     set_up(SIX, rule("R", everyone=True, criteria=criteria), people=everyone)

@@ -14,7 +14,7 @@ from django.db import transaction
 
 from console.kit import sql
 from console.kit.config import config_file
-from splitter.assignment.models import Assignment, Rule
+from splitter.assignment.models import Assignment, Person, Rule
 from splitter.assignment.runs import undo
 from splitter.engine.request import Request, Target
 from splitter.engine.start import distribute_data
@@ -57,6 +57,20 @@ def main(cluster, services, records=1_000_000):
     settle()
     compare("undoing", finish(distribute_data(undo.request_for(run)), large).seconds, copy, 3)
     assert not Assignment.objects.exists()
+    by_workload(small, per_record[small] * small)
+
+
+def by_workload(count, by_territory):
+    """Each record is decided by itself, since each one changes the loads."""
+    Rule.objects.all().delete()
+    rule = {"name": "Evenly", "object_type": "Account", "everyone": True}
+    rule |= {"assignee_filter": "one_best", "workload_weight": 1}
+    config_file.apply({"assignment_rules": [rule]})
+    import_records(write_records(count))
+    for name in (f"{count:,} records by workload among {Person.objects.count()} people", "again"):
+        settle()
+        seconds = finish(distribute_data(REQUEST), count).seconds
+        report(name, f"{seconds:.1f} s, {seconds / by_territory:.1f}× as many by territory")
 
 
 def finish(run, count):

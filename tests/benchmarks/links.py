@@ -61,6 +61,7 @@ def main(cluster, services, rows="1000000", rounds="3", large="10000000"):
             baseline, most = TARGETS[name]
             ratio = seconds / found[baseline]
             report(name, f"{seconds:.2f} s, {ratio:.2f}× {baseline}", f"{most}×", ratio <= most)
+        tickets(shop, int(rows) // 4)
         if int(large):
             make(shop, int(large))
             print(f" {int(large):,} rows, once")
@@ -68,6 +69,18 @@ def main(cluster, services, rows="1000000", rounds="3", large="10000000"):
                 for name, seconds in syncs(shop, int(large)).items():
                     report(name, f"{seconds:.1f} s")
             report("largest worker process", f"{peak.mb:.0f} MB", "300 MB", peak.mb < 300)
+
+
+def tickets(shop, rows):
+    """Their urgency is written back at the first sync, so each row is also updated."""
+    shop.reset()
+    Link.objects.all().delete()
+    support.tickets(shop, rows, age="1 hour")
+    Standing.objects.update(resting_until="2999-01-01T00:00Z")
+    shop.sql("ANALYZE ticket"), settle()
+    seconds = seconds_of_run(run := support.start())
+    assert run.counters()["created"] == run.counters()["written_back"] == rows
+    report(f"the first sync of {rows:,} tickets, once", f"{seconds:.1f} s")
 
 
 def make(shop, rows):

@@ -37,9 +37,16 @@ def _bound(given: Input) -> Bound:
     type = TYPES.get(given.element_type, given.element_type)
     if given.is_list:
         keys = Keys.of(given.texts) if type == "text" else Keys.joined(given.texts)
-        return Bound(keys.literal, f"{type}[]", is_long_list=keys.size > LONG_LIST)
+        is_long = keys.size > LONG_LIST
+        # These may meet a column of either size. Larger ones would not fit the smaller type.
+        adapts = is_long and type == "bigint" and all(map(_is_small, given.texts))
+        return Bound(keys.literal, f"{type}[]", is_long, takes_compared_type=adapts)
     # Like a literal, a small number is an integer, and a text has the type of what it meets. So
     # they also serve for a date's days, an enum or citext.
-    if type == "bigint" and abs(given.value) < 2**31:
+    if type == "bigint" and _is_small(given.texts[0]):
         type = "integer"
     return Bound(given.texts[0], "" if type == "text" else type)
+
+
+def _is_small(integer: str) -> bool:
+    return abs(int(integer)) < 2**31

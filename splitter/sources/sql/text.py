@@ -36,6 +36,9 @@ class Bound:
     text: str
     type: str = ""
     is_long_list: bool = False
+    takes_compared_type: bool = False
+    """Whether a list that is all of an `ANY(…)` or `ALL(…)` has the type of what it is compared
+    with. PostgreSQL hashes only such a list, and reads through any other for each row."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,7 @@ class Sql:
     ) -> str:
         """Gives the text, with each name that has a place replaced by that."""
         texts, last_two, must_filter = [], ("", ""), False
-        for kind, token in self.tokens:
+        for place, (kind, token) in enumerate(self.tokens):
             name = token[1:] if kind == "name" else ""
             is_compared = last_two in (("ANY", "("), ("IN", "("))
             if name not in places:
@@ -124,8 +127,8 @@ class Sql:
             elif name == "ids" and ids:
                 keys = ids.rows if ids.is_nested and is_compared else ids.arrays
                 texts.append(keys(places[name]))
-            elif isinstance(value := values[name], Bound) and value.type:
-                texts.append(f"({places[name]}::{value.type})")
+            elif type := self._cast(values[name], place):
+                texts.append(f"({places[name]}::{type})")
             else:
                 texts.append(f"({places[name]})")
             if kind != "blank":
@@ -133,6 +136,15 @@ class Sql:
                 must_filter = in_a_chunk and is_long and last_two == ("ANY", "(")
                 last_two = (last_two[1], token.upper())
         return "".join(texts)
+
+    def _cast(self, value: object, place: int) -> str:
+        """Gives the type that a value is cast to at this place among the tokens, if any."""
+        if not isinstance(value, Bound):
+            return ""
+        if not value.takes_compared_type:
+            return value.type
+        around = Sql(self.tokens[:place]).essence[-2:] + Sql(self.tokens[place + 1 :]).essence[:1]
+        return "" if around in (["any", "(", ")"], ["all", "(", ")"]) else value.type
 
 
 def selection(text: str, values: Collection[str] = ()) -> Sql:

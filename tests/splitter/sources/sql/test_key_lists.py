@@ -1,6 +1,8 @@
 import pytest
 
+from splitter.engine.inputs import Input
 from splitter.engine.start import run_job
+from splitter.sources.input_values import bound
 from splitter.sources.sql import key_lists
 from splitter.sources.sql.key_type import KeyType
 from splitter.sources.sql.text import Bound, Sql
@@ -91,3 +93,28 @@ def test_the_rest_of_the_condition_is_still_asked(shop, component, condition, ch
     shop.sql("UPDATE item SET price = 0 WHERE id IN (3, 4, 201)")
     assert work(run).counters()["no_longer_matched"] == unmatched
     assert shop.sql("SELECT id FROM item WHERE value = 1 ORDER BY 1") == [(n,) for n in changed]
+
+
+@pytest.mark.parametrize(
+    ("expression", "last", "types"),
+    [
+        ("value = ANY(:wanted)", 200, "integer[]"),
+        ("value <> all ( :wanted )", 200, "integer[]"),
+        ("id = ANY(:wanted)", 200, "bigint[]"),
+        ("price = ANY(:wanted)", 200, "numeric[]"),
+        ("value = ANY(:wanted)", 2**31, "bigint[]"),
+        ("value = ANY(:wanted || id)", 200, "bigint[]"),
+        ("value IN (SELECT unnest(:wanted))", 200, "bigint[]"),
+        ("value = ANY(:wanted) OR id IN (SELECT unnest(:wanted))", 200, "integer[]"),
+    ],
+)
+def test_a_long_list_has_the_type_of_its_column_so_that_it_is_hashed(shop, expression, last, types):
+    shop.add_items(1)
+    values = bound({"wanted": Input("integer[]", [*map(str, range(150)), str(last)])})
+    query, _ = Sql.read(f"SELECT FROM item WHERE {expression}").bind(values)
+    with shop.connect() as connection:
+        connection.execute(f"PREPARE asked AS {query}")
+        found = connection.execute(
+            "SELECT parameter_types[1]::text FROM pg_prepared_statements WHERE name = 'asked'"
+        )
+        assert found.fetchall() == [(types,)]

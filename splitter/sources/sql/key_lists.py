@@ -40,11 +40,7 @@ def _without_lists(
     # From the last to the first, so that the places of the earlier ones stay right.
     for test in reversed(list(_required_tests(condition))):
         if _is_list_of_keys(test, key, values):
-            tokens[test[0].start : test[-1].end] = [
-                ("blank", " "),
-                ("word", "true"),
-                ("blank", " "),
-            ]
+            tokens[test[0].start : test[-1].end] = Sql.read(" true ").tokens
     return Sql(tokens)
 
 

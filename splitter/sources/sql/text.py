@@ -127,7 +127,7 @@ class Sql:
             elif name == "ids" and ids:
                 keys = ids.rows if ids.is_nested and is_compared else ids.arrays
                 texts.append(keys(places[name]))
-            elif type := self._cast(values[name], place):
+            elif type := self._cast(values[name], last_two, place):
                 texts.append(f"({places[name]}::{type})")
             else:
                 texts.append(f"({places[name]})")
@@ -137,14 +137,15 @@ class Sql:
                 last_two = (last_two[1], token.upper())
         return "".join(texts)
 
-    def _cast(self, value: object, place: int) -> str:
+    def _cast(self, value: object, last_two: tuple[str, str], place: int) -> str:
         """Gives the type that a value is cast to at this place among the tokens, if any."""
         if not isinstance(value, Bound):
             return ""
-        if not value.takes_compared_type:
-            return value.type
-        around = Sql(self.tokens[:place]).essence[-2:] + Sql(self.tokens[place + 1 :]).essence[:1]
-        return "" if around in (["any", "(", ")"], ["all", "(", ")"]) else value.type
+        if value.takes_compared_type and last_two in (("ANY", "("), ("ALL", "(")):
+            following = (token for kind, token in self.tokens[place + 1 :] if kind != "blank")
+            if next(following) == ")":
+                return ""
+        return value.type
 
 
 def selection(text: str, values: Collection[str] = ()) -> Sql:
